@@ -1,0 +1,20 @@
+# What ./run installs into .cache/env. The C++ compiler and the CUDA toolkit are the machine's own.
+name: sluice
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - meson >=1.4,<2
+  - ninja >=1.11
+  - cmake >=3.25 # Meson finds oneDNN through its CMake package
+  - pkg-config
+  - ccache >=4.8
+  - catch2 >=3.8,<4
+  - tbb-devel >=2022,<2024
+  - onednn >=3.11,<4 threadpool*
+  - libhwy >=1.2,<2
+  - libjpeg-turbo >=3.1,<4
+  - libpng >=1.6,<2
+  - zlib >=1.3,<2
+  - fmt >=11,<13
+  - cli11 >=2.4,<3

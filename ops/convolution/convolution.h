@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sluice/ops/convolution.h>
+
+#include <cstdint>
+
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+/// A convolution ties three arrays together: the images x, the weight and the result y. Given any
+/// two, a pass yields the third (or its gradient), so the passes are each other's gradients.
+enum class ConvPass : std::uint8_t {
+  forward,          // (x, weight, [addend]) -> y + addend
+  backward_data,    // (dy, weight, [addend]) -> dx + addend
+  backward_weight,  // (x, dy) -> dweight
+};
+
+struct ConvShapes {
+  Shape x;
+  Shape weight;
+  Shape y;
+};
+
+/// No size is 0. Only fusion gives it an addend, which has the result's shape.
+struct Convolution final : Op {
+  Convolution(ConvPass which, const ConvShapes& sizes, const Conv2dOptions& settings)
+      : pass(which), shapes(sizes), options(settings) {}
+  [[nodiscard]] std::string_view name() const override;
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(2); }
+  [[nodiscard]] Saved saves(Slots wanted) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  ConvPass pass;
+  ConvShapes shapes;
+  Conv2dOptions options;
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,113 @@
+// A kernel: an operator prepared for one device and one set of operand types.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <typeindex>
+#include <vector>
+
+#include "engine/stream.h"
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+/// How a kernel reports a bad value in its input, since a GPU cannot throw. It starts zeroed, in
+/// host memory that the device can write.
+struct Fault {
+  std::int32_t raised;
+  double value;
+};
+
+/// The memory of one run. Every pointer is aligned to 64 bytes on the CPU and 256 on a GPU.
+struct KernelCall {
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
+  void* workspace = nullptr;
+  /// Null on the CPU.
+  Stream* stream = nullptr;
+  /// Null unless the kernel `checks_values`.
+  Fault* fault = nullptr;
+
+  template <typename T = float>
+  [[nodiscard]] const T* input(std::size_t index) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  template <typename T = float>
+  [[nodiscard]] T* output(std::size_t index) const {
+    return static_cast<T*>(outputs[index]);
+  }
+};
+
+/// What a kernel is prepared for. Inputs are in the layouts that they have now.
+struct KernelRequest {
+  std::span<const TensorType> inputs;
+  std::span<const TensorType> outputs;
+  /// Where it will run. A copy between the CPU and a GPU runs on the GPU; one between two GPUs
+  /// runs on the destination.
+  Device device;
+};
+
+/// What a kernel asks of its caller.
+struct KernelNeeds {
+  /// The layout of each operand; those past the end are row-major. The caller converts inputs.
+  std::vector<Layout> input_layouts{};
+  std::vector<Layout> output_layouts{};
+  /// Scratch bytes, whose contents do not last between runs.
+  std::size_t workspace = 0;
+  StreamRole stream = StreamRole::compute;
+  /// It may raise `KernelCall::fault`.
+  bool checks_values = false;
+};
+
+/// A kernel never allocates, waits or sees the engine. Its constructor does the planning, on any
+/// thread; `run` may be called by several threads at once, and on a GPU only queues work on the
+/// stream. No kernel is made for a call whose outputs are all empty.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual void run(const KernelCall& call) const = 0;
+  /// The error for a fault that it raised.
+  [[nodiscard]] virtual std::string explain(const Fault& fault) const;
+
+  [[nodiscard]] const KernelNeeds& needs() const { return needs_; }
+  [[nodiscard]] Layout input_layout(std::size_t index) const;
+  [[nodiscard]] Layout output_layout(std::size_t index) const;
+
+ protected:
+  KernelNeeds needs_;
+};
+
+using KernelFactory = std::function<std::unique_ptr<Kernel>(const Op&, const KernelRequest&)>;
+
+struct KernelEntry {
+  std::type_index op;
+  Device::Kind device;
+  KernelFactory make;
+};
+
+/// Adds to the process's table. Returns true, so that it can initialise a constant.
+bool register_kernel(KernelEntry entry);
+std::vector<KernelEntry> registered_kernels();
+
+/// Registers `KernelType(const OpType&, const KernelRequest&)`. A kernel's own file does so:
+///
+///     const bool registered = register_kernel<Matmul, MatmulKernel>(Device::Kind::cpu);
+template <typename OpType, typename KernelType>
+bool register_kernel(Device::Kind device) noexcept {
+  return register_kernel(
+      {typeid(OpType), device, [](const Op& op, const KernelRequest& request) -> std::unique_ptr<Kernel> {
+         return std::make_unique<KernelType>(static_cast<const OpType&>(op), request);
+       }});
+}
+
+/// The kernel for this call, from a bounded cache that all threads share.
+std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& request);
+
+/// The device that runs an operator with these operands.
+Device running_device(std::span<const TensorType> inputs, std::span<const TensorType> outputs);
+
+}  // namespace sluice::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <sluice/device.h>
+#include <sluice/dtype.h>
+#include <sluice/engine.h>
+#include <sluice/error.h>
+#include <sluice/shape.h>
+
+#include <iosfwd>
+#include <memory>
+#include <vector>
+
+namespace sluice {
+
+namespace detail {
+struct ArrayAccess;
+struct ArrayData;
+}  // namespace detail
+
+/// A handle to an n-dimensional array: either concrete, with storage that the default engine
+/// fills in the background, or symbolic, a value in a graph. Operators take both. Copies of a
+/// handle name the same array.
+///
+/// Any number of threads may use an array at once. Only reading its values waits.
+class Array {
+ public:
+  /// Names nothing until another array is assigned to it.
+  Array() = default;
+
+  [[nodiscard]] bool defined() const { return data_ != nullptr; }
+  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] int rank() const { return shape().rank(); }
+  [[nodiscard]] std::int64_t size() const { return shape().size(); }
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] Device device() const;
+  [[nodiscard]] bool is_symbolic() const;
+
+  /// Waits until the values exist. Throws the failure of any operator that they depend on.
+  void wait(Where where = Where::current()) const;
+
+  /// Waits, and returns the values in row-major order, converted to `T`.
+  template <Element T>
+  [[nodiscard]] std::vector<T> to_vector(Where where = Where::current()) const {
+    std::vector<T> values(static_cast<std::size_t>(readable_size(false, where)));
+    read(values.data(), dtype_of<T>, where);
+    return values;
+  }
+
+  /// Waits, and returns the only value, converted to `T`.
+  template <Element T>
+  [[nodiscard]] T item(Where where = Where::current()) const {
+    T value{};
+    readable_size(true, where);
+    read(&value, dtype_of<T>, where);
+    return value;
+  }
+
+  /// Overwrites this array's values, for every handle to it. `values` is broadcast to its shape,
+  /// and may be on another device.
+  Array& assign(const Array& values, Where where = Where::current());
+
+ private:
+  friend struct detail::ArrayAccess;
+  std::int64_t readable_size(bool single, Where where) const;
+  void read(void* destination, DType dtype, Where where) const;
+
+  std::shared_ptr<detail::ArrayData> data_;
+};
+
+/// Waits for the values and prints them. A long axis is cut short.
+std::ostream& operator<<(std::ostream& out, const Array& array);
+
+/// Where new arrays and layers go unless they are told otherwise. It starts as the CPU, and is
+/// shared by all threads. Setting a GPU that does not exist throws.
+Device default_device();
+void set_default_device(Device device);
+
+}  // namespace sluice

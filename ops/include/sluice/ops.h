@@ -1,0 +1,14 @@
+// Every operator. Each checks its call and throws `Error` at once on a mistake, then returns
+// without waiting. Names and rules are NumPy's where it has them.
+#pragma once
+
+#include <sluice/ops/convolution.h>
+#include <sluice/ops/creation.h>
+#include <sluice/ops/elementwise.h>
+#include <sluice/ops/loss.h>
+#include <sluice/ops/matmul.h>
+#include <sluice/ops/movement.h>
+#include <sluice/ops/normalization.h>
+#include <sluice/ops/pooling.h>
+#include <sluice/ops/random.h>
+#include <sluice/ops/reduction.h>

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <sluice/array.h>
+
+namespace sluice {
+
+/// What batch norm keeps for each channel.
+struct BatchNormState {
+  Array gamma;
+  Array beta;
+  Array running_mean;
+  Array running_variance;
+};
+
+struct BatchNormOptions {
+  /// Normalises by the batch's own statistics and updates the running ones in place. Otherwise
+  /// normalises by the running ones.
+  bool training = true;
+  /// running = momentum·running + (1 − momentum)·batch, as in MXNet; PyTorch's is 1 − momentum.
+  /// The running variance takes the batch's unbiased variance, on every device.
+  double momentum = 0.9;
+  double epsilon = 1e-5;
+};
+
+/// gamma·(x − mean) / sqrt(variance + epsilon) + beta, for each channel of x (N, C, ...).
+Array batch_norm(const Array& x, const BatchNormState& state, const BatchNormOptions& options = {},
+                 Where where = Where::current());
+
+}  // namespace sluice

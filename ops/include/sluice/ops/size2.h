@@ -1,0 +1,15 @@
+#pragma once
+
+namespace sluice {
+
+/// A size on the two spatial axes: `{2, 1}`, or `2` for both.
+struct Size2 {
+  constexpr Size2(int both) : height(both), width(both) {}  // NOLINT(google-explicit-constructor)
+  constexpr Size2(int rows, int columns) : height(rows), width(columns) {}
+  friend constexpr bool operator==(Size2, Size2) = default;
+
+  int height;
+  int width;
+};
+
+}  // namespace sluice

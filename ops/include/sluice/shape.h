@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <span>
+#include <string>
+
+namespace sluice {
+
+/// The sizes of an array's axes. A scalar has none.
+class Shape {
+ public:
+  static constexpr int kMaxRank = 8;
+
+  Shape() = default;
+  /// Throws if there are more than `kMaxRank` sizes.
+  Shape(std::initializer_list<std::int64_t> sizes);
+  explicit Shape(std::span<const std::int64_t> sizes);
+
+  [[nodiscard]] int rank() const { return rank_; }
+  /// The product of the sizes.
+  [[nodiscard]] std::int64_t size() const;
+  /// A negative axis counts from the end. Throws if there is no such axis.
+  std::int64_t operator[](int axis) const;
+  std::int64_t& operator[](int axis);
+  void push_back(std::int64_t size);
+
+  [[nodiscard]] const std::int64_t* begin() const { return sizes_.data(); }
+  [[nodiscard]] const std::int64_t* end() const { return sizes_.data() + rank_; }
+  friend bool operator==(const Shape&, const Shape&) = default;
+
+ private:
+  std::array<std::int64_t, kMaxRank> sizes_{};
+  int rank_ = 0;
+};
+
+/// "(128, 3)".
+std::string to_string(const Shape& shape);
+std::ostream& operator<<(std::ostream& out, const Shape& shape);
+
+}  // namespace sluice

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+/// (logits, labels) -> (each row's loss, softmax − one-hot). Labels are int64 or float32. A label
+/// that is not a class raises the fault, with its value. Where work cannot be stopped, on a GPU,
+/// that row's loss is NaN and the rest of its result is 0.
+struct CrossEntropy final : Op {
+  [[nodiscard]] std::string_view name() const override { return "cross_entropy"; }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = slots(0), .differentiable_outputs = slots(0, 1)};
+  }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Saved saves(Slots wanted) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+};
+
+/// The text of that fault.
+std::string bad_label_message(double label, std::int64_t classes);
+
+/// (scores, labels) -> 1 or 0 for each row; see `row_in_top_k`.
+struct InTopK final : Op {
+  explicit InTopK(int count) : k(count) {}
+  [[nodiscard]] std::string_view name() const override { return "in_top_k"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+
+  int k;
+};
+
+}  // namespace sluice::detail

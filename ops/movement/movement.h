@@ -1,0 +1,51 @@
+#pragma once
+
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+/// (x) -> a view of x.
+struct Reshape final : Op {
+  explicit Reshape(const Shape& result) : shape(result) {}
+  [[nodiscard]] std::string_view name() const override { return "reshape"; }
+  [[nodiscard]] Traits traits() const override { return {.view = true}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  Shape shape;
+};
+
+/// (x) -> x broadcast to `shape` and stored in `layout`, on the same device. It serves plain
+/// copies, `broadcast_to` and changes of layout. Its kernels take x in whatever layout it has.
+struct Copy final : Op {
+  Copy(const Shape& result, Layout order) : shape(result), layout(order) {}
+  [[nodiscard]] std::string_view name() const override { return "copy"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  Shape shape;
+  Layout layout;
+};
+
+/// (x) -> x on another device, row-major. Only GPUs have a kernel for it.
+struct Transfer final : Op {
+  explicit Transfer(Device destination) : device(destination) {}
+  [[nodiscard]] std::string_view name() const override { return "to_device"; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  Device device;
+};
+
+/// (x) -> x converted to the other element type; see `convert`.
+struct Cast final : Op {
+  explicit Cast(DType result) : dtype(result) {}
+  [[nodiscard]] std::string_view name() const override { return "astype"; }
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+
+  DType dtype;
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,53 @@
+// Batch norm in training. With the running statistics it is plain arithmetic; see `batch_norm`.
+#pragma once
+
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+/// (x, gamma, beta, running mean, running variance) -> (y, moments, running mean, running variance).
+/// x is (N, C, ...), with at least two values in a channel. `moments` is (2, C): the batch's mean,
+/// then 1 / sqrt(biased variance + epsilon). Only fusion sets `relu`, which rectifies y.
+struct BatchNormTrain final : Op {
+  BatchNormTrain(double keep, double added, bool rectify) : momentum(keep), epsilon(added), relu(rectify) {}
+  [[nodiscard]] std::string_view name() const override { return "batch_norm"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = slots(0, 1, 2)}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t output) const override;
+  [[nodiscard]] Saved saves(Slots wanted) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  double momentum;
+  double epsilon;
+  bool relu;
+};
+
+/// (dy, x, gamma, beta, moments, [addend]) -> (dx + addend, dgamma, dbeta). Only fusion gives it an
+/// addend or sets `relu`. Then dy counts only where y was positive, which is worked out again from
+/// x, with the forward kernel's arithmetic, and beta is read.
+struct BatchNormBackward final : Op {
+  explicit BatchNormBackward(bool rectified) : relu(rectified) {}
+  [[nodiscard]] std::string_view name() const override { return "batch_norm_backward"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t output) const override { return output == 0 ? slots(0, 5) : 0; }
+
+  bool relu;
+};
+
+/// (x, scale, shift) -> x·scale + shift, with one scale and shift for each channel of x (N, C, ...).
+/// Only fusion sets `relu`, which rectifies the result.
+struct ChannelAffine final : Op {
+  explicit ChannelAffine(bool rectify) : relu(rectify) {}
+  [[nodiscard]] std::string_view name() const override { return "channel_affine"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
+  [[nodiscard]] Saved saves(Slots wanted) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  bool relu;
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,42 @@
+// Where pooling windows lie, for the CPU and CUDA kernels.
+#pragma once
+
+#include <cstdint>
+
+#include "ops/core/host_device.h"
+
+namespace sluice::detail {
+
+struct IndexRange {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// The windows along one axis. Each holds at least one real element.
+struct PoolAxis {
+  std::int64_t input;
+  std::int64_t output;
+  std::int64_t window;
+  std::int64_t stride;
+  std::int64_t padding;
+
+  /// The real elements in a window.
+  [[nodiscard]] SLUICE_HOST_DEVICE IndexRange elements_of(std::int64_t index) const {
+    const std::int64_t start = (index * stride) - padding;
+    return {start < 0 ? 0 : start, start + window > input ? input : start + window};
+  }
+
+  /// The windows that hold an element.
+  [[nodiscard]] SLUICE_HOST_DEVICE IndexRange windows_over(std::int64_t element) const {
+    const std::int64_t padded = element + padding;
+    const std::int64_t last = padded / stride;
+    return {padded < window ? 0 : ((padded - window) / stride) + 1, last < output ? last + 1 : output};
+  }
+};
+
+struct PoolWindows {
+  PoolAxis rows;
+  PoolAxis columns;
+};
+
+}  // namespace sluice::detail

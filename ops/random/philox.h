@@ -1,0 +1,57 @@
+// Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): random bits as a pure function of a counter.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "ops/core/host_device.h"
+
+namespace sluice::detail {
+
+struct RandomBits {
+  std::uint32_t word[4];  // NOLINT(modernize-avoid-c-arrays): also compiled for the GPU
+};
+
+SLUICE_HOST_DEVICE RandomBits philox(std::uint64_t key, std::uint64_t counter_low, std::uint64_t counter_high) {
+  auto c0 = static_cast<std::uint32_t>(counter_low);
+  auto c1 = static_cast<std::uint32_t>(counter_low >> 32U);
+  auto c2 = static_cast<std::uint32_t>(counter_high);
+  auto c3 = static_cast<std::uint32_t>(counter_high >> 32U);
+  auto k0 = static_cast<std::uint32_t>(key);
+  auto k1 = static_cast<std::uint32_t>(key >> 32U);
+  for (int round = 0; round < 10; ++round) {
+    const std::uint64_t first = std::uint64_t{0xD2511F53U} * c0;
+    const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * c2;
+    c0 = static_cast<std::uint32_t>(second >> 32U) ^ c1 ^ k0;
+    c1 = static_cast<std::uint32_t>(second);
+    c2 = static_cast<std::uint32_t>(first >> 32U) ^ c3 ^ k1;
+    c3 = static_cast<std::uint32_t>(first);
+    k0 += 0x9E3779B9U;
+    k1 += 0xBB67AE85U;
+  }
+  return {{c0, c1, c2, c3}};
+}
+
+/// Uniform on [0, 1), from the top 24 bits.
+SLUICE_HOST_DEVICE float unit_float(std::uint32_t bits) { return static_cast<float>(bits >> 8U) * 0x1p-24F; }
+
+/// Writes elements 4·block to 4·block + 3 of a draw of `size` elements, as far as they exist.
+SLUICE_HOST_DEVICE void random_block(bool normal, std::uint64_t seed, std::uint64_t draw, std::int64_t block,
+                                     std::int64_t size, float* out) {
+  const RandomBits bits = philox(seed, static_cast<std::uint64_t>(block), draw);
+  for (int pair = 0; pair < 4; pair += 2) {
+    float first = unit_float(bits.word[pair]);
+    float second = unit_float(bits.word[pair + 1]);
+    if (normal) {  // Box and Muller's transform
+      const float radius = sqrtf(-2.0F * logf(1.0F - first));
+      const float angle = 6.2831853F * second;
+      first = radius * cosf(angle);
+      second = radius * sinf(angle);
+    }
+    const std::int64_t index = (4 * block) + pair;
+    if (index < size) out[index] = first;
+    if (index + 1 < size) out[index + 1] = second;
+  }
+}
+
+}  // namespace sluice::detail

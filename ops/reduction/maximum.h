@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/core/host_device.h"
+
+namespace sluice::detail {
+
+/// Whether `candidate` replaces `best` in a scan for the first maximum. The first NaN beats all.
+SLUICE_HOST_DEVICE bool beats(float candidate, float best) {
+  return best == best && !(candidate <= best);  // NOLINT(misc-redundant-expression): false for NaN
+}
+
+/// The index of the first maximum of `count` values that lie `stride` apart.
+SLUICE_HOST_DEVICE std::int64_t first_maximum(const float* values, std::int64_t count, std::int64_t stride) {
+  std::int64_t best = 0;
+  for (std::int64_t i = 1; i < count; ++i) {
+    if (beats(values[i * stride], values[best * stride])) best = i;
+  }
+  return best;
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+enum class Reduction : std::uint8_t { sum, mean, max };
+
+/// (x) -> x reduced over `axes`. An empty sum is 0 and an empty mean NaN; an empty max is refused.
+struct Reduce final : Op {
+  Reduce(Reduction which, Slots over, bool keep) : reduction(which), axes(over), keepdims(keep) {}
+  [[nodiscard]] std::string_view name() const override;
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Saved saves(Slots wanted) const override;
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  Reduction reduction;
+  Slots axes;
+  bool keepdims;
+};
+
+/// (x) -> the int64 index of the first NaN, else of the first maximum, along `axis` (from 0).
+struct Argmax final : Op {
+  explicit Argmax(int along) : axis(along) {}
+  [[nodiscard]] std::string_view name() const override { return "argmax"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+
+  int axis;
+};
+
+/// Undoes a broadcast: sums `gradient` down to `shape`.
+Array sum_to(const Array& gradient, const Shape& shape);
+
+}  // namespace sluice::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ops/core/op.h"
+#include "ops/update/sgd_step.h"
+
+namespace sluice::detail {
+
+/// (weight, velocity, gradient, rate, gate) -> (weight, velocity); see `sgd_step`. The rate and the
+/// gate have one element each, in memory so that one plan serves every step. If the gate is NaN,
+/// the outputs equal the inputs. The gate is the loss: that is how a bad label on a GPU, where work
+/// already queued cannot be skipped, stops the update.
+struct SgdUpdate final : Op {
+  explicit SgdUpdate(const SgdRule& settings) : rule(settings) {}
+  [[nodiscard]] std::string_view name() const override { return "sgd_update"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t output) const override { return slots(output); }
+
+  SgdRule rule;
+};
+
+}  // namespace sluice::detail
