@@ -1,0 +1,7 @@
+// Files, images, data sets and the loader.
+#pragma once
+
+#include <sluice/io/dataset.h>
+#include <sluice/io/image.h>
+#include <sluice/io/loader.h>
+#include <sluice/io/recordio.h>

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <sluice/io/image.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+namespace sluice::io {
+
+struct Sample {
+  Image image{};
+  std::int64_t label = 0;
+};
+
+/// Labelled images by index. Implement it to feed a `Loader` from any source. Its methods are
+/// called from several threads at once.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  [[nodiscard]] virtual std::size_t size() const = 0;
+  /// Throws if the sample is bad. The message need only give the cause: the loader adds `describe`.
+  [[nodiscard]] virtual Sample get(std::size_t index) const = 0;
+  /// Tells a user where to find a sample, as in "train.rec, record 17".
+  [[nodiscard]] virtual std::string describe(std::size_t index) const;
+};
+
+/// The images of a RecordIO file, each with one label that is a whole number. The arguments are
+/// those of `RecordReader`.
+std::shared_ptr<Dataset> open_record_dataset(const std::filesystem::path& path,
+                                             const std::filesystem::path& index = {});
+
+/// A pair of IDX files as MNIST has them, plain or gzipped. Both are read into memory.
+std::shared_ptr<Dataset> open_idx_dataset(const std::filesystem::path& images,
+                                          const std::filesystem::path& labels);
+
+}  // namespace sluice::io

@@ -1,0 +1,127 @@
+// Turns a data set into batches, on background threads:
+//
+//   io::Loader loader(io::open_record_dataset("train.rec"),
+//                     {.batch_size = 128, .image_shape = {3, 28, 28}, .shuffle = true});
+//   for (const io::Batch& batch : loader.epoch(0)) step(batch.images, batch.labels);
+#pragma once
+
+#include <sluice/array.h>
+#include <sluice/io/dataset.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace sluice::io {
+
+/// Changes to each image, made in this order.
+struct Augmentation {
+  /// Pixels of the value `fill` added on all four sides.
+  int pad = 0;
+  int fill = 127;
+  /// Crops to the loader's `image_shape` at a random place instead of the centre.
+  bool random_crop = false;
+  /// The largest shifts of hue (on a scale of 0 to 180), saturation and lightness (0 to 255), as
+  /// MXNet's `random_h`, `random_s` and `random_l`. A grey batch takes only the last.
+  int max_hue = 0;
+  int max_saturation = 0;
+  int max_lightness = 0;
+  /// Swaps left and right in half of the images.
+  bool random_mirror = false;
+};
+
+/// What to do when an epoch's samples do not fill its last batch.
+enum class LastBatch : std::uint8_t {
+  smaller,
+  /// Fills it with the epoch's first samples; see `Batch::filler`.
+  wrap,
+  drop,
+};
+
+struct LoaderOptions {
+  int batch_size = 128;
+  /// (channels, height, width), with 1 or 3 channels. Images are converted to grey or RGB to suit.
+  Shape image_shape{};
+  bool shuffle = false;
+  /// With the epoch and a sample's index, it decides every random choice.
+  std::uint64_t seed = 0;
+  LastBatch last_batch = LastBatch::smaller;
+  Augmentation augment{};
+  /// Pixels, from 0 to 255, become (pixel - mean) / stddev. One value, or one for each channel.
+  std::vector<float> mean{0.0F};
+  std::vector<float> stddev{1.0F};
+  /// Puts a random good sample in the place of a bad one, instead of failing the batch.
+  bool skip_bad_samples = false;
+  Device device = default_device();
+  /// Threads that read and decode. Their number never changes the results.
+  int threads = 4;
+  /// Bounds the batches that are prefetched, or handed over and still awaited by queued work.
+  /// Two batches are always allowed.
+  std::size_t prefetch_bytes = std::size_t{32} << 20U;
+};
+
+/// Like an operator's results, the arrays are filled in the background, and a failure to load them
+/// is thrown by a wait for anything that depends on them.
+struct Batch {
+  /// float32, (samples, channels, height, width).
+  Array images{};
+  /// int64, (samples).
+  Array labels{};
+  /// How many samples at the end only fill the batch up, under `LastBatch::wrap`.
+  int filler = 0;
+};
+
+/// Use a loader from one thread at a time. Its batches stay valid after it is destroyed.
+class Loader {
+ public:
+  class Epoch;
+
+  Loader(std::shared_ptr<const Dataset> dataset, const LoaderOptions& options);
+  Loader(Loader&& other) noexcept;
+  Loader& operator=(Loader&& other) noexcept;
+  ~Loader();
+
+  [[nodiscard]] std::int64_t batches_per_epoch() const;
+
+  /// The batches of an epoch, for a range-based `for`. The loop may be left at any point.
+  [[nodiscard]] Epoch epoch(std::int64_t number, Where where = Where::current());
+
+  /// Any batch of any epoch, both counted from 0. The batches that follow it are prefetched, into
+  /// the next epoch. It waits only while earlier batches hold all of `prefetch_bytes`.
+  [[nodiscard]] Batch batch(std::int64_t epoch, std::int64_t index, Where where = Where::current());
+
+  /// One line for each bad sample that `skip_bad_samples` has met so far: its place and its fault.
+  [[nodiscard]] std::vector<std::string> skipped() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+/// A range that is its own iterator. The loader must outlive it.
+class Loader::Epoch {
+ public:
+  [[nodiscard]] Epoch begin() const { return *this; }
+  [[nodiscard]] static std::default_sentinel_t end() { return {}; }
+
+  Batch operator*() const { return loader_->batch(number_, index_, where_); }
+  Epoch& operator++() {
+    ++index_;
+    return *this;
+  }
+  bool operator==(std::default_sentinel_t /*end*/) const { return index_ == loader_->batches_per_epoch(); }
+
+ private:
+  friend class Loader;
+  Epoch(Loader* loader, std::int64_t number, Where where) : loader_(loader), number_(number), where_(where) {}
+
+  Loader* loader_;
+  std::int64_t number_;
+  std::int64_t index_ = 0;
+  Where where_;
+};
+
+}  // namespace sluice::io

@@ -1,0 +1,62 @@
+// MXNet's RecordIO: a `.rec` file is a run of byte strings, and its `.idx` lists where each starts.
+#pragma once
+
+#include <sluice/error.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace sluice::io {
+
+/// Reads records by their place in the file. Any number of threads may read at once.
+class RecordReader {
+ public:
+  /// Finds the records by walking the file once or, if `index` names a `.idx` file, takes those
+  /// that it lists. Throws if the file is missing, empty, cut off or not RecordIO.
+  explicit RecordReader(const std::filesystem::path& path, const std::filesystem::path& index = {});
+
+  [[nodiscard]] std::size_t size() const;
+  /// Records count from 0.
+  [[nodiscard]] std::vector<std::uint8_t> read(std::size_t record) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Writes a `.rec` file and, beside it, its `.idx`. Both appear at `commit`: until then, files that
+/// have those names are untouched, and destroying the writer leaves nothing behind.
+class RecordWriter {
+ public:
+  explicit RecordWriter(const std::filesystem::path& path);
+  RecordWriter(RecordWriter&& other) noexcept;
+  RecordWriter& operator=(RecordWriter&& other) noexcept;
+  ~RecordWriter();
+
+  /// Appends a record of less than 512 MiB, which the index lists under `key`.
+  void write(std::uint64_t key, std::span<const std::uint8_t> record);
+  void commit();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// What a record holds in a file of images.
+struct ImageRecord {
+  /// At least one.
+  std::vector<float> labels{};
+  std::uint64_t id = 0;
+  std::uint64_t id2 = 0;
+  /// The bytes of an image file; see `decode_image`.
+  std::vector<std::uint8_t> image{};
+};
+
+std::vector<std::uint8_t> pack_image_record(const ImageRecord& record);
+ImageRecord unpack_image_record(std::vector<std::uint8_t> record);
+
+}  // namespace sluice::io
