@@ -1,0 +1,66 @@
+// Symbolic graphs, built by hand. See `compile.h` for graphs that are traced from a function.
+#pragma once
+
+#include <sluice/array.h>
+#include <sluice/memory.h>
+#include <sluice/ops/creation.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace sluice {
+
+namespace detail {
+class Executable;
+class Trace;
+}  // namespace detail
+
+struct CompileOptions {
+  /// Merges neighbouring operators, such as batch norm and ReLU, into one kernel.
+  bool fuse = true;
+  /// Hands the engine each run of operators on one device as a single node, which costs less and
+  /// needs the least memory. Otherwise each is a node, and independent ones run side by side.
+  bool merge_nodes = true;
+};
+
+/// A graph that is ready to run. Copies share one plan, and any number of threads may call it.
+class CompiledGraph {
+ public:
+  /// Queues a run and returns its outputs, which later runs leave alone. `inputs` come in the
+  /// order in which they were declared, and with the types that were declared.
+  std::vector<Array> operator()(const std::vector<Array>& inputs, Where where = Where::current()) const;
+
+  [[nodiscard]] MemoryPlan memory_plan() const;
+  /// The schedule, one line for each kernel.
+  [[nodiscard]] std::string dump() const;
+
+ private:
+  friend class Graph;
+  explicit CompiledGraph(std::shared_ptr<detail::Executable> executable);
+  std::shared_ptr<detail::Executable> executable_;
+};
+
+/// Records each operator that has one of its symbolic arrays as an operand. Concrete operands are
+/// captured by reference: every run sees the values that they have then. One thread builds a graph.
+class Graph {
+ public:
+  Graph();
+
+  /// Declares the next argument of the compiled graph.
+  Array input(const std::string& name, const Shape& shape, const ArrayOptions& options = {},
+              Where where = Where::current());
+  /// A symbolic array that stands for a concrete one, so that what is computed from it alone, such
+  /// as a penalty on a weight, is recorded too.
+  Array capture(const Array& array, Where where = Where::current());
+
+  /// Plans the work that `outputs` need, and the recorded writes into captured arrays. A graph may
+  /// be compiled any number of times.
+  [[nodiscard]] CompiledGraph compile(const std::vector<Array>& outputs, const CompileOptions& options = {},
+                                      Where where = Where::current()) const;
+
+ private:
+  std::shared_ptr<detail::Trace> trace_;
+};
+
+}  // namespace sluice

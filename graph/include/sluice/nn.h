@@ -1,0 +1,4 @@
+#pragma once
+
+#include <sluice/nn/layers.h>
+#include <sluice/nn/module.h>

@@ -1,0 +1,12 @@
+// Everything but data loading, which is in <sluice/io.h>.
+#pragma once
+
+#include <sluice/array.h>
+#include <sluice/autograd.h>
+#include <sluice/compile.h>
+#include <sluice/engine.h>
+#include <sluice/graph.h>
+#include <sluice/memory.h>
+#include <sluice/nn.h>
+#include <sluice/ops.h>
+#include <sluice/optim.h>
