@@ -1,0 +1,8 @@
+memory_part = static_library('memory',
+  'planner.cpp',
+  'pool.cpp',
+  'pools.cpp',
+  'precedence.cpp',
+  include_directories: visible_headers,
+  dependencies: fmt)
+parts += memory_part

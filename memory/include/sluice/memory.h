@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-/// The state of one device's memory pool, in bytes.
+/// The state of one device's memory pool, in bytes. The CPU's figures add those of pinned memory.
 struct MemoryUsage {
   std::size_t in_use = 0;
   /// Freed, and kept for reuse.

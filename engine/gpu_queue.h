@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <queue>
+#include <thread>
+#include <vector>
+
+#include "engine/node.h"
+
+namespace sluice::detail {
+
+/// One GPU's submitting thread. It puts ready nodes on their streams, by priority, and polls for
+/// the ones that have finished. It never blocks on the device.
+class GpuQueue {
+ public:
+  GpuQueue(Scheduler& scheduler, GpuBackend& backend, int device);
+  /// The queue must be idle.
+  ~GpuQueue();
+  GpuQueue(const GpuQueue&) = delete;
+  GpuQueue& operator=(const GpuQueue&) = delete;
+
+  /// Takes a node that holds its variables. Any thread may call it.
+  void add(Node* node);
+
+ private:
+  struct Issued {
+    Node* node;
+    TicketPtr ticket;
+    std::uint64_t order;
+    std::exception_ptr error{};
+  };
+  struct Lane {
+    std::unique_ptr<Stream> stream;
+    std::deque<Issued> in_flight;
+  };
+
+  void serve();
+  /// Null if none is ready within `patience`, or if the queue is stopping.
+  Node* next_ready(std::chrono::microseconds patience);
+  void issue(Node* node);
+  /// Returns whether anything had finished.
+  bool retire_finished();
+
+  Scheduler& scheduler_;
+  GpuBackend& backend_;
+  int device_;
+
+  // The thread's own.
+  std::array<Lane, kStreamRoles> lanes_;
+  std::uint64_t issued_ = 0;
+  std::uint64_t retired_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::priority_queue<Node*, std::vector<Node*>, RunsLater> ready_;
+  std::atomic<bool> stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,126 @@
+// The scheduler's view of work: nodes, and the variables that order them.
+#pragma once
+
+#include <sluice/engine.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/stream.h"
+
+namespace sluice::detail {
+
+using VariablePtr = std::shared_ptr<VariableState>;
+
+/// An update is a write that needs the old value.
+enum class Access : std::uint8_t { read = 1, write = 2, update = read | write };
+
+/// One node's claim on one variable, and its place in that variable's queue.
+struct Use {
+  VariablePtr variable;
+  Access access;
+  Node* node = nullptr;
+  Use* next = nullptr;
+};
+
+struct Failure {
+  std::string message;
+  bool reported = false;
+};
+using FailurePtr = std::shared_ptr<Failure>;
+
+/// Work that is on a GPU's stream, and may not have finished.
+struct Ticket {
+  const Stream* stream = nullptr;
+  std::unique_ptr<Event> event;
+  // The scheduler's mutex guards these.
+  bool finished = false;
+  std::vector<Node*> host_waiters;
+};
+using TicketPtr = std::shared_ptr<Ticket>;
+
+/// Guarded by the mutex of the scheduler that made it.
+struct VariableState {
+  std::uint64_t owner = 0;
+
+  /// The uses that have not been granted yet, in push order.
+  Use* first = nullptr;
+  Use* last = nullptr;
+  /// Finds a node's second mention of this variable while it joins.
+  Use* joining = nullptr;
+  int readers = 0;
+  bool has_writer = false;
+
+  /// With `spoiled`, why there is no value. Without, why an update that led to it was skipped.
+  FailurePtr failure;
+  bool spoiled = false;
+
+  /// Uses that have let go of the variable but are still on a stream: the last write, and the last
+  /// read since then on each stream.
+  TicketPtr issued_write;
+  std::vector<TicketPtr> issued_reads;
+};
+
+struct Node {
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  virtual ~Node() = default;
+
+  /// Does the work, or on a GPU queues it on `stream`. Throwing fails the node.
+  virtual void run(Stream* stream) = 0;
+  /// Called when its GPU work has finished, to throw what that work found. Dependants are on
+  /// their streams by then, so the failure goes to the next wait, on any variable.
+  virtual void verify() {}
+  /// Drops what the work needed. Called once it has ended or been skipped, with no lock held.
+  virtual void discard() noexcept {}
+  /// The subject of "... failed".
+  [[nodiscard]] virtual std::string label() const = 0;
+
+  // Set before the node is pushed. A variable may be used more than once.
+  std::vector<Use> uses;
+  Device device;
+  StreamRole role = StreamRole::compute;
+  int priority = 0;
+  bool cheap = false;
+  /// If it throws, the variables that it updates still hold valid values.
+  bool updates_survive = false;
+  std::size_t bytes = 0;
+  Where where;
+
+  // The scheduler's own.
+  Scheduler* scheduler = nullptr;
+  std::uint64_t sequence = 0;
+  /// Neighbours among the unfinished nodes.
+  Node* older = nullptr;
+  Node* newer = nullptr;
+  /// Variables not yet granted, or later, tickets not yet finished.
+  int blockers = 0;
+  /// Why it is skipped, or why it failed.
+  FailurePtr failure;
+  bool skipped = false;
+  /// An unreported failure that skipped an update upstream.
+  FailurePtr notice;
+  /// On a GPU, the work that its stream must wait for.
+  std::vector<TicketPtr> predecessors;
+  /// Set if a thread is waiting to run this node itself.
+  std::condition_variable* caller = nullptr;
+  /// `run`, and a `Completion` if it has one, must both end before the node does.
+  std::atomic<int> holds{1};
+  std::exception_ptr run_error;
+  std::exception_ptr completion_error;
+};
+
+/// Orders a heap so that its top is the node to run next.
+struct RunsLater {
+  bool operator()(const Node* a, const Node* b) const {
+    return a->priority != b->priority ? a->priority < b->priority : a->sequence > b->sequence;
+  }
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,299 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/dependencies.h"
+#include "engine/fork.h"
+#include "engine/gpu_queue.h"
+#include "engine/parallel.h"
+
+namespace sluice::detail {
+namespace {
+
+void refuse_forked_child(Where where) {
+  if (!is_forked_child()) return;
+  throw Error("Sluice cannot run in a process that was forked after its threads started; fork first, or exec",
+              where);
+}
+
+void check_may_wait(Where where) {
+  refuse_forked_child(where);
+  if (!thread_role().in_node) return;
+  throw Error("a node cannot wait, since that could deadlock; list what it needs in its reads", where);
+}
+
+const EngineOptions& checked(const EngineOptions& options) {
+  constexpr int kMostThreads = 4096;
+  refuse_forked_child(Where::current());
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    throw Error("an engine takes 1 to 4096 threads, or 0 for one per core, but got " +
+                std::to_string(options.threads));
+  }
+  watch_for_fork();
+  return options;
+}
+
+std::uint64_t new_scheduler_id() {
+  static std::atomic<std::uint64_t> last{0};
+  return ++last;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const EngineOptions& options)
+    : options_(checked(options)), id_(new_scheduler_id()), workers_(options.threads) {
+  if (options.serial) order_ = new_variable();
+}
+
+Scheduler::~Scheduler() {
+  drain();
+  gpu_queues_.clear();
+}
+
+VariablePtr Scheduler::new_variable() const {
+  auto variable = std::make_shared<VariableState>();
+  variable->owner = id_;
+  return variable;
+}
+
+void Scheduler::push(std::unique_ptr<Node> node) {
+  refuse_forked_child(node->where);
+  GpuBackend* backend = node->device.is_gpu() ? &gpu_backend(node->device) : nullptr;
+  if (order_ != nullptr) node->uses.push_back({order_, Access::write});
+  // A node that pushes cannot wait: the work that it would wait for may be itself.
+  const bool may_wait = !thread_role().in_node;
+
+  Lock lock(mutex_);
+  if (backend != nullptr) {
+    std::unique_ptr<GpuQueue>& queue = gpu_queues_[node->device.index];
+    if (queue == nullptr) queue = std::make_unique<GpuQueue>(*this, *backend, node->device.index);
+  }
+  if (may_wait) wait_for_room(lock);
+  Node* pushed = node.release();
+  admit(*pushed);
+  const std::uint64_t sequence = pushed->sequence;
+  join_variables(*pushed);
+
+  if (pushed->blockers == 0 && route(*pushed)) {
+    if (pushed->cheap) {
+      lock.unlock();
+      const ScopedRole role({.in_node = true});
+      if (run_on_host(*pushed)) node.reset(pushed);
+      lock.lock();
+      if (node != nullptr) {
+        release(*node, nullptr);
+        retire(*node);
+      }
+    } else {
+      make_runnable(*pushed);
+    }
+    start_workers();
+  }
+  if (order_ != nullptr && may_wait) wait_for_nodes_before(lock, sequence + 1);
+}
+
+void Scheduler::run_here(Node& node) {
+  check_may_wait(node.where);
+  std::condition_variable runnable;
+  Lock lock(mutex_);
+  node.caller = &runnable;
+  join_variables(node);
+  if (node.blockers != 0 || !route(node)) runnable.wait(lock, [&] { return node.caller == nullptr; });
+
+  if (!node.skipped) {
+    lock.unlock();
+    try {
+      node.run(nullptr);
+    } catch (...) {
+      node.run_error = std::current_exception();
+    }
+    lock.lock();
+  }
+  release(node, nullptr);
+  start_workers();
+  if (node.run_error != nullptr) std::rethrow_exception(node.run_error);
+  const bool has_news = node.notice != nullptr && !node.notice->reported;
+  failures_.report(node.skipped || !has_news ? node.failure : node.notice);
+}
+
+void Scheduler::wait_all(Where where) {
+  check_may_wait(where);
+  Lock lock(mutex_);
+  wait_for_nodes_before(lock, next_sequence_);
+  failures_.report_all();
+}
+
+void Scheduler::drain() {
+  Lock lock(mutex_);
+  ++draining_;
+  while (oldest_ != nullptr || working_ > 0) {
+    wait_for_nodes_before(lock, next_sequence_);
+    progress_.wait(lock, [this] { return working_ == 0 || oldest_ != nullptr; });
+  }
+  --draining_;
+  std::exchange(failures_, {}).warn_if_unnoticed();
+}
+
+Completion Scheduler::hold(Node& node) {
+  node.holds.fetch_add(1, std::memory_order_relaxed);
+  return Completion(&node);
+}
+
+void Scheduler::let_go(Node* node) {
+  if (node->holds.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  const std::unique_ptr<Node> owned(node);
+  wind_up(*node);
+  const Lock lock(mutex_);
+  release(*node, nullptr);
+  start_workers();
+  retire(*node);
+}
+
+void Scheduler::issued(Node& node, const TicketPtr& ticket) {
+  if (node.run_error != nullptr) node.failure = make_failure(node, node.run_error);
+  const Lock lock(mutex_);
+  release(node, ticket);
+  start_workers();
+}
+
+void Scheduler::finished(Node* node, Ticket& ticket, const std::exception_ptr& error) {
+  const std::unique_ptr<Node> owned(node);
+  const FailurePtr late = error == nullptr ? nullptr : make_failure(*node, error);
+  node->discard();
+  const Lock lock(mutex_);
+  if (late != nullptr) failures_.add(late, true);
+  ticket.finished = true;
+  for (Node* waiter : std::exchange(ticket.host_waiters, {})) {
+    if (--waiter->blockers == 0) make_runnable(*waiter);
+  }
+  start_workers();
+  retire(*node);
+}
+
+void Scheduler::work() {
+  Lock lock(mutex_);
+  const ScopedRole role({.in_node = true, .may_share = threads() > 1});
+  std::unique_ptr<Node> ended;
+  while (!ready_.empty()) {
+    Node* node = ready_.top();
+    ready_.pop();
+    ++busy_;
+    start_workers();
+    lock.unlock();
+    ended.reset();
+    if (run_on_host(*node)) ended.reset(node);
+    lock.lock();
+    --busy_;
+    if (ended != nullptr) {
+      release(*ended, nullptr);
+      retire(*ended);
+    }
+  }
+  ended.reset();
+  if (--working_ == 0 && draining_ > 0) progress_.notify_all();
+}
+
+bool Scheduler::run_on_host(Node& node) {
+  if (!node.skipped) {
+    try {
+      node.run(nullptr);
+    } catch (...) {
+      node.run_error = std::current_exception();
+    }
+  }
+  if (node.holds.fetch_sub(1, std::memory_order_acq_rel) != 1) return false;
+  wind_up(node);
+  return true;
+}
+
+void Scheduler::wind_up(Node& node) {
+  const std::exception_ptr& error = node.run_error != nullptr ? node.run_error : node.completion_error;
+  if (error != nullptr) node.failure = make_failure(node, error);
+  node.run_error = node.completion_error = nullptr;
+  node.discard();
+}
+
+bool Scheduler::is_full() const {
+  return pending_nodes_ > 0 &&
+         (pending_nodes_ >= options_.max_pending_nodes || pending_bytes_ >= options_.max_pending_bytes);
+}
+
+void Scheduler::wait_for_room(Lock& lock) {
+  while (is_full()) {
+    ++waiting_for_room_;
+    room_.wait(lock);
+    --waiting_for_room_;
+  }
+}
+
+void Scheduler::wait_for_nodes_before(Lock& lock, std::uint64_t sequence) {
+  while (oldest_ != nullptr && oldest_->sequence < sequence) {
+    awaited_ = std::min(awaited_, sequence);
+    progress_.wait(lock);
+  }
+}
+
+void Scheduler::admit(Node& node) {
+  node.scheduler = this;
+  node.sequence = next_sequence_++;
+  node.older = std::exchange(newest_, &node);
+  (node.older == nullptr ? oldest_ : node.older->newer) = &node;
+  ++pending_nodes_;
+  pending_bytes_ += node.bytes;
+}
+
+bool Scheduler::route(Node& node) {
+  inherit(node);
+  if (node.skipped) return true;
+  if (node.device.is_gpu()) {
+    gpu_queues_[node.device.index]->add(&node);
+    return false;
+  }
+  for (const TicketPtr& ticket : node.predecessors) ticket->host_waiters.push_back(&node);
+  node.blockers = static_cast<int>(node.predecessors.size());
+  node.predecessors.clear();
+  return node.blockers == 0;
+}
+
+void Scheduler::make_runnable(Node& node) {
+  if (node.caller != nullptr) {
+    std::exchange(node.caller, nullptr)->notify_one();
+  } else {
+    ready_.push(&node);
+  }
+}
+
+void Scheduler::release(Node& node, const TicketPtr& ticket) {
+  if (node.failure != nullptr && !node.skipped) failures_.add(node.failure, false);
+  leave_variables(node, ticket, granted_);
+  for (Node* next : granted_) {
+    if (route(*next)) make_runnable(*next);
+  }
+  granted_.clear();
+}
+
+void Scheduler::retire(Node& node) {
+  (node.older == nullptr ? oldest_ : node.older->newer) = node.newer;
+  (node.newer == nullptr ? newest_ : node.newer->older) = node.older;
+  --pending_nodes_;
+  pending_bytes_ -= node.bytes;
+
+  // Waking a pusher for every node would cost a context switch each, so a full queue first
+  // shrinks by an eighth, unless all that is left may be waiting for that pusher.
+  const bool has_room = pending_nodes_ <= options_.max_pending_nodes - (options_.max_pending_nodes / 8);
+  if (waiting_for_room_ > 0 && (has_room || ready_.empty()) && !is_full()) room_.notify_all();
+  if (awaited_ != UINT64_MAX && (oldest_ == nullptr || oldest_->sequence >= awaited_)) {
+    awaited_ = UINT64_MAX;
+    progress_.notify_all();
+  }
+}
+
+void Scheduler::start_workers() {
+  while (working_ < threads() && std::cmp_less(working_ - busy_, ready_.size())) {
+    ++working_;
+    workers_.start([](void* self) { static_cast<Scheduler*>(self)->work(); }, this);
+  }
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <queue>
+#include <vector>
+
+#include "engine/failures.h"
+#include "engine/node.h"
+#include "engine/workers.h"
+
+namespace sluice::detail {
+
+class GpuQueue;
+
+/// What an `Engine` is made of. One mutex guards all its state and that of its variables, which
+/// makes joining several variables one atomic step. No node's code runs under it.
+class Scheduler {
+ public:
+  explicit Scheduler(const EngineOptions& options);
+  ~Scheduler();
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  [[nodiscard]] VariablePtr new_variable() const;
+  [[nodiscard]] bool owns(const VariableState& variable) const { return variable.owner == id_; }
+  [[nodiscard]] int threads() const { return workers_.count(); }
+
+  void push(std::unique_ptr<Node> node);
+  /// Waits until `node`, which only reads, may run, and runs it on this thread. Throws the failure
+  /// of what it reads, and whatever it throws itself.
+  void run_here(Node& node);
+  void wait_all(Where where);
+  /// Waits until no work is left, and warns of a failure that nobody heard of.
+  void drain();
+
+  /// Keeps a running node from ending until the result is used.
+  static Completion hold(Node& node);
+  /// Ends a host node's `run` or its `Completion`; the last to end finishes the node.
+  void let_go(Node* node);
+
+  // For the GPU queues. `error` is what the device or `verify` threw.
+  void issued(Node& node, const TicketPtr& ticket);
+  void finished(Node* node, Ticket& ticket, const std::exception_ptr& error);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void work();
+  /// Runs a host node. Returns whether it has ended; if not, its `Completion` owns it.
+  static bool run_on_host(Node& node);
+  /// Makes the failure, if any, and drops the work. Called with no lock.
+  static void wind_up(Node& node);
+
+  // These need the mutex.
+  [[nodiscard]] bool is_full() const;
+  void wait_for_room(Lock& lock);
+  void wait_for_nodes_before(Lock& lock, std::uint64_t sequence);
+  void admit(Node& node);
+  /// Takes a node that holds its variables. Returns whether it may run on the host now.
+  bool route(Node& node);
+  void make_runnable(Node& node);
+  void release(Node& node, const TicketPtr& ticket);
+  void retire(Node& node);
+  void start_workers();
+
+  const EngineOptions options_;
+  const std::uint64_t id_;
+  Workers workers_;
+  /// In serial mode, every node writes this.
+  VariablePtr order_;
+
+  std::mutex mutex_;
+  std::priority_queue<Node*, std::vector<Node*>, RunsLater> ready_;
+  std::vector<Node*> granted_;
+  /// Calls of `work` that have been asked for and have not returned, and those inside a node.
+  int working_ = 0;
+  int busy_ = 0;
+
+  /// The unfinished nodes, in push order.
+  Node* oldest_ = nullptr;
+  Node* newest_ = nullptr;
+  std::uint64_t next_sequence_ = 0;
+  std::size_t pending_nodes_ = 0;
+  std::size_t pending_bytes_ = 0;
+
+  std::condition_variable room_;
+  int waiting_for_room_ = 0;
+  /// Notified when every node before `awaited_` has finished, and for `drain`, when the last
+  /// worker rests.
+  std::condition_variable progress_;
+  std::uint64_t awaited_ = UINT64_MAX;
+  int draining_ = 0;
+
+  FailureLog failures_;
+  std::map<int, std::unique_ptr<GpuQueue>> gpu_queues_;
+};
+
+struct EngineAccess {
+  static Scheduler& scheduler(Engine& engine) { return *engine.scheduler_; }
+  static const VariablePtr& state(const Variable& variable) { return variable.state_; }
+  static Variable wrap(VariablePtr state) {
+    Variable variable;
+    variable.state_ = std::move(state);
+    return variable;
+  }
+};
+
+inline Scheduler& default_scheduler() { return EngineAccess::scheduler(default_engine()); }
+
+}  // namespace sluice::detail

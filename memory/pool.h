@@ -1,0 +1,74 @@
+#pragma once
+
+#include <sluice/memory.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace sluice::detail {
+
+/// Where a pool's memory comes from.
+class MemorySource {
+ public:
+  virtual ~MemorySource() = default;
+  /// Null if there is not enough.
+  virtual void* allocate(std::size_t bytes) = 0;
+  virtual void release(void* memory) noexcept = 0;
+};
+
+/// Keeps freed blocks for reuse, in size classes that waste at most an eighth. What it holds, used
+/// or not, stays within a quarter more than the peak in use, plus `kSpareBytes`. Any thread may
+/// call it.
+///
+/// It knows nothing of streams. A node holds its storage until its GPU work has finished, so a
+/// block that comes back is idle on all of them.
+class BlockPool {
+ public:
+  static constexpr std::size_t kSpareBytes = std::size_t{32} << 20U;
+
+  /// `name` completes "out of memory on ...".
+  BlockPool(std::string name, std::unique_ptr<MemorySource> source);
+  ~BlockPool();
+  BlockPool(const BlockPool&) = delete;
+  BlockPool& operator=(const BlockPool&) = delete;
+
+  /// Throws, with the sizes asked for and in use, if there is not enough even with the cache freed.
+  void* allocate(std::size_t bytes);
+  /// `bytes` is what was asked for.
+  void release(void* memory, std::size_t bytes) noexcept;
+  void trim();
+  [[nodiscard]] MemoryUsage usage();
+
+ private:
+  struct SizeClass {
+    std::vector<void*> free;
+    std::size_t blocks = 0;
+    std::uint64_t last_used = 0;
+  };
+  static constexpr std::size_t kClasses = 400;
+
+  void evict_down_to(std::size_t cached_bytes);
+  void* allocate_new(std::size_t index);
+
+  std::string name_;
+  std::unique_ptr<MemorySource> source_;
+  std::mutex mutex_;
+  std::array<SizeClass, kClasses> classes_;
+  std::uint64_t clock_ = 0;
+  MemoryUsage usage_;
+};
+
+/// The process's pools, which are never destroyed.
+BlockPool& pool_of(Device device);
+/// Host memory that a GPU can copy without the host's help. `gpu` must exist.
+BlockPool& pinned_pool(Device gpu);
+
+/// "1.5 MiB".
+std::string format_bytes(std::size_t bytes);
+
+}  // namespace sluice::detail

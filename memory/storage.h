@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "engine/node.h"
+#include "memory/pool.h"
+
+namespace sluice::detail {
+
+/// A block from a pool, taken at first use, so that work which is only queued holds no memory.
+class Block {
+ public:
+  Block(BlockPool& pool, std::size_t bytes) : pool_(&pool), bytes_(bytes) {}
+  ~Block() {
+    if (memory_ != nullptr) pool_->release(memory_, bytes_);
+  }
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  /// The first call must have the block to itself, as a writer has.
+  void* data() {
+    if (memory_ == nullptr) memory_ = pool_->allocate(bytes_);
+    return memory_;
+  }
+
+ private:
+  BlockPool* pool_;
+  std::size_t bytes_;
+  void* memory_ = nullptr;
+};
+
+/// Memory, and the variable that orders the nodes which use it. They hold it until they finish.
+struct Storage {
+  Storage(BlockPool& pool, std::size_t bytes, VariablePtr guard)
+      : block(pool, bytes), variable(std::move(guard)), uncharged_(bytes) {}
+
+  /// Its size, for the first node that asks, which counts it towards the engine's byte limit.
+  std::size_t charge() { return uncharged_.load() == 0 ? 0 : uncharged_.exchange(0); }
+
+  Block block;
+  const VariablePtr variable;
+  /// Raised when a write in place is pushed.
+  std::atomic<std::uint64_t> version{0};
+
+ private:
+  std::atomic<std::size_t> uncharged_;
+};
+using StoragePtr = std::shared_ptr<Storage>;
+
+}  // namespace sluice::detail
