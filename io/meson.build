@@ -1,0 +1,20 @@
+jpeg = dependency('libjpeg', include_type: 'system')
+png = dependency('libpng', version: '>=1.6', include_type: 'system')
+zlib = dependency('zlib', include_type: 'system')
+
+io_part = static_library('io',
+  'dataset.cpp',
+  'file.cpp',
+  'hsl.cpp',
+  'idx_dataset.cpp',
+  'image.cpp',
+  'image_record.cpp',
+  'jpeg.cpp',
+  'png.cpp',
+  'record_dataset.cpp',
+  'record_reader.cpp',
+  'record_writer.cpp',
+  'resize.cpp',
+  include_directories: visible_headers,
+  dependencies: [fmt, highway, jpeg, png, threads, zlib])
+parts += io_part

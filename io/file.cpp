@@ -1,0 +1,90 @@
+#include "io/file.h"
+
+#include <fmt/format.h>
+#include <sluice/error.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+#include <utility>
+
+namespace sluice::detail {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// Opening a pipe could wait for ever, and renaming over a device would destroy it.
+void refuse_special_file(const fs::path& path) {
+  std::error_code reported_by_open;
+  const fs::file_status status = fs::status(path, reported_by_open);
+  if (fs::is_directory(status)) throw_file_error(path, "is a folder, not a file");
+  if (fs::is_other(status)) throw_file_error(path, "is not a regular file");
+}
+
+}  // namespace
+
+void throw_file_error(const fs::path& path, std::string_view cause) {
+  throw Error(fmt::format("{}: {}", path.empty() ? "\"\"" : path.string(), cause));
+}
+
+void throw_system_error(const fs::path& path, std::string_view action) {
+  throw_file_error(path, fmt::format("{}: {}", action, std::generic_category().message(errno)));
+}
+
+InputFile::InputFile(fs::path path) : path_(std::move(path)) {
+  refuse_special_file(path_);
+  file_.reset(std::fopen(path_.c_str(), "rbe"));
+  if (!file_) throw_system_error(path_, "cannot open");
+  const off_t end = lseek(fileno(file_.get()), 0, SEEK_END);
+  if (end < 0) throw_system_error(path_, "cannot read");
+  if (end == 0) throw_file_error(path_, "the file is empty");
+  size_ = static_cast<std::uint64_t>(end);
+}
+
+void InputFile::read(std::uint64_t offset, std::span<std::byte> bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(fileno(file_.get()), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0) throw_system_error(path_, "cannot read");
+    if (count == 0) throw_file_error(path_, "the file was cut off while in use");
+    offset += static_cast<std::uint64_t>(count);
+    bytes = bytes.subspan(static_cast<std::size_t>(count));
+  }
+}
+
+StagedFile::StagedFile(fs::path path)
+    : path_(std::move(path)),
+      temporary_(fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()())) {
+  refuse_special_file(path_);
+  file_.reset(std::fopen(temporary_.c_str(), "wbxe"));
+  if (!file_) throw_system_error(path_, "cannot create");
+}
+
+StagedFile::~StagedFile() {
+  std::error_code ignored;
+  fs::remove(temporary_, ignored);
+}
+
+void StagedFile::write(std::span<const std::byte> bytes) {
+  if (!file_) throw_file_error(path_, "the file is already closed");
+  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) {
+    throw_system_error(path_, "cannot write");
+  }
+  size_ += bytes.size();
+}
+
+void StagedFile::close() {
+  const FileHandle file = std::move(file_);
+  if (!file) throw_file_error(path_, "the file is already closed");
+  if (std::ferror(file.get()) != 0) throw_file_error(path_, "an earlier write failed");
+  if (std::fflush(file.get()) != 0 || fsync(fileno(file.get())) != 0) {
+    throw_system_error(path_, "cannot write");
+  }
+}
+
+void StagedFile::publish() {
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) throw_system_error(path_, "cannot replace");
+}
+
+}  // namespace sluice::detail

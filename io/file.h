@@ -1,0 +1,61 @@
+// Files whose every failure is an `Error` that starts with the file's name.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace sluice::detail {
+
+[[noreturn]] void throw_file_error(const std::filesystem::path& path, std::string_view cause);
+/// The cause is `action` and what `errno` says.
+[[noreturn]] void throw_system_error(const std::filesystem::path& path, std::string_view action);
+
+struct FileCloser {
+  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
+};
+using FileHandle = std::unique_ptr<std::FILE, FileCloser>;
+
+/// A regular file that is not empty. Any number of threads may read it at once.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  /// Fills all of `bytes`.
+  void read(std::uint64_t offset, std::span<std::byte> bytes) const;
+
+ private:
+  std::filesystem::path path_;
+  FileHandle file_;
+  std::uint64_t size_ = 0;
+};
+
+/// A file that is written under a temporary name, and removed unless it is published.
+class StagedFile {
+ public:
+  explicit StagedFile(std::filesystem::path path);
+  ~StagedFile();
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+  void write(std::span<const std::byte> bytes);
+  /// Puts the contents on the disk. Throws if any write has failed.
+  void close();
+  /// Gives the closed file its name, in one step that replaces any file of that name.
+  void publish();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+  FileHandle file_;
+  std::uint64_t size_ = 0;
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,164 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+
+#include "io/codecs.h"
+
+// These two need <cstdio> before them, and this order.
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+namespace sluice::detail {
+
+namespace {
+
+/// Turns libjpeg's failures, which must not return to it, into exceptions.
+class Guard : public jpeg_error_mgr {
+ public:
+  explicit Guard(const char* action) : jpeg_error_mgr{}, action_(action) {
+    jpeg_std_error(this);
+    error_exit = fail;
+    emit_message = warn;
+  }
+
+  /// A failure jumps out of `calls`, so it may hold no object that has a destructor.
+  template <typename Calls>
+  void run(Calls calls) {
+    if (setjmp(jump_) != 0) throw Error(fmt::format("cannot {} the JPEG: {}", action_, message_.data()));
+    calls();
+  }
+
+ private:
+  [[noreturn]] static void fail(j_common_ptr codec) {
+    auto& guard = static_cast<Guard&>(*codec->err);
+    guard.format_message(codec, guard.message_.data());
+    std::longjmp(guard.jump_, 1);
+  }
+
+  /// libjpeg only warns of lost pixels, and makes others up. Faults that lose none are let through.
+  static void warn(j_common_ptr codec, int level) {
+    constexpr std::array kHarmless{JWRN_EXTRANEOUS_DATA, JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM,
+                                   JWRN_NOT_SEQUENTIAL};
+    if (level < 0 && std::ranges::count(kHarmless, codec->err->msg_code) == 0) fail(codec);
+  }
+
+  const char* action_;
+  std::jmp_buf jump_{};
+  std::array<char, JMSG_LENGTH_MAX> message_{};
+};
+
+struct Decoder : jpeg_decompress_struct {
+  Decoder() : jpeg_decompress_struct{} {
+    err = &guard;
+    guard.run([this] { jpeg_create_decompress(this); });
+  }
+  ~Decoder() { jpeg_destroy_decompress(this); }
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+
+  Guard guard{"decode"};
+};
+
+/// Writes to a vector that grows as needed.
+struct Encoder : jpeg_compress_struct, jpeg_destination_mgr {
+  Encoder() : jpeg_compress_struct{}, jpeg_destination_mgr{} {
+    err = &guard;
+    guard.run([this] { jpeg_create_compress(this); });
+    dest = this;
+    init_destination = [](j_compress_ptr codec) { grow(codec); };
+    empty_output_buffer = grow;
+    term_destination = [](j_compress_ptr) {};
+  }
+  ~Encoder() { jpeg_destroy_compress(this); }
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+
+  static boolean grow(j_compress_ptr codec) {
+    auto& self = static_cast<Encoder&>(*codec);
+    const std::size_t used = self.file.size();
+    self.file.resize((2 * used) + 4096);
+    self.next_output_byte = &self.file[used];
+    self.free_in_buffer = self.file.size() - used;
+    return TRUE;
+  }
+
+  Guard guard{"encode"};
+  std::vector<std::uint8_t> file;
+};
+
+/// Adobe's files, which nearly all are, store how much paper shows instead of how much ink.
+void cmyk_to_rgb(io::Image& image, bool adobe) {
+  const unsigned flip = adobe ? 0 : 255;
+  std::vector<std::uint8_t>& pixels = image.pixels;
+  const std::size_t count = pixels.size() / 4;
+  for (std::size_t i = 0; i < count; ++i) {
+    const unsigned white = pixels[(4 * i) + 3] ^ flip;
+    for (std::size_t c = 0; c < 3; ++c) {
+      pixels[(3 * i) + c] = static_cast<std::uint8_t>((((pixels[(4 * i) + c] ^ flip) * white) + 127) / 255);
+    }
+  }
+  pixels.resize(3 * count);
+  image.channels = 3;
+}
+
+}  // namespace
+
+io::Image decode_jpeg(std::span<const std::uint8_t> file) {
+  Decoder decoder;
+  decoder.guard.run([&] {
+    jpeg_mem_src(&decoder, file.data(), file.size());
+    jpeg_read_header(&decoder, TRUE);
+  });
+  if (decoder.out_color_space == JCS_UNKNOWN) {
+    throw Error(fmt::format("the JPEG's {} channels are not grey, RGB or CMYK", decoder.num_components));
+  }
+  io::Image image = blank_image(decoder.image_height, decoder.image_width, decoder.num_components);
+  const std::size_t stride = image.pixels.size() / decoder.image_height;
+  std::vector<JSAMPROW> rows(decoder.image_height);
+  for (std::size_t y = 0; y < rows.size(); ++y) rows[y] = &image.pixels[y * stride];
+  decoder.guard.run([&] {
+    jpeg_start_decompress(&decoder);
+    while (decoder.output_scanline < decoder.output_height) {
+      jpeg_read_scanlines(&decoder, &rows[decoder.output_scanline],
+                          decoder.output_height - decoder.output_scanline);
+    }
+  });
+  if (decoder.out_color_space == JCS_CMYK) cmyk_to_rgb(image, decoder.saw_Adobe_marker != 0);
+  return image;
+}
+
+}  // namespace sluice::detail
+
+namespace sluice::io {
+
+std::vector<std::uint8_t> encode_jpeg(const Image& image, int quality) {
+  detail::check_image(image);
+  if (quality < 1 || quality > 100) {
+    throw Error(fmt::format("encode_jpeg: the quality must be from 1 to 100, but is {}", quality));
+  }
+  detail::Encoder encoder;
+  encoder.image_height = static_cast<JDIMENSION>(image.height);
+  encoder.image_width = static_cast<JDIMENSION>(image.width);
+  encoder.input_components = image.channels;
+  encoder.in_color_space = image.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  const std::size_t stride = image.pixels.size() / encoder.image_height;
+  encoder.guard.run([&] {
+    jpeg_set_defaults(&encoder);
+    jpeg_set_quality(&encoder, quality, TRUE);
+    jpeg_start_compress(&encoder, TRUE);
+    while (encoder.next_scanline < encoder.image_height) {
+      auto* row = const_cast<JSAMPROW>(&image.pixels[encoder.next_scanline * stride]);  // only read
+      jpeg_write_scanlines(&encoder, &row, 1);
+    }
+    jpeg_finish_compress(&encoder);
+  });
+  encoder.file.resize(encoder.file.size() - encoder.free_in_buffer);
+  return std::move(encoder.file);
+}
+
+}  // namespace sluice::io

@@ -1,0 +1,133 @@
+#include <fmt/format.h>
+#include <sluice/io/recordio.h>
+
+#include <algorithm>
+#include <cstring>
+#include <sstream>
+#include <string>
+
+#include "io/file.h"
+#include "io/record_format.h"
+
+namespace sluice::io {
+
+namespace {
+
+using detail::InputFile;
+using detail::kRecordMagic;
+using detail::PartHeader;
+using detail::PartKind;
+using detail::throw_file_error;
+
+/// Checks the record that starts at `offset`, and returns where it ends. Calls `visit` with the
+/// offset and the header of each part's data.
+template <typename Visit>
+std::uint64_t walk_record(const InputFile& file, std::size_t record, std::uint64_t offset, Visit visit) {
+  const auto require = [&](std::uint64_t bytes) {
+    if (offset <= file.size() && bytes <= file.size() - offset) return;
+    throw_file_error(file.path(),
+                     fmt::format("the file is cut off: it ends after {} bytes, before record {} does",
+                                 file.size(), record));
+  };
+  for (bool first = true;; first = false) {
+    PartHeader part;
+    require(sizeof part);
+    file.read(offset, std::as_writable_bytes(std::span(&part, 1)));
+    const bool opens = part.kind() == PartKind::whole || part.kind() == PartKind::first;
+    if (part.magic != kRecordMagic || part.kind() > PartKind::last || opens != first) {
+      throw_file_error(file.path(), fmt::format("record {} has no valid header at byte {}", record, offset));
+    }
+    offset += sizeof part;
+    require(part.length() + part.padding());
+    visit(offset, part);
+    offset += part.length() + part.padding();
+    if (part.kind() == PartKind::whole || part.kind() == PartKind::last) return offset;
+  }
+}
+
+std::uint64_t skip_record(const InputFile& file, std::size_t record, std::uint64_t offset) {
+  return walk_record(file, record, offset, [](std::uint64_t, PartHeader) {});
+}
+
+void check_magic(const InputFile& file) {
+  std::uint32_t magic = kRecordMagic;
+  const std::size_t present = std::min<std::uint64_t>(sizeof magic, file.size());
+  file.read(0, std::as_writable_bytes(std::span(&magic, 1)).first(present));
+  if (magic != kRecordMagic)
+    throw_file_error(file.path(), "not a RecordIO file; im2rec makes one from images");
+}
+
+std::vector<std::uint64_t> scan(const InputFile& file) {
+  std::vector<std::uint64_t> offsets;
+  for (std::uint64_t offset = 0; offset < file.size();
+       offset = skip_record(file, offsets.size() - 1, offset)) {
+    offsets.push_back(offset);
+  }
+  return offsets;
+}
+
+/// The offsets that a `.idx` file lists, in rising order.
+std::vector<std::uint64_t> read_index(const InputFile& index) {
+  std::string text(index.size(), '\0');
+  index.read(0, std::as_writable_bytes(std::span(text)));
+  std::istringstream lines(text);
+  std::vector<std::uint64_t> offsets;
+  std::string line;
+  for (std::size_t number = 1; std::getline(lines, line); ++number) {
+    std::istringstream fields(line);
+    std::string key;
+    std::int64_t offset = 0;
+    if (!(fields >> key)) continue;
+    if (!(fields >> offset) || offset < 0 || offset % 4 != 0 || fields >> key) {
+      throw_file_error(index.path(), fmt::format("line {} is not a key and the offset of a record", number));
+    }
+    offsets.push_back(static_cast<std::uint64_t>(offset));
+  }
+  if (offsets.empty()) throw_file_error(index.path(), "the index lists no records");
+  std::ranges::sort(offsets);
+  return offsets;
+}
+
+}  // namespace
+
+struct RecordReader::State {
+  State(const std::filesystem::path& path, const std::filesystem::path& index) : file(path) {
+    check_magic(file);
+    if (index.empty()) {
+      offsets = scan(file);
+      return;
+    }
+    offsets = read_index(InputFile(index));
+    try {
+      skip_record(file, offsets.size() - 1, offsets.back());
+    } catch (const Error& error) {
+      throw Error(fmt::format("{} (or {} is another file's index)", error.what(), index.string()));
+    }
+  }
+
+  InputFile file;
+  std::vector<std::uint64_t> offsets;
+};
+
+RecordReader::RecordReader(const std::filesystem::path& path, const std::filesystem::path& index)
+    : state_(std::make_shared<State>(path, index)) {}
+
+std::size_t RecordReader::size() const { return state_->offsets.size(); }
+
+std::vector<std::uint8_t> RecordReader::read(std::size_t record) const {
+  const InputFile& file = state_->file;
+  if (record >= size()) {
+    throw_file_error(file.path(), fmt::format("there is no record {}: the file has {}", record, size()));
+  }
+  std::vector<std::uint8_t> data;
+  walk_record(file, record, state_->offsets[record], [&](std::uint64_t offset, PartHeader part) {
+    const std::size_t start = data.size();
+    const std::size_t joint = part.kind() >= PartKind::middle ? sizeof kRecordMagic : 0;
+    data.resize(start + joint + part.length());
+    if (joint != 0) std::memcpy(&data[start], &kRecordMagic, joint);
+    file.read(offset, std::as_writable_bytes(std::span(data).last(part.length())));
+  });
+  return data;
+}
+
+}  // namespace sluice::io
