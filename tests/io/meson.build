@@ -1,0 +1,14 @@
+io_tests = executable('io_tests',
+  'dataset_test.cpp',
+  'im2rec_test.cpp',
+  'image_test.cpp',
+  'recordio_test.cpp',
+  dependencies: [test_dependencies, jpeg, zlib])
+
+io_environment = {'SLUICE_FASHION_MNIST': meson.project_source_root() / 'samples/data/fashion-mnist'}
+io_programs = []
+if get_option('samples')
+  io_environment += {'SLUICE_IM2REC': im2rec.full_path()}
+  io_programs += im2rec
+endif
+test('io', io_tests, env: io_environment, depends: io_programs, timeout: 120)
