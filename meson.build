@@ -49,6 +49,22 @@ sluice = declare_dependency(
   include_directories: include_directories(public_folders),
   dependencies: [threads, cpp_runtime])
 meson.override_dependency('sluice', sluice)
+alias_target('library', libsluice)
+
+# Given the library target, Meson would list its private dependencies, so the flags are spelled out.
+link_flags = ['-L${library_folder}', '-Wl,-rpath,${library_folder}', '-lsluice']
+foreach flag : runtime_link_args
+  link_flags += flag.replace(' ', '\\ ')
+endforeach
+import('pkgconfig').generate(
+  name: 'sluice',
+  description: 'A deep-learning engine',
+  version: meson.project_version(),
+  libraries: [declare_dependency(include_directories: public_folders), link_flags, threads],
+  extra_cflags: '-std=c++20',
+  variables: {'library_folder': '${libdir}'},
+  uninstalled_variables: {'library_folder': '${prefix}'})
+
 # For the CUDA module and the tests.
 sluice_internals = declare_dependency(include_directories: private_headers, dependencies: [sluice, fmt])
 

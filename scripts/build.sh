@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Configures and builds. Progress goes to stderr, and nothing is said when nothing is done.
+# Part of ./run.
+
+root=${root:?the top folder of the project}
+jobs=${SLUICE_JOBS:-$(nproc)}
+
+# configure FOLDER [OPTION...]: Meson's options stay in force in FOLDER until they are set again.
+configure() {
+  local folder=$1 how=--reconfigure output
+  if [[ -f $folder/build.ninja ]]; then
+    if [[ $root/.cache/env/.complete -nt $folder/build.ninja ]]; then
+      how=--wipe # Meson remembers where it found each library
+    elif (($# == 1)); then
+      return
+    fi
+  fi
+  say "configuring ${folder#"$root/"}"
+  output=$(meson setup "$how" "${@:2}" "$folder" "$root" 2>&1) && return
+  output=$(grep -m 1 -i 'error:' <<<"$output") || true
+  [[ -n ${conda_client-} ]] || output+=" (install micromamba, mamba or conda, or what environment.yml lists)"
+  fail "cannot configure: $output"
+}
+
+# build_targets FOLDER TARGET...
+build_targets() {
+  [[ $(ninja -C "$1" -n "${@:2}" 2>&1) == *'no work to do'* ]] || ninja -C "$1" -j "$jobs" "${@:2}" >&2
+}
+
+# build_everything FOLDER [OPTION...]
+build_everything() {
+  configure "$@"
+  build_targets "$1" all meson-test-prereq
+}
+
+# build_with_gpu_support FOLDER TARGET: adds the CUDA module, if this machine could load it.
+build_with_gpu_support() {
+  configure "$1"
+  local targets=("$2")
+  if python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null &&
+    ninja -C "$1" -t query libsluice_cuda.so &>/dev/null; then
+    targets+=(libsluice_cuda.so)
+  fi
+  build_targets "$1" "${targets[@]}"
+}

@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# Provides the tools and libraries: from conda-forge if a conda client is installed, else the
+# machine's own. Part of ./run.
+
+root=${root:?the top folder of the project}
+conda_client=$(type -P micromamba mamba conda | head -n 1) || true
+
+say() { echo "run: $*" >&2; }
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+# create_environment PREFIX FILE: makes PREFIX hold the packages that FILE lists. The stamp is
+# written last and names both, so a set-up that was cut short, changed or moved is done again.
+create_environment() (
+  local prefix=$1 file=$2 wanted
+  wanted=$(echo "$prefix" && cat "$file")
+  mkdir -p "$root/.cache"
+  exec 9>"$prefix.lock"
+  flock 9
+  if [[ -f $prefix/.complete && $(<"$prefix/.complete") == "$wanted" ]]; then return; fi
+
+  say "installing ${file#"$root/"} into ${prefix#"$root/"} with ${conda_client##*/}"
+  rm -rf "$prefix/.complete" "$prefix"
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$conda_client" env create --quiet --prefix "$prefix" --file "$file" >&2 </dev/null ||
+    fail "${conda_client##*/} could not install $file"
+  # Conda leaves the spaces in a path unescaped, and the script around its pkg-config splits at them.
+  if [[ $prefix == *' '* && -x $prefix/bin/pkg-config.bin ]]; then
+    ln -sf pkg-config.bin "$prefix/bin/pkg-config"
+    find "$prefix" -type f -path '*/pkgconfig/*.pc' -exec sed -i -E '/^\w+=\//s/ /\\ /g' {} +
+  fi
+  echo "$wanted" >"$prefix/.complete"
+)
+
+# require FILE TOOL...: ends the run unless every tool is there. FILE lists them with versions.
+require() {
+  local file=$1 tool
+  for tool in "${@:2}"; do
+    type -P "$tool" >/dev/null || fail "no $tool: install micromamba, mamba or conda, or what $file lists"
+  done
+}
+
+use_build_environment() {
+  local prefix=$root/.cache/env
+  [[ -n ${CXX-} ]] || type -P c++ >/dev/null || fail "no C++ compiler: install g++ 12 or newer"
+  if [[ -n $conda_client ]]; then
+    create_environment "$prefix" "$root/environment.yml"
+    export PATH=$prefix/bin:$PATH
+    export CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
+    PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$prefix/share/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+  fi
+  require environment.yml meson ninja cmake pkg-config python3
+  export PKG_CONFIG_PATH=$root/build/meson-uninstalled${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+  # With paths hashed relative to the checkout, all checkouts share one cache.
+  export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+}
+
+use_lint_environment() {
+  if [[ -n $conda_client ]]; then
+    create_environment "$root/.cache/lint" "$root/scripts/lint-environment.yml"
+    export PATH=$root/.cache/lint/bin:$PATH
+  fi
+  require scripts/lint-environment.yml git clang-format run-clang-tidy ruff mypy shellcheck
+}
