@@ -1,0 +1,103 @@
+"""bundle.py BUILD_FOLDER ARCHIVE: packs a build to run on a machine that has none of its dependencies.
+
+Files keep their place relative to the top of the project, so that they still find each other. The
+libraries from outside go into lib/, and `bundle_launcher.py` becomes `run`.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from bundle_launcher import ROOT_MARK, TEST_LIST
+
+SCRIPTS = Path(__file__).resolve().parent
+ROOT = SCRIPTS.parent
+# The other machine's own: the C library and NVIDIA's libraries.
+HOST_LIBRARY = re.compile(r"lib(c|m|mvec|dl|rt|pthread|cuda\w*|cublas\w*|cudnn\w*|nccl|nv\w+)\.so")
+
+
+def introspect(build: Path, what: str) -> Any:
+    return json.loads((build / f"meson-info/intro-{what}.json").read_text())
+
+
+def libraries_of(binary: Path) -> dict[str, Path]:
+    listing = subprocess.run(["ldd", binary], check=True, capture_output=True, text=True).stdout
+    found = re.findall(r"^\t(\S+) => (.+) \(0x\w+\)$", listing, re.MULTILINE)
+    return {name: Path(path) for name, path in found if "/" not in name and not HOST_LIBRARY.match(name)}
+
+
+def add_binaries(build: Path, stage: Path) -> None:
+    """Adds all that the build links, stripped, and the libraries that it loads."""
+    files: dict[Path, Path] = {}
+    for target in introspect(build, "targets"):
+        if target["type"] not in ("executable", "shared module") or not target["build_by_default"]:
+            continue
+        binary = Path(target["filename"][0])
+        files[binary.relative_to(ROOT)] = binary
+        for name, library in libraries_of(binary).items():
+            folder = library.parent.resolve()
+            files[(folder.relative_to(ROOT) if folder.is_relative_to(build) else Path("lib")) / name] = (
+                library
+            )
+    for place, source in files.items():
+        (stage / place).parent.mkdir(parents=True, exist_ok=True)
+        if source.resolve().is_relative_to(build):
+            subprocess.run(["strip", "-o", stage / place, source], check=True)
+        else:
+            shutil.copy(source, stage / place)
+
+
+def add_data(path: Path, stage: Path) -> None:
+    place = stage / path.relative_to(ROOT)
+    if path.is_dir():
+        shutil.copytree(path, place, dirs_exist_ok=True)
+    else:
+        place.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, place)
+
+
+def add_tests(build: Path, stage: Path) -> None:
+    """Lists the tests as Meson runs them, and adds the files that their settings name."""
+    tests = []
+    for test in introspect(build, "tests"):
+        environment = {name: value for name, value in test["env"].items() if name != "LD_LIBRARY_PATH"}
+        if Path(test["cmd"][0]).is_relative_to(build):
+            for path in map(Path, [*test["cmd"], *environment.values()]):
+                if ROOT in path.parents and not path.is_relative_to(build) and path.exists():
+                    add_data(path, stage)
+        tests.append(
+            {
+                "name": test["name"],
+                "command": [word.replace(str(ROOT), ROOT_MARK) for word in test["cmd"]],
+                "environment": {
+                    name: value.replace(str(ROOT), ROOT_MARK) for name, value in environment.items()
+                },
+                "timeout": test["timeout"] if test["timeout"] > 0 else None,
+            }
+        )
+    (stage / TEST_LIST).write_text(json.dumps(tests, indent=1))
+
+
+def main(build: Path, archive: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        stage = Path(scratch, "sluice")
+        add_binaries(build, stage)
+        add_tests(build, stage)
+        add_data(ROOT / "samples/data", stage)
+        shutil.copy(SCRIPTS / "tally.py", stage)
+        shutil.copy(SCRIPTS / "bundle_launcher.py", stage / "run")
+        packed = Path(scratch, archive.name)
+        with tarfile.open(packed, "w:xz") as tar:
+            tar.add(stage, stage.name)
+        shutil.move(packed, archive)
+    print(f"{archive}: {archive.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
