@@ -52,7 +52,8 @@ void FailureLog::report_all() {
 
 void FailureLog::warn_if_unnoticed() const {
   if (any_reported_ || failures_.empty()) return;
-  const std::string line = fmt::format("sluice: nothing waited for this error: {}\n", failures_.front()->message);
+  const std::string line =
+      fmt::format("sluice: nothing waited for this error: {}\n", failures_.front()->message);
   static_cast<void>(std::fputs(line.c_str(), stderr));
 }
 

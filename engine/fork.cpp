@@ -15,4 +15,10 @@ void watch_for_fork() {
 
 bool is_forked_child() { return forked; }
 
+void refuse_forked_child(Where where) {
+  if (!is_forked_child()) return;
+  throw Error("Sluice cannot run in a process that was forked after its threads started; fork first, or exec",
+              where);
+}
+
 }  // namespace sluice::detail

@@ -11,12 +11,6 @@
 namespace sluice::detail {
 namespace {
 
-void refuse_forked_child(Where where) {
-  if (!is_forked_child()) return;
-  throw Error("Sluice cannot run in a process that was forked after its threads started; fork first, or exec",
-              where);
-}
-
 void check_may_wait(Where where) {
   refuse_forked_child(where);
   if (!thread_role().in_node) return;

@@ -33,7 +33,11 @@ struct Packing {
 class Planner {
  public:
   Planner(const std::vector<PlanStep>& steps, const std::vector<PlanBuffer>& buffers, size_t alignment)
-      : steps_(steps), buffers_(buffers), alignment_(alignment), precedence_(steps), tenant_of_(buffers.size()) {}
+      : steps_(steps),
+        buffers_(buffers),
+        alignment_(alignment),
+        precedence_(steps),
+        tenant_of_(buffers.size()) {}
 
   ArenaPlan plan() {
     form_tenants();
@@ -78,7 +82,8 @@ class Planner {
       });
       if (replaced == buffers_[buffer].may_replace.end()) {
         tenant_of_[buffer] = tenants_.size();
-        tenants_.push_back({.bytes = padded_size(buffer), .first_step = birth, .last_step = 0, .last_buffer = 0});
+        tenants_.push_back(
+            {.bytes = padded_size(buffer), .first_step = birth, .last_step = 0, .last_buffer = 0});
       } else {
         tenant_of_[buffer] = tenant_of_[*replaced];
         put_uses_before(*replaced, birth);
@@ -162,7 +167,8 @@ class Planner {
         return live_together(other) || !(ends_before(other, tenant) || ends_before(tenant, other));
       };
       size_t offset = edge_free_limit == 0 ? 0 : lowest_gap(by_offset, tenant.bytes, unordered);
-      if (offset + tenant.bytes > edge_free_limit) offset = lowest_gap(by_offset, tenant.bytes, live_together);
+      if (offset + tenant.bytes > edge_free_limit)
+        offset = lowest_gap(by_offset, tenant.bytes, live_together);
 
       by_offset.insert(std::ranges::upper_bound(by_offset, offset, {}, &Placed::offset),
                        {.offset = offset, .tenant = tenant});
@@ -180,7 +186,8 @@ class Planner {
   void put_uses_before(size_t buffer, size_t step) {
     const std::vector<size_t>& uses = buffers_[buffer].uses;
     for (const size_t use : uses) {
-      const bool implied = use == step || precedence_.before(use, step) || precedence_.before(use, uses.back());
+      const bool implied =
+          use == step || precedence_.before(use, step) || precedence_.before(use, uses.back());
       if (!implied) edges_.emplace(use, step);
     }
   }

@@ -2,8 +2,8 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
-#include <cstdlib>
 #include <atomic>
+#include <cstdlib>
 #include <ostream>
 
 #include "engine/stream.h"
@@ -43,7 +43,8 @@ struct DeviceSource final : MemorySource {
 };
 
 struct GpuPools {
-  explicit GpuPools(GpuBackend& backend) : pinned("pinned host memory", std::make_unique<PinnedSource>(backend)) {
+  explicit GpuPools(GpuBackend& backend)
+      : pinned("pinned host memory", std::make_unique<PinnedSource>(backend)) {
     for (int index = 0; index < backend.device_count(); ++index) {
       devices.push_back(
           std::make_unique<BlockPool>(to_string(gpu(index)), std::make_unique<DeviceSource>(backend, index)));
@@ -95,8 +96,8 @@ void trim_memory() {
 
 std::ostream& operator<<(std::ostream& out, const MemoryPlan& plan) {
   using detail::format_bytes;
-  return out << "arena " << format_bytes(plan.arena) << " (peak of live values " << format_bytes(plan.peak_live)
-             << ", " << format_bytes(plan.unshared) << " with no sharing)";
+  return out << "arena " << format_bytes(plan.arena) << " (peak of live values "
+             << format_bytes(plan.peak_live) << ", " << format_bytes(plan.unshared) << " with no sharing)";
 }
 
 }  // namespace sluice

@@ -24,7 +24,7 @@ class Block {
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   /// The first call must have the block to itself, as a writer has.
   void* data() {
-    if (memory_ == nullptr) memory_ = pool_->allocate(bytes_);
+    if (memory_ == nullptr && bytes_ > 0) memory_ = pool_->allocate(bytes_);
     return memory_;
   }
 
@@ -32,6 +32,13 @@ class Block {
   BlockPool* pool_;
   std::size_t bytes_;
   void* memory_ = nullptr;
+};
+
+/// Counts the writes in place that have been pushed, for all views of some data.
+struct Versions {
+  std::atomic<std::uint64_t> current{0};
+  /// What `current` became at the last write that was differentiated.
+  std::atomic<std::uint64_t> differentiated{0};
 };
 
 /// Memory, and the variable that orders the nodes which use it. They hold it until they finish.
@@ -44,8 +51,7 @@ struct Storage {
 
   Block block;
   const VariablePtr variable;
-  /// Raised when a write in place is pushed.
-  std::atomic<std::uint64_t> version{0};
+  Versions versions;
 
  private:
   std::atomic<std::size_t> uncharged_;

@@ -1,0 +1,40 @@
+onednn_runtime = cpp.get_define('DNNL_CPU_RUNTIME', prefix: '#include <oneapi/dnnl/dnnl_config.h>', dependencies: onednn)
+onednn_threadpool = cpp.get_define('DNNL_RUNTIME_THREADPOOL',
+  prefix: '#include <oneapi/dnnl/dnnl_config.h>', dependencies: onednn)
+
+# Our vector code is built for the baseline, AVX2 and AVX-512. More targets would only slow the
+# build, and the loops keep vectors in structs, which rules out those of unknown length.
+vector_args = [
+  '-fopenmp-simd',
+  '-DHWY_DISABLED_TARGETS=(~(HWY_SCALAR|HWY_EMU128|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_AVX2|HWY_AVX3))',
+]
+
+parts += static_library('ops',
+  'core/apply.cpp',
+  'core/array.cpp',
+  'core/checks.cpp',
+  'core/eager.cpp',
+  'core/kernel.cpp',
+  'core/op.cpp',
+  'core/print.cpp',
+  'core/recorder.cpp',
+  'core/shape.cpp',
+  'core/tape.cpp',
+  'core/tensor_type.cpp',
+  'core/walks.cpp',
+  'cpu/onednn.cpp',
+  onednn_runtime == onednn_threadpool ? 'cpu/onednn_threadpool.cpp' : 'cpu/onednn_own_threads.cpp',
+  'convolution/convolution.cpp', 'convolution/convolution_cpu.cpp', 'convolution/onednn_cpu.cpp',
+  'creation/fill.cpp', 'creation/fill_cpu.cpp',
+  'elementwise/binary.cpp', 'elementwise/unary.cpp', 'elementwise/elementwise_cpu.cpp', 'elementwise/loops_cpu.cpp',
+  'loss/loss.cpp', 'loss/loss_cpu.cpp',
+  'matmul/matmul.cpp', 'matmul/matmul_cpu.cpp',
+  'movement/movement.cpp', 'movement/movement_cpu.cpp',
+  'normalization/batch_norm.cpp', 'normalization/batch_norm_cpu.cpp', 'normalization/loops_cpu.cpp',
+  'pooling/pooling.cpp', 'pooling/pooling_cpu.cpp',
+  'random/random.cpp', 'random/random_cpu.cpp',
+  'reduction/reduction.cpp', 'reduction/reduction_cpu.cpp',
+  'update/sgd.cpp', 'update/sgd_cpu.cpp',
+  include_directories: visible_headers,
+  cpp_args: vector_args,
+  dependencies: [fmt, highway, onednn])

@@ -77,8 +77,15 @@ class Kernel {
   [[nodiscard]] Layout input_layout(std::size_t index) const;
   [[nodiscard]] Layout output_layout(std::size_t index) const;
 
+  /// "matmul of float32 (2, 3) and float32 (3, 4)", for errors.
+  [[nodiscard]] const std::string& label() const { return label_; }
+
  protected:
   KernelNeeds needs_;
+
+ private:
+  friend std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& request);
+  std::string label_;
 };
 
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const Op&, const KernelRequest&)>;

@@ -41,6 +41,13 @@ struct ChannelGeometry {
 };
 ChannelGeometry channel_geometry(const TensorType& type);
 
+/// `type` in `layout`. Where several layouts are the same in memory, such as with one channel or one
+/// pixel, the simplest stands for all, so equal orders compare equal.
+TensorType stored_as(const TensorType& type, Layout layout);
+
+/// Throws if a size is negative, or if the array would be too large to address.
+void check_shape(const Shape& shape);
+
 std::string to_string(Layout layout);
 /// "float32 (2, 3)", with the device and the layout unless they are the CPU and row-major.
 std::string to_string(const TensorType& type);

@@ -16,7 +16,8 @@ enum class PoolKind : std::uint8_t { max, average };
 ///     max forward       (v, x)  -> v at the first maximum of x in each window; v is usually x
 ///     max backward      (dy, x) -> dx
 struct Pool final : Op {
-  Pool(PoolKind which, bool reverse, const PoolWindows& sizes) : kind(which), backward(reverse), windows(sizes) {}
+  Pool(PoolKind which, bool reverse, const PoolWindows& sizes)
+      : kind(which), backward(reverse), windows(sizes) {}
   [[nodiscard]] std::string_view name() const override;
   void describe(Attributes& attributes) const override;
   [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = slots(0)}; }

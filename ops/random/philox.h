@@ -12,7 +12,8 @@ struct RandomBits {
   std::uint32_t word[4];  // NOLINT(modernize-avoid-c-arrays): also compiled for the GPU
 };
 
-SLUICE_HOST_DEVICE RandomBits philox(std::uint64_t key, std::uint64_t counter_low, std::uint64_t counter_high) {
+SLUICE_HOST_DEVICE RandomBits philox(std::uint64_t key, std::uint64_t counter_low,
+                                     std::uint64_t counter_high) {
   auto c0 = static_cast<std::uint32_t>(counter_low);
   auto c1 = static_cast<std::uint32_t>(counter_low >> 32U);
   auto c2 = static_cast<std::uint32_t>(counter_high);

@@ -21,7 +21,8 @@ struct ArrayData;
 /// fills in the background, or symbolic, a value in a graph. Operators take both. Copies of a
 /// handle name the same array.
 ///
-/// Any number of threads may use an array at once. Only reading its values waits.
+/// Any number of threads may use an array at once, unless one makes a write in place that is
+/// differentiated. Only reading its values waits.
 class Array {
  public:
   /// Names nothing until another array is assigned to it.

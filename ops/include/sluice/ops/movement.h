@@ -5,8 +5,9 @@
 
 namespace sluice {
 
-/// The same values under another shape, in which one size may be -1. As in NumPy, the result
-/// shares `x`'s storage when it can, and is a copy when it cannot.
+/// The same values under another shape, in which one size may be -1. The result shares `x`'s
+/// storage, except that it may be a copy if `x` has rank 4, since images are often stored in
+/// another order.
 Array reshape(const Array& x, const Shape& shape, Where where = Where::current());
 /// Keeps the first axis and merges the others.
 Array flatten(const Array& x, Where where = Where::current());

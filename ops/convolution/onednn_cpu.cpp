@@ -1,0 +1,152 @@
+#include "ops/convolution/onednn_cpu.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "ops/cpu/onednn.h"
+#include "ops/cpu/runs.h"
+
+namespace sluice::detail {
+namespace {
+
+using Desc = dnnl::memory::desc;
+
+Desc any_order(const Shape& shape) {
+  return {dnnl::memory::dims(shape.begin(), shape.end()), dnnl::memory::data_type::f32,
+          dnnl::memory::format_tag::any};
+}
+
+std::optional<Layout> layout_of(const Desc& desc, const Shape& shape) {
+  for (const Layout layout :
+       {Layout::row_major, Layout::channels_last, Layout::blocked8, Layout::blocked16}) {
+    const TensorType type{.shape = shape, .layout = layout};
+    if (shape[1] % channel_geometry(type).block == 0 && onednn_desc(type) == desc) return layout;
+  }
+  return std::nullopt;
+}
+
+/// A pass, and how it wants its three arrays.
+struct Choice {
+  dnnl::primitive_desc pass;
+  Desc x;
+  Desc weight;
+  Desc y;
+};
+
+Choice describe(const Convolution& op, const Desc& x, const Desc& y, bool adds) {
+  const dnnl::engine& engine = onednn_engine();
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+  const Desc weight = any_order(op.shapes.weight);
+  const dnnl::memory::dims stride{op.options.stride.height, op.options.stride.width};
+  const dnnl::memory::dims padding{op.options.padding.height, op.options.padding.width};
+  dnnl::primitive_attr attributes = onednn_attributes();
+  if (adds && op.pass == ConvPass::forward) {
+    dnnl::post_ops sum;
+    sum.append_sum();
+    attributes.set_post_ops(sum);
+  }
+  const dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training, kDirect,
+                                                          x, weight, y, stride, padding, padding, attributes);
+  if (op.pass == ConvPass::forward)
+    return {forward, forward.src_desc(), forward.weights_desc(), forward.dst_desc()};
+  if (op.pass == ConvPass::backward_data) {
+    const dnnl::convolution_backward_data::primitive_desc pass(engine, kDirect, x, weight, y, stride, padding,
+                                                               padding, forward, attributes);
+    return {pass, pass.diff_src_desc(), pass.weights_desc(), pass.diff_dst_desc()};
+  }
+  const dnnl::convolution_backward_weights::primitive_desc pass(engine, kDirect, x, weight, y, stride,
+                                                                padding, padding, forward, attributes);
+  return {pass, pass.src_desc(), pass.diff_weights_desc(), pass.diff_dst_desc()};
+}
+
+/// oneDNN's own choice of layouts if they are among ours, which are never padded; else channels-last.
+Choice choose(const Convolution& op, bool adds) {
+  const auto& [x, weight, y] = op.shapes;
+  Choice preferred = describe(op, any_order(x), any_order(y), adds);
+  if (layout_of(preferred.x, x).has_value() && layout_of(preferred.y, y).has_value()) return preferred;
+  return describe(op, onednn_desc({.shape = x, .layout = Layout::channels_last}),
+                  onednn_desc({.shape = y, .layout = Layout::channels_last}), adds);
+}
+
+/// Weights stay row-major for their optimiser, and are reordered through the workspace.
+dnnl::reorder::primitive_desc weight_reorder(const Convolution& op, const Desc& packed) {
+  const Desc plain = onednn_desc({.shape = op.shapes.weight});
+  const bool unpacks = op.pass == ConvPass::backward_weight;
+  return {onednn_engine(), unpacks ? packed : plain, onednn_engine(), unpacks ? plain : packed,
+          onednn_attributes()};
+}
+
+class OnednnConvolution final : public Kernel {
+ public:
+  OnednnConvolution(const Convolution& op, const KernelRequest& request, const Choice& choice)
+      : pass_(op.pass),
+        size_(request.outputs[0].shape.size()),
+        convolve_(choice.pass, needs_.workspace),
+        reorder_(weight_reorder(op, choice.weight), needs_.workspace),
+        packed_(needs_.workspace, choice.weight.get_size()) {
+    const Layout x = layout_of(choice.x, op.shapes.x).value_or(Layout::channels_last);
+    const Layout y = layout_of(choice.y, op.shapes.y).value_or(Layout::channels_last);
+    if (pass_ == ConvPass::backward_weight) {
+      needs_.input_layouts = {x, y};
+      return;
+    }
+    const bool forward = pass_ == ConvPass::forward;
+    needs_.input_layouts = {forward ? x : y, Layout::row_major, forward ? y : x};
+    needs_.output_layouts = {forward ? y : x};
+    if (!forward && request.inputs.size() > 2) term_ = Scratch::floats(needs_.workspace, size_);
+  }
+
+  void run(const KernelCall& call) const override {
+    void* packed = packed_.in(call.workspace);
+    if (pass_ == ConvPass::backward_weight) {
+      convolve_.run({{DNNL_ARG_SRC, call.input(0)},
+                     {DNNL_ARG_DIFF_DST, call.input(1)},
+                     {DNNL_ARG_DIFF_WEIGHTS, packed}},
+                    call.workspace);
+      reorder_.run({{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, call.output(0)}}, call.workspace);
+      return;
+    }
+    reorder_.run({{DNNL_ARG_FROM, call.input(1)}, {DNNL_ARG_TO, packed}}, call.workspace);
+    const float* addend = call.inputs.size() > 2 ? call.input(2) : nullptr;
+    pass_ == ConvPass::forward ? forward(call, packed, addend) : backward_data(call, packed, addend);
+  }
+
+ private:
+  void forward(const KernelCall& call, const void* weight, const float* addend) const {
+    float* y = call.output(0);
+    if (addend != nullptr && addend != y) {
+      parallel_for(size_, kElementsPerTask, [&](std::int64_t begin, std::int64_t end) {
+        std::copy(addend + begin, addend + end, y + begin);
+      });
+    }
+    convolve_.run({{DNNL_ARG_SRC, call.input(0)}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DST, y}},
+                  call.workspace);
+  }
+
+  /// oneDNN cannot add to this pass's result, so with an addend that goes through the workspace.
+  void backward_data(const KernelCall& call, const void* weight, const float* addend) const {
+    float* dx = call.output(0);
+    float* term = addend == nullptr ? dx : term_.in(call.workspace);
+    convolve_.run({{DNNL_ARG_DIFF_DST, call.input(0)}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DIFF_SRC, term}},
+                  call.workspace);
+    if (addend == nullptr) return;
+    parallel_for(size_, kElementsPerTask, [&](std::int64_t begin, std::int64_t end) {
+      std::transform(addend + begin, addend + end, term + begin, dx + begin, std::plus());
+    });
+  }
+
+  ConvPass pass_;
+  std::int64_t size_;
+  OnednnStep convolve_;
+  OnednnStep reorder_;
+  Scratch packed_;
+  Scratch term_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_onednn_convolution(const Convolution& op, const KernelRequest& request) {
+  return std::make_unique<OnednnConvolution>(op, request, choose(op, request.inputs.size() > 2));
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,85 @@
+// What an `Array` handle points to.
+#pragma once
+
+#include <sluice/array.h>
+#include <sluice/ops/elementwise.h>
+
+#include <cstdint>
+#include <memory>
+
+#include "memory/storage.h"
+#include "ops/core/tensor_type.h"
+
+namespace sluice::detail {
+
+class Recorder;
+struct TapeNode;
+
+/// A value's number in its graph.
+using ValueId = std::uint32_t;
+
+/// What storage is to a concrete array: its views share it, and a write in place gives it a new value.
+struct Symbol {
+  Symbol(std::weak_ptr<Recorder> graph, ValueId first) : recorder(std::move(graph)), value(first) {}
+
+  std::weak_ptr<Recorder> recorder;
+  ValueId value;
+  Versions versions;
+};
+
+/// Where an array's gradient flows: to one output of a taped operator, or nowhere.
+struct TapeEdge {
+  std::shared_ptr<TapeNode> node;
+  std::uint32_t output = 0;
+};
+
+struct ArrayData {
+  /// A symbolic array is row-major here. Its layout is chosen when its graph is compiled.
+  TensorType type;
+  /// Exactly one of these is set.
+  StoragePtr storage{};
+  std::shared_ptr<Symbol> symbol{};
+
+  TapeEdge edge{};
+  /// The version of the data that `edge` describes.
+  std::uint64_t edge_version = 0;
+  /// A parameter, or a view of one.
+  bool is_parameter = false;
+  bool is_view = false;
+
+  [[nodiscard]] Versions& versions() const {
+    return storage != nullptr ? storage->versions : symbol->versions;
+  }
+  [[nodiscard]] bool shares_data_with(const ArrayData& other) const {
+    return storage == other.storage && symbol == other.symbol;
+  }
+};
+
+struct ArrayAccess {
+  /// `array` must be defined.
+  static ArrayData& data(const Array& array) { return *array.data_; }
+  static Array wrap(ArrayData data) {
+    Array array;
+    array.data_ = std::make_shared<ArrayData>(std::move(data));
+    return array;
+  }
+
+  /// Null if the operand is a number.
+  static const Array* array(const Operand& operand) { return operand.array_; }
+  static double number(const Operand& operand) { return operand.number_; }
+  static Where where(const Operand& operand) { return operand.where_; }
+};
+
+inline ArrayData& data_of(const Array& array) { return ArrayAccess::data(array); }
+
+/// Another array over the same data, with no gradient.
+inline Array alias_of(const Array& array) {
+  const ArrayData& data = data_of(array);
+  return ArrayAccess::wrap({.type = data.type, .storage = data.storage, .symbol = data.symbol});
+}
+
+/// A concrete array with no values yet, for work on `writer` to fill. On the CPU its memory is
+/// pinned if that is a GPU.
+Array new_array(const TensorType& type, Device writer);
+
+}  // namespace sluice::detail

@@ -1,0 +1,46 @@
+#include "ops/core/checks.h"
+
+#include <fmt/format.h>
+#include <sluice/error.h>
+
+namespace sluice::detail {
+
+void throw_formatted(fmt::string_view message, fmt::format_args arguments) {
+  throw Error(fmt::vformat(message, arguments));
+}
+
+void require_float32(std::span<const TensorType> operands) {
+  for (const TensorType& operand : operands) {
+    if (operand.dtype == DType::float32) continue;
+    throw Error(fmt::format("needs float32, but got {} {}; convert it with astype", to_string(operand.dtype),
+                            operand.shape));
+  }
+}
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  if (a == b) return a;
+  const bool a_is_longer = a.rank() >= b.rank();
+  const Shape& shorter = a_is_longer ? b : a;
+  Shape result = a_is_longer ? a : b;
+  for (int axis = -shorter.rank(); axis < 0; ++axis) {
+    if (result[axis] == 1) result[axis] = shorter[axis];
+    require(shorter[axis] == 1 || shorter[axis] == result[axis],
+            "the shapes {} and {} do not broadcast together", a, b);
+  }
+  return result;
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) {
+  if (from.rank() > to.rank()) return false;
+  for (int axis = -from.rank(); axis < 0; ++axis) {
+    if (from[axis] != 1 && from[axis] != to[axis]) return false;
+  }
+  return true;
+}
+
+int checked_axis(const Shape& shape, int axis) {
+  require(axis >= -shape.rank() && axis < shape.rank(), "the shape {} has no axis {}", shape, axis);
+  return axis < 0 ? axis + shape.rank() : axis;
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,157 @@
+// The table of kernels, and the cache of prepared ones.
+#include "ops/core/kernel.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+namespace sluice::detail {
+namespace {
+
+struct KernelTable {
+  std::mutex mutex;
+  std::vector<KernelEntry> entries;
+};
+
+KernelTable& kernel_table() {
+  static auto* const table = new KernelTable;  // never freed: a static's destructor may call an operator
+  return *table;
+}
+
+KernelFactory factory_for(const Op& op, Device device) {
+  if (device.is_gpu()) gpu_backend(device);  // its kernels register as the module loads
+  KernelTable& table = kernel_table();
+  const std::scoped_lock lock(table.mutex);
+  const auto entry = std::ranges::find_if(table.entries, [&](const KernelEntry& each) {
+    return each.op == typeid(op) && each.device == device.kind;
+  });
+  if (entry == table.entries.end()) throw Error("there is no kernel for " + to_string(device));
+  return entry->make;
+}
+
+/// The bytes of all that a kernel depends on.
+class Key final : public Attributes {
+ public:
+  std::string_view of(const Op& op, const KernelRequest& request) {
+    bytes_.reserve(256);
+    append(typeid(op).name());
+    bytes_ += op.name();
+    op.describe(*this);
+    append(static_cast<std::uint8_t>(request.inputs.size()));
+    for (const TensorType& type : request.inputs) append_type(type);
+    for (const TensorType& type : request.outputs) append_type(type);
+    return bytes_;
+  }
+
+ private:
+  void add(std::string_view /*name*/, double value) override { append(value); }
+
+  void append_type(const TensorType& type) {
+    append(std::array{static_cast<char>(type.shape.rank()), static_cast<char>(type.dtype),
+                      static_cast<char>(type.layout), static_cast<char>(type.device.kind)});
+    append(type.device.index);
+    for (const std::int64_t size : type.shape) append(size);
+  }
+
+  template <typename T>
+  void append(T value) {
+    const auto raw = std::bit_cast<std::array<char, sizeof(T)>>(value);  // NOLINT(bugprone-sizeof-expression)
+    bytes_.append(raw.data(), raw.size());
+  }
+
+  std::string bytes_;
+};
+
+/// Drops the least recently used, so that ever-changing shapes do not grow it without end.
+class KernelCache {
+ public:
+  std::shared_ptr<const Kernel> find(std::string_view key) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = index_.find(key);
+    if (found == index_.end()) return nullptr;
+    by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
+    return found->second->kernel;
+  }
+
+  void insert(std::string key, const std::shared_ptr<const Kernel>& kernel) {
+    const std::scoped_lock lock(mutex_);
+    if (index_.contains(key)) return;
+    by_recency_.push_front({.key = std::move(key), .kernel = kernel});
+    index_.emplace(by_recency_.front().key, by_recency_.begin());
+    if (by_recency_.size() <= kCapacity) return;
+    index_.erase(by_recency_.back().key);
+    by_recency_.pop_back();
+  }
+
+ private:
+  static constexpr std::size_t kCapacity = 1024;
+  struct Entry {
+    std::string key;
+    std::shared_ptr<const Kernel> kernel;
+  };
+
+  std::mutex mutex_;
+  std::list<Entry> by_recency_;
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
+};
+
+std::string label_of(const Op& op, const KernelRequest& request) {
+  const std::span<const TensorType> shown = request.inputs.empty() ? request.outputs : request.inputs;
+  std::string label(op.name());
+  for (std::size_t i = 0; i < shown.size(); ++i) {
+    const char* before_last = i == 0 ? " of " : " and ";
+    label += i == 0 || i + 1 == shown.size() ? before_last : ", ";
+    label += to_string(shown[i].shape);
+  }
+  return request.device == cpu() ? label : label + " on " + to_string(request.device);
+}
+
+}  // namespace
+
+std::string Kernel::explain(const Fault& fault) const {
+  return fmt::format("it met the value {}", fault.value);
+}
+
+Layout Kernel::input_layout(std::size_t index) const {
+  return index < needs_.input_layouts.size() ? needs_.input_layouts[index] : Layout::row_major;
+}
+
+Layout Kernel::output_layout(std::size_t index) const {
+  return index < needs_.output_layouts.size() ? needs_.output_layouts[index] : Layout::row_major;
+}
+
+bool register_kernel(KernelEntry entry) {
+  KernelTable& table = kernel_table();
+  const std::scoped_lock lock(table.mutex);
+  table.entries.push_back(std::move(entry));
+  return true;
+}
+
+std::vector<KernelEntry> registered_kernels() {
+  KernelTable& table = kernel_table();
+  const std::scoped_lock lock(table.mutex);
+  return table.entries;
+}
+
+std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& request) {
+  static auto* const cache = new KernelCache;  // never freed, like the table
+  Key key;
+  const std::string_view bytes = key.of(op, request);
+  if (std::shared_ptr<const Kernel> cached = cache->find(bytes)) return cached;
+
+  const std::shared_ptr<Kernel> kernel = factory_for(op, request.device)(op, request);
+  kernel->label_ = label_of(op, request);
+  cache->insert(std::string(bytes), kernel);
+  return kernel;
+}
+
+Device running_device(std::span<const TensorType> inputs, std::span<const TensorType> outputs) {
+  const bool from_gpu_to_host = !outputs[0].device.is_gpu() && !inputs.empty() && inputs[0].device.is_gpu();
+  return from_gpu_to_host ? inputs[0].device : outputs[0].device;
+}
+
+}  // namespace sluice::detail

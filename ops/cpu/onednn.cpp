@@ -1,0 +1,47 @@
+#include "ops/cpu/onednn.h"
+
+#include <sluice/engine.h>
+
+#include <unordered_map>
+
+namespace sluice::detail {
+
+const dnnl::engine& onednn_engine() {
+  static const auto* const engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);  // kernels outlive statics
+  set_onednn_threads(default_engine().threads());
+  return *engine;
+}
+
+dnnl::primitive_attr onednn_attributes() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+dnnl::memory::desc onednn_desc(const TensorType& type) {
+  using Tag = dnnl::memory::format_tag;
+  constexpr std::array kTags = {Tag::nchw, Tag::nhwc, Tag::nChw8c, Tag::nChw16c};
+  return {dnnl::memory::dims(type.shape.begin(), type.shape.end()), dnnl::memory::data_type::f32,
+          kTags.at(static_cast<std::size_t>(type.layout))};
+}
+
+OnednnStep::OnednnStep(const dnnl::primitive_desc_base& description, std::size_t& workspace)
+    : description_(description),
+      primitive_(description.get()),
+      scratch_(workspace, description.scratchpad_desc().get_size()) {}
+
+void OnednnStep::run(std::initializer_list<Argument> arguments, void* workspace) const {
+  const dnnl::engine& engine = onednn_engine();
+  std::unordered_map<int, dnnl::memory> memories;
+  const auto bind = [&](int role, const void* data) {
+    const dnnl::memory::desc desc = description_.query_md(dnnl::query::exec_arg_md, role);
+    if (!desc.is_zero()) memories.emplace(role, dnnl::memory(desc, engine, const_cast<void*>(data)));
+  };
+  for (const Argument& argument : arguments) bind(argument.role, argument.data);
+  bind(DNNL_ARG_SCRATCHPAD, scratch_.in(workspace));
+  dnnl::stream stream = onednn_stream(engine);
+  primitive_.execute(stream, memories);
+  stream.wait();
+}
+
+}  // namespace sluice::detail

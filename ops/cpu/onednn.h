@@ -1,0 +1,43 @@
+// oneDNN, driven by the engine's workers.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "ops/core/tensor_type.h"
+#include "ops/cpu/workspace.h"
+
+namespace sluice::detail {
+
+/// Also tells oneDNN how many threads the primitives that this thread makes next will have.
+const dnnl::engine& onednn_engine();
+
+/// Attributes under which a primitive takes its scratch memory from its caller.
+dnnl::primitive_attr onednn_attributes();
+
+dnnl::memory::desc onednn_desc(const TensorType& type);
+
+/// A primitive that any number of threads may run at once.
+class OnednnStep {
+ public:
+  struct Argument {
+    int role;
+    const void* data;
+  };
+
+  /// Adds its scratch memory to `workspace`.
+  OnednnStep(const dnnl::primitive_desc_base& description, std::size_t& workspace);
+  void run(std::initializer_list<Argument> arguments, void* workspace) const;
+
+ private:
+  dnnl::primitive_desc_base description_;
+  dnnl::primitive primitive_;
+  Scratch scratch_;
+};
+
+// The build picks the version of these that suits oneDNN's threading runtime.
+dnnl::stream onednn_stream(const dnnl::engine& engine);
+void set_onednn_threads(int threads);
+
+}  // namespace sluice::detail

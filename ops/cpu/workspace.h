@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace sluice::detail {
+
+/// A piece of a kernel's workspace, set aside when the kernel is prepared.
+class Scratch {
+ public:
+  Scratch() = default;
+  /// Adds an aligned piece to the end of `workspace`.
+  Scratch(std::size_t& workspace, std::size_t bytes) : offset_(workspace) {
+    constexpr std::size_t kAlignment = 64;
+    workspace += (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  }
+  static Scratch floats(std::size_t& workspace, std::int64_t count) {
+    return {workspace, static_cast<std::size_t>(count) * sizeof(float)};
+  }
+
+  [[nodiscard]] float* in(void* workspace) const {
+    return static_cast<float*>(workspace) + (offset_ / sizeof(float));
+  }
+
+ private:
+  std::size_t offset_ = 0;
+};
+
+}  // namespace sluice::detail

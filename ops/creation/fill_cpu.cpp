@@ -1,0 +1,31 @@
+#include "ops/core/kernel.h"
+#include "ops/cpu/runs.h"
+#include "ops/creation/fill.h"
+
+namespace sluice::detail {
+namespace {
+
+class FillKernel final : public Kernel {
+ public:
+  FillKernel(const Fill& op, const KernelRequest& /*request*/) : type_(op.type), value_(op.value) {}
+
+  void run(const KernelCall& call) const override {
+    type_.dtype == DType::int64 ? fill(call.output<std::int64_t>(0)) : fill(call.output<float>(0));
+  }
+
+ private:
+  template <typename T>
+  void fill(T* out) const {
+    parallel_for(type_.shape.size(), kElementsPerTask, [&](std::int64_t begin, std::int64_t end) {
+      std::fill(out + begin, out + end, static_cast<T>(value_));
+    });
+  }
+
+  TensorType type_;
+  double value_;
+};
+
+const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::cpu);
+
+}  // namespace
+}  // namespace sluice::detail

@@ -1,0 +1,88 @@
+#include <cmath>
+
+#include "ops/core/kernel.h"
+#include "ops/cpu/runs.h"
+#include "ops/loss/labels.h"
+#include "ops/loss/loss.h"
+
+namespace sluice::detail {
+namespace {
+
+using std::int64_t;
+
+class LabelledKernel : public Kernel {
+ protected:
+  explicit LabelledKernel(const KernelRequest& request)
+      : rows_(request.inputs[0].shape[0]),
+        classes_(request.inputs[0].shape[1]),
+        integers_(request.inputs[1].dtype == DType::int64) {}
+
+  [[nodiscard]] double label_of(const KernelCall& call, int64_t row) const {
+    return label_at(call.inputs[1], integers_, row);
+  }
+
+  int64_t rows_;
+  int64_t classes_;
+  bool integers_;
+};
+
+class CrossEntropyKernel final : public LabelledKernel {
+ public:
+  CrossEntropyKernel(const CrossEntropy& /*op*/, const KernelRequest& request) : LabelledKernel(request) {
+    needs_.checks_values = true;
+  }
+
+  void run(const KernelCall& call) const override {
+    for (int64_t row = 0; row < rows_; ++row) {
+      if (class_of(label_of(call, row), classes_) >= 0) continue;
+      *call.fault = {.raised = 1, .value = label_of(call, row)};
+      return;
+    }
+    constexpr int64_t kCostOfExp = 8;
+    parallel_for(rows_, grain_for(kCostOfExp * classes_), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        call.output(0)[row] =
+            row_loss(call.input(0) + (row * classes_), class_of(label_of(call, row), classes_),
+                     call.output(1) + (row * classes_));
+      }
+    });
+  }
+
+  [[nodiscard]] std::string explain(const Fault& fault) const override {
+    return bad_label_message(fault.value, classes_);
+  }
+
+ private:
+  float row_loss(const float* logits, int64_t target, float* slope) const {
+    const float highest = *std::max_element(logits, logits + classes_);
+    double total = 0;
+    for (int64_t c = 0; c < classes_; ++c) total += slope[c] = std::exp(logits[c] - highest);
+    const auto share = static_cast<float>(1 / total);
+    for (int64_t c = 0; c < classes_; ++c) slope[c] *= share;
+    slope[target] -= 1;
+    return static_cast<float>(std::log(total)) - (logits[target] - highest);
+  }
+};
+
+class InTopKKernel final : public LabelledKernel {
+ public:
+  InTopKKernel(const InTopK& op, const KernelRequest& request) : LabelledKernel(request), k_(op.k) {}
+
+  void run(const KernelCall& call) const override {
+    parallel_for(rows_, grain_for(classes_), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        call.output(0)[row] =
+            row_in_top_k(call.input(0) + (row * classes_), classes_, label_of(call, row), k_);
+      }
+    });
+  }
+
+ private:
+  int k_;
+};
+
+const bool registered = register_kernel<CrossEntropy, CrossEntropyKernel>(Device::Kind::cpu) &&
+                        register_kernel<InTopK, InTopKKernel>(Device::Kind::cpu);
+
+}  // namespace
+}  // namespace sluice::detail

@@ -1,0 +1,73 @@
+#include "ops/core/kernel.h"
+#include "ops/core/walks.h"
+#include "ops/cpu/runs.h"
+#include "ops/movement/convert.h"
+#include "ops/movement/movement.h"
+
+namespace sluice::detail {
+namespace {
+
+using std::int64_t;
+
+class CopyKernel final : public Kernel {
+ public:
+  CopyKernel(const Copy& op, const KernelRequest& request)
+      : walk_(broadcast_walk(stored_as(request.outputs[0], op.layout), request.inputs[0])),
+        dtype_(request.inputs[0].dtype) {
+    needs_.input_layouts = {request.inputs[0].layout};
+    needs_.output_layouts = {op.layout};
+  }
+
+  void run(const KernelCall& call) const override {
+    dtype_ == DType::int64 ? copy<int64_t>(call) : copy<float>(call);
+  }
+
+ private:
+  template <typename T>
+  void copy(const KernelCall& call) const {
+    const int64_t stride = walk_.stride[walk_.axes - 1].first;
+    parallel_for(walk_.steps(), kElementsPerTask, [&](int64_t begin, int64_t end) {
+      for_each_run(walk_, begin, end, [&](int64_t step, StridedWalk::Offsets at, int64_t count) {
+        const T* from = call.input<T>(0) + at.first;
+        T* to = call.output<T>(0) + step;
+        if (stride == 1) {
+          std::copy_n(from, count, to);
+        } else {
+          for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
+        }
+      });
+    });
+  }
+
+  StridedWalk walk_;
+  DType dtype_;
+};
+
+class CastKernel final : public Kernel {
+ public:
+  CastKernel(const Cast& op, const KernelRequest& request)
+      : size_(request.inputs[0].shape.size()), dtype_(op.dtype) {
+    needs_.input_layouts = needs_.output_layouts = {request.inputs[0].layout};
+  }
+
+  void run(const KernelCall& call) const override {
+    dtype_ == DType::int64 ? cast<float, int64_t>(call) : cast<int64_t, float>(call);
+  }
+
+ private:
+  template <typename From, typename To>
+  void cast(const KernelCall& call) const {
+    parallel_for(size_, kElementsPerTask, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) call.output<To>(0)[i] = convert(call.input<From>(0)[i]);
+    });
+  }
+
+  int64_t size_;
+  DType dtype_;
+};
+
+const bool registered = register_kernel<Copy, CopyKernel>(Device::Kind::cpu) &&
+                        register_kernel<Cast, CastKernel>(Device::Kind::cpu);
+
+}  // namespace
+}  // namespace sluice::detail

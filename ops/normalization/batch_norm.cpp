@@ -1,0 +1,143 @@
+#include "ops/normalization/batch_norm.h"
+
+#include <sluice/ops/elementwise.h>
+#include <sluice/ops/movement.h>
+#include <sluice/ops/normalization.h>
+#include <sluice/ops/reduction.h>
+
+#include <array>
+
+#include "ops/core/apply.h"
+#include "ops/core/checks.h"
+#include "ops/core/recorder.h"
+#include "ops/core/tape.h"
+
+namespace sluice {
+namespace detail {
+namespace {
+
+ReduceOptions over_all_but_channels(const Shape& x, bool keepdims) {
+  ReduceOptions options{.axes = {0}, .keepdims = keepdims};
+  for (int axis = 2; axis < x.rank(); ++axis) options.axes.push_back(axis);
+  return options;
+}
+
+/// One value for each channel, shaped to broadcast over `x`.
+Array per_channel(const Array& values, const Shape& x) {
+  Shape shape{x[1]};
+  for (int axis = 2; axis < x.rank(); ++axis) shape.push_back(1);
+  return reshape(values, shape);
+}
+
+/// The gradient in plain operators, which can be differentiated again.
+std::vector<Array> differentiable_gradient(const Array& g, const Array& x, const Array& gamma,
+                                           double epsilon) {
+  const ReduceOptions kept = over_all_but_channels(x.shape(), true);
+  const ReduceOptions dropped = over_all_but_channels(x.shape(), false);
+  const Array centred = x - mean(x, kept);
+  const Array deviation = sqrt(mean(square(centred), kept) + epsilon);
+  const Array normal = centred / deviation;
+  const Array projected = g - mean(g, kept) - (normal * mean(g * normal, kept));
+  return {projected * (per_channel(gamma, x.shape()) / deviation), sum(g * normal, dropped), sum(g, dropped)};
+}
+
+void check_call(const Array& x, const BatchNormState& state, const BatchNormOptions& options) {
+  require(x.rank() >= 2, "needs an input (N, C, ...), but got {}", x.shape());
+  for (const auto& [name, array] : {std::pair{"gamma", &state.gamma},
+                                    {"beta", &state.beta},
+                                    {"running_mean", &state.running_mean},
+                                    {"running_variance", &state.running_variance}}) {
+    require(array->defined(), "{} is an Array that names nothing", name);
+    require(array->shape() == Shape{x.shape()[1]}, "the input {} has {} channels, but {} is {}", x.shape(),
+            x.shape()[1], name, array->shape());
+  }
+  require(options.epsilon >= 0, "epsilon must not be negative, but is {}", options.epsilon);
+  require(options.momentum >= 0 && options.momentum <= 1, "the momentum must be from 0 to 1, but is {}",
+          options.momentum);
+}
+
+}  // namespace
+
+void BatchNormTrain::describe(Attributes& attributes) const {
+  attributes.add("momentum", momentum);
+  attributes.add("epsilon", epsilon);
+  if (relu) attributes.add("relu", 1);
+}
+
+std::vector<TensorType> BatchNormTrain::infer(std::span<const TensorType> inputs) const {
+  require_float32(inputs);
+  const Shape& x = inputs[0].shape;
+  require(x[1] > 0 && x.size() / x[1] >= 2,
+          "training needs at least two values in each channel, but the input is {}; use a larger batch, or "
+          "evaluation mode",
+          x);
+  return {inputs[0].with(x), inputs[0].with(Shape{2, x[1]}), inputs[3], inputs[4]};
+}
+
+Slots BatchNormTrain::in_place(std::size_t output) const { return output >= 2 ? slots(output + 1) : 0; }
+
+Saved BatchNormTrain::saves(Slots /*wanted*/) const {
+  return {.inputs = slots(0, 1, 2), .outputs = slots(1)};
+}
+
+std::vector<Array> BatchNormTrain::gradient(const Backward& backward) const {
+  const std::span<const Array> in = backward.inputs;
+  std::vector<Array> gradients =
+      is_taping() ? differentiable_gradient(backward.gradient(), in[0], in[1], epsilon)
+                  : apply_into(BatchNormBackward(false),
+                               {backward.gradient(), in[0], in[1], in[2], backward.outputs[1]}, {});
+  gradients.resize(in.size());
+  return gradients;
+}
+
+void BatchNormBackward::describe(Attributes& attributes) const {
+  if (relu) attributes.add("relu", 1);
+}
+
+std::vector<TensorType> BatchNormBackward::infer(std::span<const TensorType> inputs) const {
+  return {inputs[1].with(Layout::row_major), inputs[2], inputs[3]};
+}
+
+void ChannelAffine::describe(Attributes& attributes) const {
+  if (relu) attributes.add("relu", 1);
+}
+
+std::vector<TensorType> ChannelAffine::infer(std::span<const TensorType> inputs) const {
+  require_float32(inputs);
+  return {inputs[0].with(Layout::row_major)};
+}
+
+Saved ChannelAffine::saves(Slots wanted) const {
+  return {.inputs = (contains(wanted, 0) ? slots(1) : 0) | (contains(wanted, 1) ? slots(0) : 0)};
+}
+
+std::vector<Array> ChannelAffine::gradient(const Backward& backward) const {
+  const Array& g = backward.gradient();
+  const ReduceOptions totals = over_all_but_channels(g.shape(), false);
+  std::vector<Array> gradients(3);
+  if (backward.wants(2)) gradients[2] = sum(g, totals);
+  if (backward.wants(1)) gradients[1] = sum(g * backward.inputs[0], totals);
+  if (backward.wants(0)) gradients[0] = g * per_channel(backward.inputs[1], g.shape());
+  return gradients;
+}
+
+}  // namespace detail
+
+Array batch_norm(const Array& x, const BatchNormState& state, const BatchNormOptions& options, Where where) {
+  using namespace detail;  // NOLINT(google-build-using-namespace)
+  return checked_call("batch_norm", where, [&] {
+    check_call(x, state, options);
+    const auto& [gamma, beta, running_mean, running_variance] = state;
+    if (options.training) {
+      return apply_into(BatchNormTrain(options.momentum, options.epsilon, false),
+                        {x, gamma, beta, running_mean, running_variance},
+                        {{}, {}, running_mean, running_variance}, where)[0];
+    }
+    const Attribution attribution(where);
+    const RecordingScope scope(recorder_for(std::array{x, gamma, beta, running_mean, running_variance}));
+    const Array scale = gamma / sqrt(running_variance + options.epsilon);
+    return apply(ChannelAffine(false), {x, scale, beta - (running_mean * scale)});
+  });
+}
+
+}  // namespace sluice

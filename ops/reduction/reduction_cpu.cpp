@@ -1,0 +1,138 @@
+// Sums are kept in double and split by the shape alone, so they do not depend on the thread count.
+#include <limits>
+#include <numeric>
+
+#include "ops/core/kernel.h"
+#include "ops/core/walks.h"
+#include "ops/cpu/runs.h"
+#include "ops/reduction/maximum.h"
+#include "ops/reduction/reduction.h"
+
+namespace sluice::detail {
+namespace {
+
+using std::int64_t;
+using Offsets = StridedWalk::Offsets;
+
+struct Summing {
+  using Total = double;
+  static constexpr Total kStart = 0;
+  static Total combine(Total total, Total value) { return total + value; }
+};
+
+struct Maximising {
+  using Total = float;
+  static constexpr Total kStart = -std::numeric_limits<float>::infinity();
+  static Total combine(Total best, Total value) { return beats(value, best) ? value : best; }
+};
+
+class ReduceKernel final : public Kernel {
+ public:
+  ReduceKernel(const Reduce& op, const KernelRequest& request)
+      : walk_(reduction_walk(request.inputs[0].shape, op.axes)),
+        count_(walk_.reduced.steps()),
+        is_max_(op.reduction == Reduction::max),
+        divisor_(op.reduction == Reduction::mean ? static_cast<double>(count_) : 1) {}
+
+  void run(const KernelCall& call) const override {
+    is_max_ ? reduce<Maximising>(call.input(0), call.output(0))
+            : reduce<Summing>(call.input(0), call.output(0));
+  }
+
+ private:
+  static constexpr int64_t kColumns = 256;
+  static constexpr int64_t kMostParts = 64;
+
+  template <typename Rule>
+  void reduce(const float* x, float* out) const {
+    const bool outputs_adjoin = walk_.kept.stride[walk_.kept.axes - 1].first == 1;
+    const int64_t grain = std::max(grain_for(count_), outputs_adjoin ? kColumns : 1);
+    parallel_for(walk_.kept.steps(), grain, [&](int64_t begin, int64_t end) {
+      if (!outputs_adjoin) {
+        for (int64_t i = begin; i < end; ++i) out[i] = finish(reduce_rows<Rule>(x + walk_.kept.at(i).first));
+        return;
+      }
+      for_each_run(walk_.kept, begin, end, [&](int64_t step, Offsets at, int64_t count) {
+        for (int64_t done = 0; done < count; done += kColumns) {
+          reduce_columns<Rule>(x + at.first + done, std::min(kColumns, count - done), out + step + done);
+        }
+      });
+    });
+  }
+
+  /// One output, whose values lie in dense runs.
+  template <typename Rule>
+  typename Rule::Total reduce_rows(const float* x) const {
+    std::array<typename Rule::Total, kMostParts> totals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const int64_t parts = std::clamp<int64_t>(count_ / kElementsPerTask, 1, kMostParts);
+    parallel_for(parts, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t part = begin; part < end; ++part) {
+        totals[static_cast<std::size_t>(part)] =
+            reduce_part<Rule>(x, count_ * part / parts, count_ * (part + 1) / parts);
+      }
+    });
+    return std::accumulate(totals.begin(), totals.begin() + parts, Rule::kStart, Rule::combine);
+  }
+
+  template <typename Rule>
+  typename Rule::Total reduce_part(const float* x, int64_t begin, int64_t end) const {
+    constexpr int64_t kLanes = 8;
+    std::array<typename Rule::Total, kLanes> lanes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    lanes.fill(Rule::kStart);
+    for_each_run(walk_.reduced, begin, end, [&](int64_t /*step*/, Offsets at, int64_t count) {
+      const float* values = x + at.first;
+      for (; count >= kLanes; count -= kLanes) {
+        for (auto& lane : lanes) lane = Rule::combine(lane, *values++);
+      }
+      for (; count > 0; --count) lanes[0] = Rule::combine(lanes[0], *values++);
+    });
+    return std::accumulate(lanes.begin(), lanes.end(), Rule::kStart, Rule::combine);
+  }
+
+  /// `width` outputs whose values lie side by side.
+  template <typename Rule>
+  void reduce_columns(const float* x, int64_t width, float* out) const {
+    std::array<typename Rule::Total, kColumns> storage;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    auto* totals = storage.data();
+    std::fill_n(totals, width, Rule::kStart);
+    const int64_t stride = walk_.reduced.stride[walk_.reduced.axes - 1].first;
+    for_each_run(walk_.reduced, 0, count_, [&](int64_t /*step*/, Offsets at, int64_t count) {
+      for (const float* row = x + at.first; count > 0; --count, row += stride) {
+        for (int64_t i = 0; i < width; ++i) totals[i] = Rule::combine(totals[i], row[i]);
+      }
+    });
+    for (int64_t i = 0; i < width; ++i) out[i] = finish(totals[i]);
+  }
+
+  [[nodiscard]] float finish(double total) const { return static_cast<float>(total / divisor_); }
+
+  ReductionWalk walk_;
+  int64_t count_;
+  bool is_max_;
+  double divisor_;
+};
+
+class ArgmaxKernel final : public Kernel {
+ public:
+  ArgmaxKernel(const Argmax& op, const KernelRequest& request)
+      : walk_(reduction_walk(request.inputs[0].shape, slots(op.axis))) {}
+
+  void run(const KernelCall& call) const override {
+    const int64_t count = walk_.reduced.size[0];
+    parallel_for(walk_.kept.steps(), grain_for(count), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        call.output<int64_t>(0)[i] =
+            first_maximum(call.input(0) + walk_.kept.at(i).first, count, walk_.reduced.stride[0].first);
+      }
+    });
+  }
+
+ private:
+  ReductionWalk walk_;
+};
+
+const bool registered = register_kernel<Reduce, ReduceKernel>(Device::Kind::cpu) &&
+                        register_kernel<Argmax, ArgmaxKernel>(Device::Kind::cpu);
+
+}  // namespace
+}  // namespace sluice::detail

@@ -1,0 +1,20 @@
+#include "ops/update/sgd.h"
+
+#include "ops/core/checks.h"
+
+namespace sluice::detail {
+
+void SgdUpdate::describe(Attributes& attributes) const {
+  attributes.add("momentum", rule.momentum);
+  attributes.add("weight_decay", rule.weight_decay);
+  if (rule.nesterov) attributes.add("nesterov", 1);
+}
+
+std::vector<TensorType> SgdUpdate::infer(std::span<const TensorType> inputs) const {
+  require_float32(inputs);
+  const Shape& weight = inputs[0].shape;
+  require(inputs[2].shape == weight, "the weight is {}, but its gradient is {}", weight, inputs[2].shape);
+  return {inputs[0].with(weight), inputs[0].with(weight)};
+}
+
+}  // namespace sluice::detail
