@@ -18,7 +18,7 @@ onednn = dependency('dnnl', method: 'cmake', modules: ['DNNL::dnnl'], version: '
 
 # conda-forge's libraries need the libstdc++ beside them, which is newer than the compiler's own.
 # It is named by path because the compiler's folders are searched first.
-dependency_libdir = tbb.get_variable(pkgconfig: 'libdir', default_value: '')
+dependency_libdir = tbb.get_variable(pkgconfig: 'libdir', default_value: '').replace('\\ ', ' ')
 runtime_link_args = []
 if dependency_libdir != '' and fs.is_dir(dependency_libdir / '../conda-meta')
   runtime_link_args = [dependency_libdir / 'libstdc++.so.6', '-Wl,-rpath,' + dependency_libdir]
@@ -75,4 +75,5 @@ endif
 catch2 = dependency('catch2-with-main', version: '>=3', required: get_option('tests'), include_type: 'system')
 if catch2.found()
   subdir('tests')
+  test('tally', find_program('tests/scripts/tally_test.py'))
 endif
