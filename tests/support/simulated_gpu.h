@@ -1,0 +1,65 @@
+// GPUs made of threads and host memory, so that the code which orders streams runs on any machine.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "engine/stream.h"
+
+namespace sluice::testing {
+
+/// Each stream is a thread that pauses at random before its work. Any thread may call any method.
+class SimulatedGpu final : public detail::GpuBackend {
+ public:
+  static constexpr int kDevices = 2;
+  static constexpr std::size_t kUnlimited = SIZE_MAX;
+
+  /// Totals since the process started.
+  struct Counters {
+    std::atomic<std::size_t> stream_waits{0};
+    /// Of device and pinned memory together.
+    std::atomic<std::size_t> allocations{0};
+    std::atomic<std::size_t> releases{0};
+  };
+
+  /// For streams made from now on. An engine makes each of its streams at the first use.
+  void set_delays(std::uint32_t seed, std::chrono::microseconds longest);
+  /// The most that each device can hold. Pinned memory has no limit.
+  void set_capacity(std::size_t bytes) { capacity_ = bytes; }
+  [[nodiscard]] const Counters& counters() const { return counters_; }
+
+  [[nodiscard]] int device_count() const override { return kDevices; }
+  std::unique_ptr<detail::Stream> create_stream(int device, detail::StreamRole role) override;
+  /// New memory is filled with 0xff, which reads as NaN.
+  void* allocate(int device, std::size_t bytes) override;
+  void release(int device, void* memory) noexcept override;
+  void* allocate_pinned(std::size_t bytes) override { return allocate(kHost, bytes); }
+  void release_pinned(void* memory) noexcept override { release(kHost, memory); }
+
+ private:
+  static constexpr int kHost = -1;
+
+  Counters counters_;
+  std::atomic<std::size_t> capacity_{kUnlimited};
+
+  std::mutex mutex_;
+  std::uint32_t seed_ = 0;
+  std::chrono::microseconds longest_delay_{100};
+  std::map<int, std::size_t> bytes_on_device_;
+  std::map<void*, std::size_t> block_sizes_;
+};
+
+/// The process's GPUs, installed at the first call. That must come before any GPU is looked for.
+SimulatedGpu& simulated_gpu();
+
+/// Queues `work` on a simulated stream, as a launch would. If it throws, the stream has failed: it
+/// skips its later work, and its later events throw the same.
+void enqueue(detail::Stream& stream, std::function<void()> work);
+
+}  // namespace sluice::testing
