@@ -69,6 +69,14 @@ import('pkgconfig').generate(
 sluice_internals = declare_dependency(include_directories: private_headers, dependencies: [sluice, fmt])
 
 subdir('ops/cuda')
+if have_cuda
+  cuda_module = shared_module('sluice_cuda', cuda_module_sources,
+    link_whole: [cuda_programs, cudnn_planning],
+    dependencies: [sluice_internals, cuda_libraries],
+    gnu_symbol_visibility: 'hidden',
+    link_language: 'cpp',
+    install: true)
+endif
 if get_option('samples')
   subdir('samples')
 endif

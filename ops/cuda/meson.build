@@ -1,0 +1,74 @@
+# The parts of the CUDA module. The root file links them, which puts the module beside the library.
+
+# Each names a program header, the kernels that launch its programs (.cpp) and the list of them
+# for nvcc (.cu). Only the .cu file needs CUDA, so the tests can run the rest on any machine.
+program_families = [
+  'creation/fill',
+  'elementwise/elementwise',
+  'loss/loss',
+  'movement/movement',
+  'normalization/batch_norm',
+  'pooling/pooling',
+  'random/random',
+  'reduction/reduction',
+  'update/sgd',
+]
+cuda_program_kernels = files('tiling.cpp')
+cuda_program_lists = []
+foreach family : program_families
+  cuda_program_kernels += files('..' / family + '_cuda.cpp')
+  cuda_program_lists += files('..' / family + '_cuda.cu')
+endforeach
+
+cuda_option = get_option('cuda')
+cuda_libraries = []
+have_cuda = add_languages('cuda', native: false, required: cuda_option)
+if have_cuda
+  cuda_toolkit = dependency('cuda', version: '>=12.5', modules: ['cudart', 'cublasLt'], include_type: 'system',
+                            required: cuda_option)
+  have_cuda = cuda_toolkit.found()
+endif
+if have_cuda
+  # cuDNN is installed either in the toolkit or among the system's libraries.
+  cudnn = dependency('cuda', modules: ['cudart', 'cudnn'], include_type: 'system', required: false)
+  if not cudnn.found()
+    cudnn = cpp.find_library('cudnn', required: cuda_option)
+  endif
+  cuda_libraries = [cuda_toolkit, cudnn]
+  have_cuda = cudnn.found() and cpp.has_header_symbol('cudnn_graph.h', 'CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR',
+                                                      dependencies: cuda_libraries, required: cuda_option)
+endif
+summary('CUDA back end', have_cuda, bool_yn: true)
+if not have_cuda
+  subdir_done()
+endif
+
+architectures = get_option('gpu_architectures')
+assert(architectures.length() > 0, 'gpu_architectures must name at least one architecture, such as 90')
+nvcc_args = ['-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])]
+foreach architecture : architectures
+  nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
+endforeach
+
+cuda_programs = static_library('cuda_programs', cuda_program_lists,
+  include_directories: private_headers,
+  cuda_args: nvcc_args,
+  override_options: ['cuda_std=c++20', 'b_sanitize=none'],
+  gnu_symbol_visibility: 'hidden')
+
+# Apart, because the tests build plans with it.
+cudnn_planning = static_library('cudnn_planning',
+  'cudnn.cpp',
+  'status.cpp',
+  '../convolution/plan_cuda.cpp',
+  dependencies: [sluice_internals, cuda_libraries],
+  gnu_symbol_visibility: 'hidden')
+
+cuda_module_sources = cuda_program_kernels + files(
+  'backend.cpp',
+  'device_scope.cpp',
+  'stream.cpp',
+  '../convolution/convolution_cuda.cpp',
+  '../matmul/matmul_cuda.cpp',
+  '../movement/transfer_cuda.cpp',
+)

@@ -1,0 +1,102 @@
+#include "ops/convolution/plan_cuda.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace sluice::detail::cuda {
+namespace {
+
+struct Operand {
+  Descriptor::Attribute name;
+  Shape ConvShapes::* shape;
+};
+
+/// cuDNN's names for the parts of a pass.
+struct PassNames {
+  cudnnBackendDescriptorType_t operation;
+  Descriptor::Attribute convolution;
+  Descriptor::Attribute alpha;
+  Descriptor::Attribute beta;
+  /// In the order of `kConvolutionIds`.
+  std::array<Operand, 3> operands;
+};
+
+/// In the order of `ConvPass`.
+constexpr std::array<PassNames, 3> kPasses{{
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
+     {{{CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, &ConvShapes::x},
+       {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, &ConvShapes::weight},
+       {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, &ConvShapes::y}}}},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
+     {{{CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, &ConvShapes::y},
+       {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, &ConvShapes::weight},
+       {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, &ConvShapes::x}}}},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
+     {{{CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, &ConvShapes::x},
+       {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, &ConvShapes::y},
+       {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, &ConvShapes::weight}}}},
+}};
+
+Descriptor channels_last_tensor(const Shape& shape, std::int64_t id) {
+  const std::int64_t channels = shape[1];
+  const std::int64_t row = shape[3] * channels;
+  Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+  tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id});
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+  tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {32});
+  tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], channels, shape[2], shape[3]});
+  tensor.set(CUDNN_ATTR_TENSOR_STRIDES, {shape[2] * row, 1, row, channels});
+  tensor.finalize();
+  return tensor;
+}
+
+Descriptor cross_correlation(const Conv2dOptions& options) {
+  Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+  convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+  convolution.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION);
+  convolution.set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2});
+  convolution.set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {1, 1});
+  convolution.set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {options.stride.height, options.stride.width});
+  convolution.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {options.padding.height, options.padding.width});
+  convolution.set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {options.padding.height, options.padding.width});
+  convolution.finalize();
+  return convolution;
+}
+
+/// Room for padded copies of the operands, but not for the engines that want many times more.
+std::size_t workspace_limit(const ConvShapes& shapes) {
+  constexpr std::size_t kAlwaysAllowed = std::size_t{256} << 20U;
+  const auto floats = static_cast<std::size_t>(shapes.x.size() + shapes.weight.size() + shapes.y.size());
+  return std::max(kAlwaysAllowed, 4 * floats * sizeof(float));
+}
+
+}  // namespace
+
+Plan plan_convolution(const Convolution& op, bool accumulate, const PlanTarget& target) {
+  const PassNames& names = kPasses.at(static_cast<std::size_t>(op.pass));
+  std::vector<Descriptor> parts;
+  Descriptor operation(names.operation);
+  operation.set(names.convolution, parts.emplace_back(cross_correlation(op.options)));
+  for (std::size_t i = 0; i < names.operands.size(); ++i) {
+    const Operand& operand = names.operands.at(i);
+    parts.push_back(channels_last_tensor(op.shapes.*operand.shape, kConvolutionIds.at(i)));
+    operation.set(operand.name, parts.back());
+  }
+  operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F);
+  operation.set(names.beta, CUDNN_TYPE_FLOAT, accumulate ? 1.0F : 0.0F);
+  operation.finalize();
+  parts.push_back(std::move(operation));
+  return {std::move(parts), target, workspace_limit(op.shapes)};
+}
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,98 @@
+// The module's entry point, and GPU and pinned memory.
+#include <cuda_runtime_api.h>
+#include <sluice/error.h>
+
+#include <atomic>
+#include <string>
+
+#include "engine/stream.h"
+#include "ops/cuda/device_scope.h"
+#include "ops/cuda/status.h"
+#include "ops/cuda/stream.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+/// Throws the reason if there are none.
+int count_devices() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count > 0) return count;
+  forget_failure();
+  if (status == cudaErrorInsufficientDriver) {
+    int driver = 0;
+    check(cudaDriverGetVersion(&driver), "read the driver's version");
+    if (driver == 0) throw Error("no NVIDIA driver is installed");
+    throw Error("the NVIDIA driver supports CUDA " + version_text(driver) + ", but Sluice was built with " +
+                version_text(CUDART_VERSION));
+  }
+  if (status == cudaErrorStubLibrary) throw Error("the NVIDIA driver that was found is only a stub");
+  if (status != cudaErrorNoDevice) check(status, "start");
+  throw Error("the NVIDIA driver reports no GPU");
+}
+
+/// Whether an allocation succeeded. Throws for any failure but a lack of memory.
+bool allocated(cudaError_t status) {
+  if (status == cudaErrorMemoryAllocation) {
+    forget_failure();
+    return false;
+  }
+  check(status, "allocate memory");
+  return true;
+}
+
+/// Freeing fails only on a device that has failed already, or while the process exits. Either way
+/// the memory is of no more use.
+void free_quietly(int device, cudaError_t (*free)(void*), void* memory) noexcept {
+  try {
+    const DeviceScope scope(device);
+    check(free(memory), "free memory");
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+class CudaBackend final : public GpuBackend {
+ public:
+  [[nodiscard]] int device_count() const override { return count_; }
+
+  std::unique_ptr<Stream> create_stream(int device, StreamRole role) override {
+    device_in_use_ = device;
+    return make_stream(device, role);
+  }
+
+  void* allocate(int device, std::size_t bytes) override {
+    device_in_use_ = device;
+    const DeviceScope scope(device);
+    void* memory = nullptr;
+    return allocated(cudaMalloc(&memory, bytes)) ? memory : nullptr;
+  }
+
+  void release(int device, void* memory) noexcept override { free_quietly(device, cudaFree, memory); }
+
+  // With unified addressing, every device reaches mapped memory at the host's own address.
+  void* allocate_pinned(std::size_t bytes) override {
+    const DeviceScope scope(device_in_use_);
+    void* memory = nullptr;
+    const cudaError_t status = cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
+    return allocated(status) ? memory : nullptr;
+  }
+
+  void release_pinned(void* memory) noexcept override { free_quietly(device_in_use_, cudaFreeHost, memory); }
+
+ private:
+  int count_ = count_devices();
+  /// Pinned memory needs a context on some device. Using this one's avoids creating another.
+  std::atomic<int> device_in_use_ = 0;
+};
+
+}  // namespace
+}  // namespace sluice::detail::cuda
+
+extern "C" [[gnu::visibility("default")]] sluice::detail::GpuBackend* sluice_cuda_backend() {
+  static auto* const backend = new sluice::detail::cuda::CudaBackend;
+  return backend;
+}

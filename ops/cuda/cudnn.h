@@ -1,0 +1,81 @@
+// cuDNN's backend API: descriptors, and execution plans chosen by rule.
+#pragma once
+
+#include <cudnn_graph.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "ops/cuda/status.h"
+
+namespace sluice::detail::cuda {
+
+using CudnnHandle = Owned<cudnnHandle_t, cudnnDestroy>;
+/// For the current device.
+CudnnHandle make_cudnn_handle();
+
+class Descriptor {
+ public:
+  using Attribute = cudnnBackendAttributeName_t;
+  using AttributeType = cudnnBackendAttributeType_t;
+
+  explicit Descriptor(cudnnBackendDescriptorType_t type);
+
+  void set(Attribute name, AttributeType type, std::size_t count, const void* values);
+  template <typename T>
+  void set(Attribute name, AttributeType type, const T& value) {
+    set(name, type, 1, static_cast<const void*>(&value));
+  }
+  void set(Attribute name, std::initializer_list<std::int64_t> values);
+  void set(Attribute name, const Descriptor& value);
+  void finalize();
+
+  /// Reads up to `capacity` values, and returns how many there were.
+  std::size_t get(Attribute name, AttributeType type, std::size_t capacity, void* values) const;
+  /// Reads an attribute that is a list of descriptors of `type`.
+  [[nodiscard]] std::vector<Descriptor> get(Attribute name, cudnnBackendDescriptorType_t type) const;
+
+  [[nodiscard]] cudnnBackendDescriptor_t native() const { return descriptor_.get(); }
+
+ private:
+  Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> descriptor_;
+};
+
+/// The GPU that a plan is for: one that is present, through a handle that outlives the plan, or
+/// else a description of one, for which plans can be built but not run.
+struct PlanTarget {
+  cudnnHandle_t handle = nullptr;
+  const Descriptor* properties = nullptr;
+};
+
+/// One cuDNN operation, ready to run.
+class Plan {
+ public:
+  /// `parts` are finalized descriptors, the last of them the operation.
+  ///
+  /// Takes the first engine in the order of cuDNN's heuristics, then of its fallback list, that
+  /// gives the same bits on every run, keeps at least TF32's precision, compiles nothing at run
+  /// time and fits the limit. Throws if there is none.
+  Plan(std::vector<Descriptor> parts, const PlanTarget& target, std::size_t workspace_limit);
+
+  [[nodiscard]] std::size_t workspace() const { return workspace_; }
+  [[nodiscard]] bool uses_tensor_cores() const { return uses_tensor_cores_; }
+
+  /// Queues the operation on the handle's stream. The tensor with `ids[i]` is at `addresses[i]`.
+  void run(cudnnHandle_t handle, std::span<const std::int64_t> ids, std::span<const void* const> addresses,
+           void* workspace) const;
+
+ private:
+  bool adopt(Descriptor config, const PlanTarget& target, std::size_t workspace_limit);
+
+  /// Everything that the plan was made from, kept because cuDNN does not promise to copy it.
+  std::vector<Descriptor> parts_;
+  Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  std::size_t workspace_ = 0;
+  bool uses_tensor_cores_ = false;
+};
+
+}  // namespace sluice::detail::cuda

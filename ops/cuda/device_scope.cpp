@@ -1,0 +1,47 @@
+#include "ops/cuda/device_scope.h"
+
+#include <cuda.h>
+#include <sluice/error.h>
+
+#include <string>
+
+#include "ops/cuda/status.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+/// The driver is reached through the runtime, so that the module loads where there is none.
+template <typename Function>
+Function* driver_function(const char* name) {
+  constexpr unsigned kSignatureOfVersion = 12000;
+  void* function = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &function, kSignatureOfVersion, cudaEnableDefault),
+        "reach the driver");
+  if (function == nullptr) throw Error(std::string("the NVIDIA driver lacks ") + name);
+  return reinterpret_cast<Function*>(function);
+}
+
+/// Unlike the runtime's calls, these tell a thread with no device from one on device 0.
+struct Contexts {
+  decltype(cuCtxGetCurrent)* get_current = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
+  decltype(cuCtxSetCurrent)* set_current = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
+};
+
+const Contexts& contexts() {
+  static const Contexts functions;
+  return functions;
+}
+
+}  // namespace
+
+DeviceScope::DeviceScope(int device) {
+  if (contexts().get_current(&previous_) != CUDA_SUCCESS) previous_ = nullptr;
+  check(cudaSetDevice(device), "use the GPU");
+}
+
+DeviceScope::~DeviceScope() {
+  // This fails only while the process exits.
+  if (previous_ != nullptr) static_cast<void>(contexts().set_current(previous_));
+}
+
+}  // namespace sluice::detail::cuda

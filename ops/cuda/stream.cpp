@@ -1,0 +1,156 @@
+// Streams and events. Both are borrowed from pools that outlive everything, so that giving one up
+// makes no CUDA call and is safe on any thread, even while the process exits.
+#include "ops/cuda/stream.h"
+
+#include <sluice/error.h>
+
+#include <array>
+#include <limits>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "ops/cuda/cudnn.h"
+#include "ops/cuda/launch.h"
+#include "ops/cuda/per_device.h"
+#include "ops/cuda/status.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+template <typename T>
+class Pool {
+ public:
+  /// A spare, or else what `make` returns.
+  template <typename Make>
+  T take(const Make& make) {
+    std::unique_lock lock(mutex_);
+    if (spares_.empty()) {
+      lock.unlock();
+      return make();
+    }
+    T spare = std::move(spares_.back());
+    spares_.pop_back();
+    return spare;
+  }
+
+  void give(T spare) {
+    const std::scoped_lock lock(mutex_);
+    spares_.push_back(std::move(spare));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<T> spares_;
+};
+
+using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
+
+OwnedEvent make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  return OwnedEvent(event);
+}
+
+struct Queue {
+  Owned<cudaStream_t, cudaStreamDestroy> stream;
+  CudnnHandle cudnn;
+};
+
+Queue make_queue(StreamRole role) {
+  int lowest = 0;
+  int highest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "read the range of stream priorities");
+  const int priority = role == StreamRole::communication ? highest : lowest;
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority), "create a stream");
+  Queue queue;
+  queue.stream.reset(stream);
+  if (role == StreamRole::compute || role == StreamRole::side) {
+    queue.cudnn = make_cudnn_handle();
+    check(cudnnSetStream(queue.cudnn.get(), stream), "use a stream");
+  }
+  return queue;
+}
+
+struct Pools {
+  Pool<OwnedEvent> events;
+  std::array<Pool<Queue>, kStreamRoles> queues;
+};
+
+class CudaEvent final : public Event {
+ public:
+  CudaEvent(int device, Pool<OwnedEvent>& pool)
+      : device_(device), pool_(pool), event_(pool.take(make_event)) {}
+  // A stream that waits has taken its own copy of the mark, so the event may be recorded again.
+  ~CudaEvent() override { pool_.give(std::move(event_)); }
+
+  bool finished() override {
+    // A runtime that is unloading runs nothing more, so there is nothing left to wait for.
+    if (int count = 0; cudaGetDeviceCount(&count) == cudaErrorCudartUnloading) return true;
+    const DeviceScope scope(device_);
+    const cudaError_t status = cudaEventQuery(event_.get());
+    if (status == cudaErrorNotReady) {
+      forget_failure();
+      return false;
+    }
+    check(status, "finish the work queued on the GPU");
+    return true;
+  }
+
+  [[nodiscard]] cudaEvent_t native() const { return event_.get(); }
+
+ private:
+  int device_;
+  Pool<OwnedEvent>& pool_;
+  OwnedEvent event_;
+};
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(int device, StreamRole role, Pools& pools)
+      : device_(device),
+        events_(pools.events),
+        queues_(pools.queues.at(static_cast<std::size_t>(role))),
+        queue_(queues_.take([role] { return make_queue(role); })) {}
+  ~CudaStream() override { queues_.give(std::move(queue_)); }
+
+  std::unique_ptr<Event> record() override {
+    auto event = std::make_unique<CudaEvent>(device_, events_);
+    check(cudaEventRecord(event->native(), queue_.stream.get()), "record an event");
+    return event;
+  }
+
+  void wait(Event& event) override {
+    check(cudaStreamWaitEvent(queue_.stream.get(), static_cast<CudaEvent&>(event).native()),
+          "make a stream wait");
+  }
+
+  [[nodiscard]] const Queue& queue() const { return queue_; }
+
+ private:
+  int device_;
+  Pool<OwnedEvent>& events_;
+  Pool<Queue>& queues_;
+  Queue queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> make_stream(int device, StreamRole role) {
+  check(cudaSetDevice(device), "use the GPU");
+  return std::make_unique<CudaStream>(device, role, per_device<Pools>(device));
+}
+
+cudaStream_t native(Stream& stream) { return static_cast<CudaStream&>(stream).queue().stream.get(); }
+
+cudnnHandle_t cudnn_handle(Stream& stream) { return static_cast<CudaStream&>(stream).queue().cudnn.get(); }
+
+void launch_function(Stream& stream, const void* function, std::int64_t blocks, const void* argument) {
+  if (blocks > std::numeric_limits<int>::max()) throw Error("the array is too large for one GPU launch");
+  void* arguments = const_cast<void*>(argument);  // CUDA only reads it
+  const dim3 grid(static_cast<unsigned>(blocks));
+  check(cudaLaunchKernel(function, grid, dim3(kThreads), &arguments, 0, native(stream)), "launch a kernel");
+}
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,35 @@
+// A row-major product in the column-major terms of cuBLASLt.
+#pragma once
+
+#include <sluice/shape.h>
+
+#include <cstdint>
+
+#include "ops/matmul/matmul.h"
+
+namespace sluice::detail::cuda {
+
+/// Dense: the leading dimension is `rows`.
+struct ColumnMajorMatrix {
+  std::int64_t rows;
+  std::int64_t columns;
+  /// The product reads its transpose.
+  bool transposed = false;
+};
+
+/// Read as column-major, a row-major matrix is its own transpose, and (a·b)ᵀ = bᵀ·aᵀ. So `left` is
+/// the operator's b and `right` is its a, and the bias has one entry for each row of `result`.
+struct ColumnMajorProduct {
+  ColumnMajorMatrix left;
+  ColumnMajorMatrix right;
+  ColumnMajorMatrix result;
+};
+
+inline ColumnMajorProduct column_major_product(const Matmul& op, const Shape& a, const Shape& b,
+                                               const Shape& result) {
+  return {.left = {b[1], b[0], op.transpose_b},
+          .right = {a[1], a[0], op.transpose_a},
+          .result = {result[1], result[0]}};
+}
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,262 @@
+// Batch norm as a fold over each channel's values, in at most two launches each way. A thread takes
+// a group of `Lanes` neighbouring channels: four where the channels are last and four divides
+// them, and otherwise one.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "ops/cuda/fold.h"
+#include "ops/cuda/pack.h"
+
+namespace sluice::detail::cuda {
+
+/// An array as [outer][channels][run]. The run is 1 where the channels are last.
+struct ChannelOrder {
+  std::int64_t channels;
+  std::int64_t run;
+
+  /// Where value number `term` of a group of channels lies.
+  template <int Lanes>
+  [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t offset(std::int64_t group, std::int64_t term) const {
+    if (Lanes > 1 || run == 1) return (term * channels) + (group * Lanes);
+    return ((((term / run) * channels) + group) * run) + (term % run);
+  }
+};
+
+SLUICE_HOST_DEVICE float rectify_if(bool relu, float value) { return relu && value < 0.0F ? 0.0F : value; }
+
+/// What maps x to y in a group of channels. Both directions use it, and its roundings are spelt
+/// out, so that they agree on which y are positive.
+template <int Lanes>
+struct Normalizer {
+  Pack<Lanes> mean;
+  Pack<Lanes> inverse_deviation;
+  Pack<Lanes> gamma;
+  Pack<Lanes> beta;
+
+  [[nodiscard]] SLUICE_HOST_DEVICE float scale(int lane) const {
+    return gamma[lane] * inverse_deviation[lane];
+  }
+  [[nodiscard]] SLUICE_HOST_DEVICE float y(int lane, float x) const {
+    return fmaf(x - mean[lane], scale(lane), beta[lane]);
+  }
+};
+
+template <int Lanes>
+struct Normalize {
+  /// Keeping squares about the mean avoids the cancellation in E[x²] − E[x]².
+  struct Value {
+    Pack<Lanes> mean;
+    Pack<Lanes> squared_deviations;
+    Pack<Lanes> count;  // alike in every lane; a lone float leaves padding, which nvcc copies by the byte
+  };
+
+  ChannelOrder order;
+  float keep;  // of the running statistics
+  float take;  // of the batch's
+  float epsilon;
+  bool relu;
+  const float* x;
+  const float* gamma;
+  const float* beta;
+  const float* running_mean;
+  const float* running_variance;
+  float* y;
+  float* moments;
+  float* new_running_mean;
+  float* new_running_variance;
+
+  /// Sums about the thread's first value, which is near enough to the mean of its own values.
+  [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t group, const Terms& terms) const {
+    const Pack<Lanes> origin = x_at(group, terms.first);
+    Pack<Lanes> sum{};
+    Pack<Lanes> squares{};
+    int count = 0;
+    terms.visit([&](std::int64_t term) { return x_at(group, term); },
+                [&](std::int64_t /*term*/, const Pack<Lanes>& values) {
+                  ++count;
+                  for (int lane = 0; lane < Lanes; ++lane) {
+                    const float distance = values[lane] - origin[lane];
+                    sum[lane] += distance;
+                    squares[lane] += distance * distance;
+                  }
+                });
+    Value value{};
+    for (int lane = 0; lane < Lanes; ++lane) {
+      value.count[lane] = static_cast<float>(count);
+      const float shift = sum[lane] / value.count[lane];
+      value.mean[lane] = origin[lane] + shift;
+      value.squared_deviations[lane] = rectify_if(true, squares[lane] - (sum[lane] * shift));
+    }
+    return value;
+  }
+
+  /// The pairwise update of Chan, Golub and LeVeque.
+  static SLUICE_HOST_DEVICE Value merge(Value a, const Value& b) {
+    const float share = b.count[0] / (a.count[0] + b.count[0]);
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const float gap = b.mean[lane] - a.mean[lane];
+      a.mean[lane] += gap * share;
+      a.squared_deviations[lane] += b.squared_deviations[lane] + (gap * gap * share * a.count[lane]);
+      a.count[lane] += b.count[lane];
+    }
+    return a;
+  }
+
+  SLUICE_HOST_DEVICE void finish(std::int64_t group, const Value& total) const {
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const std::int64_t channel = (group * Lanes) + lane;
+      const float unbiased = total.squared_deviations[lane] / (total.count[lane] - 1.0F);
+      moments[channel] = total.mean[lane];
+      moments[order.channels + channel] = inverse_deviation(total, lane);
+      new_running_mean[channel] = (keep * running_mean[channel]) + (take * total.mean[lane]);
+      new_running_variance[channel] = (keep * running_variance[channel]) + (take * unbiased);
+    }
+  }
+
+  SLUICE_HOST_DEVICE void spread(std::int64_t group, const Value& total, const Terms& terms) const {
+    const std::int64_t channel = group * Lanes;
+    Normalizer<Lanes> normalizer{total.mean, {}, load<Lanes>(gamma + channel), load<Lanes>(beta + channel)};
+    for (int lane = 0; lane < Lanes; ++lane)
+      normalizer.inverse_deviation[lane] = inverse_deviation(total, lane);
+    terms.visit([&](std::int64_t term) { return x_at(group, term); },
+                [&](std::int64_t term, Pack<Lanes> values) {
+                  for (int lane = 0; lane < Lanes; ++lane) {
+                    values[lane] = rectify_if(relu, normalizer.y(lane, values[lane]));
+                  }
+                  store(y + order.offset<Lanes>(group, term), values);
+                });
+  }
+
+ private:
+  [[nodiscard]] SLUICE_HOST_DEVICE Pack<Lanes> x_at(std::int64_t group, std::int64_t term) const {
+    return load<Lanes>(x + order.offset<Lanes>(group, term));
+  }
+  [[nodiscard]] SLUICE_HOST_DEVICE float inverse_deviation(const Value& total, int lane) const {
+    return 1.0F / sqrtf((total.squared_deviations[lane] / total.count[lane]) + epsilon);
+  }
+};
+
+template <int Lanes>
+struct NormalizeBackward {
+  /// The sums of dy and of dy·(x − mean).
+  struct Value {
+    Pack<Lanes> plain;
+    Pack<Lanes> centred;
+  };
+
+  ChannelOrder order;
+  float count;  // of the values in a channel
+  bool relu;
+  const float* dy;
+  const float* x;
+  const float* gamma;
+  const float* beta;
+  const float* moments;
+  const float* addend;  // may be null
+  float* dx;
+  float* dgamma;
+  float* dbeta;
+
+  [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t group, const Terms& terms) const {
+    const Normalizer<Lanes> forward = normalizer(group);
+    Value sums{};
+    terms.visit([&](std::int64_t term) { return fetch(group, term, nullptr); },
+                [&](std::int64_t /*term*/, const Operands& at) {
+                  for (int lane = 0; lane < Lanes; ++lane) {
+                    const float gradient = passed(forward, at, lane);
+                    sums.plain[lane] += gradient;
+                    sums.centred[lane] += gradient * (at.x[lane] - forward.mean[lane]);
+                  }
+                });
+    return sums;
+  }
+
+  static SLUICE_HOST_DEVICE Value merge(Value a, const Value& b) {
+    for (int lane = 0; lane < Lanes; ++lane) {
+      a.plain[lane] += b.plain[lane];
+      a.centred[lane] += b.centred[lane];
+    }
+    return a;
+  }
+
+  SLUICE_HOST_DEVICE void finish(std::int64_t group, const Value& sums) const {
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const std::int64_t channel = (group * Lanes) + lane;
+      dgamma[channel] = sums.centred[lane] * moments[order.channels + channel];
+      dbeta[channel] = sums.plain[lane];
+    }
+  }
+
+  /// dx = scale·(dy − level − slope·(x − mean)): what is left of dy after its fit to a line in x.
+  SLUICE_HOST_DEVICE void spread(std::int64_t group, const Value& sums, const Terms& terms) const {
+    const Normalizer<Lanes> forward = normalizer(group);
+    Pack<Lanes> level{};
+    Pack<Lanes> slope{};
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const float inverse = forward.inverse_deviation[lane];
+      level[lane] = sums.plain[lane] / count;
+      slope[lane] = sums.centred[lane] / count * inverse * inverse;
+    }
+    terms.visit([&](std::int64_t term) { return fetch(group, term, addend); },
+                [&](std::int64_t term, const Operands& at) {
+                  Pack<Lanes> result = at.addend;
+                  for (int lane = 0; lane < Lanes; ++lane) {
+                    const float fit = level[lane] + (slope[lane] * (at.x[lane] - forward.mean[lane]));
+                    result[lane] += forward.scale(lane) * (passed(forward, at, lane) - fit);
+                  }
+                  store(dx + order.offset<Lanes>(group, term), result);
+                });
+  }
+
+ private:
+  struct Operands {
+    Pack<Lanes> dy;
+    Pack<Lanes> x;
+    Pack<Lanes> addend;
+  };
+
+  SLUICE_HOST_DEVICE Operands fetch(std::int64_t group, std::int64_t term, const float* added) const {
+    const std::int64_t offset = order.offset<Lanes>(group, term);
+    return {load<Lanes>(dy + offset), load<Lanes>(x + offset),
+            added != nullptr ? load<Lanes>(added + offset) : Pack<Lanes>{}};
+  }
+
+  [[nodiscard]] SLUICE_HOST_DEVICE Normalizer<Lanes> normalizer(std::int64_t group) const {
+    const std::int64_t channel = group * Lanes;
+    return {load<Lanes>(moments + channel), load<Lanes>(moments + order.channels + channel),
+            load<Lanes>(gamma + channel), relu ? load<Lanes>(beta + channel) : Pack<Lanes>{}};
+  }
+
+  /// dy, where the rectifier let y through.
+  [[nodiscard]] SLUICE_HOST_DEVICE float passed(const Normalizer<Lanes>& forward, const Operands& at,
+                                                int lane) const {
+    return !relu || forward.y(lane, at.x[lane]) > 0.0F ? at.dy[lane] : 0.0F;
+  }
+};
+
+/// An item is `Lanes` elements.
+template <int Lanes>
+struct ScaleChannels {
+  ChannelOrder order;
+  bool relu;
+  const float* x;
+  const float* scale;
+  const float* shift;
+  float* y;
+
+  SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
+    const std::int64_t offset = item * Lanes;
+    const std::int64_t channel = (Lanes > 1 ? offset : offset / order.run) % order.channels;
+    const Pack<Lanes> scales = load<Lanes>(scale + channel);
+    const Pack<Lanes> shifts = load<Lanes>(shift + channel);
+    Pack<Lanes> values = load<Lanes>(x + offset);
+    for (int lane = 0; lane < Lanes; ++lane) {
+      values[lane] = rectify_if(relu, fmaf(values[lane], scales[lane], shifts[lane]));
+    }
+    store(y + offset, values);
+  }
+};
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/core/host_device.h"
+#include "ops/random/philox.h"
+
+namespace sluice::detail::cuda {
+
+/// An item is one of Philox's blocks of four values.
+struct DrawRandom {
+  bool normal;
+  std::uint64_t offset;
+  std::int64_t size;
+  const std::int64_t* key;
+  float* result;
+
+  SLUICE_HOST_DEVICE void operator()(std::int64_t block) const {
+    const auto seed = static_cast<std::uint64_t>(key[0]);
+    const auto draw = static_cast<std::uint64_t>(key[1]) + offset;
+    random_block(normal, seed, draw, block, size, result);
+  }
+};
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/core/strided.h"
+#include "ops/cuda/fold.h"
+#include "ops/reduction/maximum.h"
+
+namespace sluice::detail::cuda {
+
+/// An array, seen as the terms of each output.
+struct ReducedArray {
+  StridedWalk kept;
+  StridedWalk reduced;
+  const float* x;
+
+  /// Calls `use(term, value)` for each of the terms, in order.
+  template <typename Use>
+  SLUICE_HOST_DEVICE void visit(std::int64_t output, const Terms& terms, const Use& use) const {
+    if (terms.end == 0) return;
+    const float* start = x + kept.at(output).first;
+    terms.visit([&](std::int64_t term) { return start[reduced.at(term).first]; }, use);
+  }
+};
+
+struct Sum {
+  using Value = float;
+
+  ReducedArray array;
+  float divisor;
+  float* result;
+
+  [[nodiscard]] SLUICE_HOST_DEVICE float gather(std::int64_t output, const Terms& terms) const {
+    float sum = 0.0F;
+    array.visit(output, terms, [&](std::int64_t /*term*/, float value) { sum += value; });
+    return sum;
+  }
+  static SLUICE_HOST_DEVICE float merge(float a, float b) { return a + b; }
+  SLUICE_HOST_DEVICE void finish(std::int64_t output, float total) const { result[output] = total / divisor; }
+};
+
+/// Writes the maxima or their places, whichever has an array.
+struct FirstMaximum {
+  struct Value {
+    float maximum;
+    std::int64_t place;
+  };
+
+  ReducedArray array;
+  float* maxima;
+  std::int64_t* places;
+
+  [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t output, const Terms& terms) const {
+    Value best{};
+    array.visit(output, terms, [&](std::int64_t term, float value) {
+      if (term == terms.first || beats(value, best.maximum)) best = {value, term};
+    });
+    return best;
+  }
+
+  static SLUICE_HOST_DEVICE Value merge(Value a, Value b) {
+    const Value earlier = a.place < b.place ? a : b;
+    const Value later = a.place < b.place ? b : a;
+    return beats(later.maximum, earlier.maximum) ? later : earlier;
+  }
+
+  SLUICE_HOST_DEVICE void finish(std::int64_t output, Value best) const {
+    if (maxima != nullptr) maxima[output] = best.maximum;
+    if (places != nullptr) places[output] = best.place;
+  }
+};
+
+}  // namespace sluice::detail::cuda

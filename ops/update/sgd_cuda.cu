@@ -1,0 +1,8 @@
+#include "ops/cuda/launch.cuh"
+#include "ops/update/sgd_cuda.h"
+
+namespace sluice::detail::cuda {
+
+template struct Launcher<ForEach<StepWeights>>;
+
+}  // namespace sluice::detail::cuda
