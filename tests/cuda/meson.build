@@ -1,0 +1,23 @@
+# The kernels' own sources, compiled to launch on the simulated grid. This needs no CUDA.
+simulated_kernels = static_library('simulated_kernels', cuda_program_kernels,
+  cpp_args: ['-include', 'tests/cuda/simulated_grid.h'],
+  dependencies: sluice_internals)
+test('cuda_programs', executable('cuda_programs_test',
+  'batch_norm_test.cpp',
+  'fold_test.cpp',
+  'map_test.cpp',
+  'matmul_test.cpp',
+  'simulate.cpp',
+  have_cuda ? [] : 'without_cuda_test.cpp',
+  link_whole: simulated_kernels,
+  dependencies: test_dependencies), suite: 'cuda', timeout: 300)
+
+if have_cuda
+  test('cuda_plans', executable('cuda_plans_test', 'plans_test.cpp',
+    link_with: cudnn_planning,
+    dependencies: [test_dependencies, cuda_libraries]), suite: 'cuda', timeout: 300)
+  # Position-independent, so that the address of a function of the library lies in the library.
+  test('cuda_module', executable('cuda_module_test', 'module_test.cpp',
+    pie: true,
+    dependencies: [test_dependencies, dl]), suite: 'cuda', depends: cuda_module)
+endif

@@ -1,0 +1,161 @@
+// The batch-norm kernels against plain loops in double precision.
+#include "ops/normalization/batch_norm.h"
+
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+
+#include "tests/cuda/simulate.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+constexpr double kMomentum = 0.9;
+constexpr double kEpsilon = 2e-5;
+
+/// One launch and two, one lane and four, whole tiles and not, in each layout.
+std::vector<Tensor> images() {
+  std::vector<Tensor> all{noise({2, 1}), noise({50, 7}), noise({3000, 8}), noise({4, 6, 11}),
+                          noise({2, 16, 3, 3}).in(Layout::blocked8)};
+  for (const Shape& shape :
+       {Shape{2, 4, 3, 3}, Shape{9, 3, 28, 28}, Shape{8, 16, 14, 14}, Shape{13, 44, 7, 7}}) {
+    all.push_back(noise(shape, -1, 3));
+    all.push_back(noise(shape, -1, 3).in(Layout::channels_last));
+  }
+  return all;
+}
+
+/// Calls `visit(element, channel)` for each element.
+template <typename Visit>
+void for_each_element(const Tensor& x, const Visit& visit) {
+  const Shape& shape = x.type.shape;
+  const std::int64_t pixels = x.size() / (shape[0] * shape[1]);
+  for (std::int64_t i = 0; i < x.size(); ++i) visit(i, i / pixels % shape[1]);
+}
+
+struct Layer {
+  Tensor x;
+  Shape channels{x.type.shape[1]};
+  double count = static_cast<double>(x.size()) / static_cast<double>(channels[0]);
+  Tensor gamma = noise(channels, -2, 2);
+  Tensor beta = noise(channels);
+  Tensor running_mean = noise(channels);
+  Tensor running_variance = noise(channels, 1, 2);
+
+  [[nodiscard]] Outcome train(bool relu) const {
+    return simulate(BatchNormTrain(kMomentum, kEpsilon, relu),
+                    {x, gamma, beta, running_mean, running_variance});
+  }
+
+  [[nodiscard]] std::vector<Tensor> plain_train(bool relu) const {
+    Tensor mean = filled(channels);
+    Tensor variance = filled(channels);
+    for_each_element(x, [&](auto i, auto c) { mean[c] += x[i] / count; });
+    for_each_element(x, [&](auto i, auto c) { variance[c] += (x[i] - mean[c]) * (x[i] - mean[c]) / count; });
+    std::vector<Tensor> results{x, filled({2, channels[0]}), running_mean, running_variance};
+    for_each_element(x, [&](auto i, auto c) {
+      const double y = (gamma[c] * (x[i] - mean[c]) / std::sqrt(variance[c] + kEpsilon)) + beta[c];
+      results[0][i] = relu ? std::max(y, 0.0) : y;
+    });
+    for (std::int64_t c = 0; c < channels[0]; ++c) {
+      results[1][c] = mean[c];
+      results[1][channels[0] + c] = 1 / std::sqrt(variance[c] + kEpsilon);
+      results[2][c] = std::lerp(mean[c], running_mean[c], kMomentum);
+      results[3][c] = std::lerp(variance[c] * count / (count - 1), running_variance[c], kMomentum);
+    }
+    return results;
+  }
+
+  [[nodiscard]] std::vector<Tensor> plain_backward(const Tensor& dy, const Tensor& moments, Tensor dx) const {
+    const auto normalized = [&](auto i, auto c) { return (x[i] - moments[c]) * moments[channels[0] + c]; };
+    Tensor dgamma = filled(channels);
+    Tensor dbeta = filled(channels);
+    for_each_element(x, [&](auto i, auto c) {
+      dgamma[c] += dy[i] * normalized(i, c);
+      dbeta[c] += dy[i];
+    });
+    for_each_element(x, [&](auto i, auto c) {
+      dx[i] += gamma[c] * moments[channels[0] + c] *
+               (dy[i] - ((dbeta[c] + (normalized(i, c) * dgamma[c])) / count));
+    });
+    return {dx, dgamma, dbeta};
+  }
+};
+
+void check_all_close(const Outcome& outcome, const std::vector<Tensor>& expected, double tolerance) {
+  REQUIRE(outcome.outputs.size() == expected.size());
+  for (std::size_t i = 0; i < expected.size(); ++i) check_close(outcome.outputs[i], expected[i], tolerance);
+}
+
+void check_keeps_layout(const Outcome& outcome, const Tensor& x) {
+  if (x.type.layout == Layout::blocked8) return;
+  CHECK(outcome.conversions == 0);
+  CHECK(outcome.outputs[0].type.layout == x.type.layout);
+}
+
+TEST_CASE("batch norm in training") {
+  for (const Tensor& x : images()) {
+    for (const bool relu : {false, true}) {
+      CAPTURE(to_string(x.type), relu);
+      const Layer layer{x};
+      const Outcome outcome = layer.train(relu);
+      check_all_close(outcome, layer.plain_train(relu), 1e-5);
+      check_keeps_layout(outcome, x);
+    }
+  }
+}
+
+TEST_CASE("batch norm's gradient, through the very elements that the rectifier let pass") {
+  for (const Tensor& x : images()) {
+    for (const bool relu : {false, true}) {
+      CAPTURE(to_string(x.type), relu);
+      const Layer layer{x};
+      const Outcome forward = layer.train(relu);
+      const Tensor& moments = forward.outputs[1];
+      const Tensor dy = noise(x.type.shape).in(x.type.layout);
+      const Tensor addend = noise(x.type.shape).in(x.type.layout);
+      Tensor passed = dy;
+      for (std::int64_t i = 0; relu && i < dy.size(); ++i) passed[i] = forward.outputs[0][i] > 0 ? dy[i] : 0;
+
+      const BatchNormBackward backward(relu);
+      check_all_close(simulate(backward, {dy, x, layer.gamma, layer.beta, moments}),
+                      layer.plain_backward(passed, moments, filled(x.type.shape)), 1e-4);
+      const Outcome added = simulate(backward, {dy, x, layer.gamma, layer.beta, moments, addend});
+      check_all_close(added, layer.plain_backward(passed, moments, addend), 1e-4);
+      check_keeps_layout(added, x);
+    }
+  }
+}
+
+TEST_CASE("the variance survives a mean ten thousand times the spread") {
+  for (const Layout layout : {Layout::row_major, Layout::channels_last}) {
+    const Layer layer{noise({16, 4, 28, 28}, 9999, 10001).in(layout)};
+    check_close(layer.train(false).outputs[1], layer.plain_train(false)[1], 1e-4);
+  }
+}
+
+TEST_CASE("the batch norm of ResNet-110's first stage is right at full size, in two launches") {
+  const Layer layer{noise({128, 16, 28, 28}).in(Layout::channels_last)};
+  const Outcome outcome = layer.train(true);
+  check_all_close(outcome, layer.plain_train(true), 1e-5);
+  CHECK(outcome.launches == 2);
+}
+
+TEST_CASE("a scale and a shift for each channel") {
+  for (const Tensor& x : images()) {
+    for (const bool relu : {false, true}) {
+      const Layer layer{x};
+      Tensor expected = x;
+      for_each_element(x, [&](auto i, auto c) {
+        const double y = (x[i] * layer.gamma[c]) + layer.beta[c];
+        expected[i] = relu ? std::max(y, 0.0) : y;
+      });
+      const Outcome outcome = simulate(ChannelAffine(relu), {x, layer.gamma, layer.beta});
+      check_close(outcome.outputs[0], expected);
+      check_keeps_layout(outcome, x);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sluice::detail::cuda

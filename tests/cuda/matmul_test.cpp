@@ -1,0 +1,56 @@
+// The product that cuBLASLt is asked for, worked out by the rules of a column-major GEMM.
+#include <catch2/catch_test_macros.hpp>
+
+#include "ops/matmul/matmul_cuda.h"
+#include "tests/cuda/simulate.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+Tensor column_major_gemm(const ColumnMajorProduct& product, const Tensor& left, const Tensor& right,
+                         const Tensor& bias) {
+  const auto at = [](const ColumnMajorMatrix& matrix, const Tensor& memory, std::int64_t row,
+                     std::int64_t column) {
+    return matrix.transposed ? memory[(row * matrix.rows) + column] : memory[(column * matrix.rows) + row];
+  };
+  const std::int64_t depth = product.left.transposed ? product.left.rows : product.left.columns;
+  REQUIRE(depth == (product.right.transposed ? product.right.columns : product.right.rows));
+  Tensor result = filled({product.result.columns * product.result.rows});
+  for (std::int64_t i = 0; i < result.size(); ++i) {
+    const std::int64_t row = i % product.result.rows;
+    result[i] = bias[row];
+    for (std::int64_t k = 0; k < depth; ++k) {
+      result[i] += at(product.left, left, row, k) * at(product.right, right, k, i / product.result.rows);
+    }
+  }
+  return result;
+}
+
+TEST_CASE("the column-major product of the swapped operands is the row-major product") {
+  constexpr std::int64_t kM = 3;
+  constexpr std::int64_t kK = 5;
+  constexpr std::int64_t kN = 7;
+  for (const bool transpose_a : {false, true}) {
+    for (const bool transpose_b : {false, true}) {
+      const Tensor a = noise(transpose_a ? Shape{kK, kM} : Shape{kM, kK});
+      const Tensor b = noise(transpose_b ? Shape{kN, kK} : Shape{kK, kN});
+      const Tensor bias = noise({kN});
+      Tensor expected = filled({kM, kN});
+      for (std::int64_t i = 0; i < expected.size(); ++i) {
+        const std::int64_t m = i / kN;
+        const std::int64_t n = i % kN;
+        expected[i] = bias[n];
+        for (std::int64_t k = 0; k < kK; ++k) {
+          expected[i] +=
+              a[transpose_a ? (k * kM) + m : (m * kK) + k] * b[transpose_b ? (n * kK) + k : (k * kN) + n];
+        }
+      }
+      const auto product =
+          column_major_product(Matmul(transpose_a, transpose_b), a.type.shape, b.type.shape, {kM, kN});
+      check_close(column_major_gemm(product, b, a, bias), expected, 1e-12);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,69 @@
+// Loads the CUDA module as the library does, but whether or not there is a driver.
+#include <dlfcn.h>
+#include <sluice/error.h>
+
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <filesystem>
+#include <string>
+
+#include "engine/stream.h"
+#include "ops/core/kernel.h"
+#include "ops/movement/movement.h"
+
+namespace sluice::detail {
+namespace {
+
+bool is_loaded(const char* library) { return dlopen(library, RTLD_LAZY | RTLD_NOLOAD) != nullptr; }
+
+// Sampled before any test can load the module.
+const bool cuda_loaded_at_start = std::ranges::any_of(
+    std::initializer_list<const char*>{kCudaModule, "libcuda.so.1", "libcudnn.so.9"}, is_loaded);
+
+CudaEntryPoint load_module() {
+  Dl_info library{};
+  REQUIRE(dladdr(reinterpret_cast<void*>(&gpu_count), &library) != 0);
+  const auto path = std::filesystem::path(library.dli_fname).replace_filename(kCudaModule);
+  REQUIRE(std::filesystem::exists(path));
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (module == nullptr) {
+    const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread
+    // The driver is the one NVIDIA library that the module must do without.
+    if (reason.starts_with("libcu") && !reason.starts_with("libcuda.so")) SKIP(reason);
+    FAIL(reason);
+  }
+  void* entry = dlsym(module, kCudaEntryPoint);
+  REQUIRE(entry != nullptr);
+  return reinterpret_cast<CudaEntryPoint>(entry);
+}
+
+TEST_CASE("the library starts without the module or NVIDIA's libraries") {
+  CHECK_FALSE(cuda_loaded_at_start);
+}
+
+TEST_CASE("the module registers a GPU kernel for every operator that has a CPU kernel") {
+  load_module();
+  const std::vector<KernelEntry> kernels = registered_kernels();
+  const auto gpu_kernels_of = [&](std::type_index op) {
+    return std::ranges::count_if(kernels, [&](const KernelEntry& entry) {
+      return entry.op == op && entry.device == Device::Kind::gpu;
+    });
+  };
+  REQUIRE(std::ranges::count(kernels, Device::Kind::cpu, &KernelEntry::device) > 0);
+  for (const KernelEntry& entry : kernels) {
+    INFO(entry.op.name());
+    CHECK(gpu_kernels_of(entry.op) == 1);
+  }
+  CHECK(gpu_kernels_of(typeid(Transfer)) == 1);
+}
+
+TEST_CASE("with no driver, the entry point says so, each time it is called") {
+  if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr) SKIP("this machine has an NVIDIA driver");
+  const CudaEntryPoint entry = load_module();
+  CHECK_THROWS_AS(entry(), Error);
+  CHECK_THROWS_WITH(entry(), "no NVIDIA driver is installed");
+}
+
+}  // namespace
+}  // namespace sluice::detail

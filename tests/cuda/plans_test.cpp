@@ -1,0 +1,119 @@
+// Builds cuDNN plans for a description of an H100, which needs no GPU. That shows that cuDNN
+// supports each convolution as the kernel describes it, but nothing about results or speed.
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <string_view>
+#include <vector>
+
+#include "ops/convolution/plan_cuda.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+constexpr std::string_view kH100 = R"({
+  "deviceVer": 900, "driverVer": 13000, "deviceName": "H100", "multiProcessorCount": 132, "warpSize": 32,
+  "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
+  "reservedSharedMemoryPerBlock": 1024, "maxRegistersPerSM": 65536, "regsPerBlock": 65536,
+  "maxCtasPerSM": 32, "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "totalGlobalMem": 85000000000,
+  "l2CacheSize": 52428800, "smClockRateKHz": 1980000, "memClockRateKHz": 2619000,
+  "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535], "supportCoopLaunch": 1,
+  "pciDeviceId": 0, "isTccDriver": 0, "cudaDeviceId": 0})";
+
+Descriptor h100() {
+  Descriptor properties(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+  properties.set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, kH100.size(), kH100.data());
+  properties.finalize();
+  return properties;
+}
+
+struct Layer {
+  ConvShapes shapes;
+  Conv2dOptions options;
+};
+
+Layer layer(const Shape& x, std::int64_t filters, Size2 window, const Conv2dOptions& options) {
+  const auto size = [](std::int64_t input, int extent, int stride, int padding) {
+    return ((input + padding + padding - extent) / stride) + 1;
+  };
+  const Shape y{x[0], filters, size(x[2], window.height, options.stride.height, options.padding.height),
+                size(x[3], window.width, options.stride.width, options.padding.width)};
+  return {{x, {filters, x[1], window.height, window.width}, y}, options};
+}
+
+/// The distinct convolutions of the CIFAR ResNets, which are the same at every depth.
+std::vector<Layer> resnet_layers(std::int64_t batch, std::int64_t channels, std::int64_t side) {
+  std::vector<Layer> layers{layer({batch, channels, side, side}, 16, 3, {.padding = 1})};
+  for (const std::int64_t filters : {16, 32, 64}) {
+    const Shape x = layers.back().shapes.y;
+    const int stride = filters == 16 ? 1 : 2;
+    layers.push_back(layer(x, filters, 1, {.stride = stride}));
+    if (stride > 1) layers.push_back(layer(x, filters, 3, {.stride = stride, .padding = 1}));
+    layers.push_back(layer(layers.back().shapes.y, filters, 3, {.padding = 1}));
+  }
+  return layers;
+}
+
+/// Calls `inspect(plan)` for each pass, with an addend and without where the pass takes one.
+template <typename Inspect>
+void plan_passes(const Layer& convolution, const Inspect& inspect) {
+  const Descriptor properties = h100();
+  CAPTURE(to_string(convolution.shapes.x), to_string(convolution.shapes.weight),
+          to_string(convolution.shapes.y));
+  for (const ConvPass pass : {ConvPass::forward, ConvPass::backward_data, ConvPass::backward_weight}) {
+    for (const bool addend : {false, true}) {
+      if (addend && pass == ConvPass::backward_weight) continue;
+      CAPTURE(pass, addend);
+      inspect(plan_convolution({pass, convolution.shapes, convolution.options}, addend,
+                               {.properties = &properties}));
+    }
+  }
+}
+
+void check_modest_workspace(const Plan& plan) { CHECK(plan.workspace() <= std::size_t{64} << 20U); }
+
+TEST_CASE("every convolution of ResNet-110 at batch 128 has a plan") {
+  const std::vector<Layer> layers = resnet_layers(128, 3, 28);
+  REQUIRE(layers.size() == 9);
+  REQUIRE(layers.back().shapes.y == Shape{128, 64, 7, 7});
+  for (const Layer& convolution : layers) {
+    // These do nearly all of the arithmetic.
+    const Shape& weight = convolution.shapes.weight;
+    const bool repeated = weight[0] == weight[1] && weight[2] == 3;
+    plan_passes(convolution, [&](const Plan& plan) {
+      check_modest_workspace(plan);
+      if (repeated) CHECK(plan.uses_tensor_cores());
+    });
+  }
+}
+
+TEST_CASE("so has every one for grey images, for 32x32 images and for a short batch") {
+  plan_passes(resnet_layers(128, 1, 28).front(), check_modest_workspace);
+  for (const Layer& convolution : resnet_layers(16, 3, 32)) plan_passes(convolution, check_modest_workspace);
+}
+
+TEST_CASE("awkward shapes have plans") {
+  for (const Layer& convolution : {
+           layer({1, 1, 1, 1}, 1, 1, {}),
+           layer({2, 5, 9, 7}, 3, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}}),
+           layer({2, 3, 8, 8}, 4, 2, {.stride = 3}),                     // rows that no window reads
+           layer({2, 3, 4, 4}, 4, 1, {.padding = 2}),                    // windows of nothing but padding
+           layer({3, 6, 5, 5}, 7, 5, {}),                                // one output pixel
+           layer({64, 1, 28, 28}, 20, 5, {}),                            // LeNet's first layer
+           layer({8, 3, 224, 224}, 64, 7, {.stride = 2, .padding = 3}),  // an ImageNet stem
+       }) {
+    plan_passes(convolution, check_modest_workspace);
+  }
+}
+
+TEST_CASE("what cuDNN refuses becomes an error of one line") {
+  Layer wrong = layer({2, 3, 8, 8}, 4, 3, {});
+  wrong.shapes.y[2] += 1;
+  const Descriptor properties = h100();
+  using Catch::Matchers::ContainsSubstring;
+  CHECK_THROWS_WITH(
+      plan_convolution({ConvPass::forward, wrong.shapes, wrong.options}, false, {.properties = &properties}),
+      ContainsSubstring("CUDNN_STATUS_BAD_PARAM") && !ContainsSubstring("\n"));
+}
+
+}  // namespace
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,69 @@
+// Runs the programs of ops/cuda/grid.h on the CPU, one thread at a time. The build puts this header
+// before the kernels' own source files, in place of launch.cuh.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <stdexcept>
+
+#include "engine/stream.h"
+#include "ops/cuda/grid.h"
+
+namespace sluice::detail::cuda {
+
+/// What unwritten memory holds. As a float it is NaN.
+inline constexpr unsigned char kPoison = 0xFF;
+
+/// A GPU runs blocks, and the threads of a step, in any order. A race shows as a difference between
+/// these two.
+enum class Order : std::uint8_t { ascending, descending };
+
+template <typename Index, typename Visit>
+void visit_in(Order order, Index count, const Visit& visit) {
+  for (Index i = 0; i < count; ++i) visit(order == Order::ascending ? i : count - 1 - i);
+}
+
+class SimulatedStream final : public Stream {
+ public:
+  explicit SimulatedStream(Order order) : order_(order) {}
+
+  std::unique_ptr<Event> record() override { throw std::logic_error("a kernel may not record events"); }
+  void wait(Event& /*event*/) override { throw std::logic_error("a kernel may not wait"); }
+
+  template <typename Program>
+  void launch(std::int64_t blocks, const Program& program) {
+    if (blocks < 1) throw std::logic_error("CUDA refuses an empty grid");
+    static_assert(sizeof(Program) <= 4096, "more than a kernel's arguments may hold");
+    ++launches_;
+    visit_in(order_, blocks, [&](std::int64_t index) {
+      typename Program::Shared shared;
+      std::memset(&shared, kPoison, sizeof(shared));
+      Block block{index, order_};
+      program.run(block, shared);
+    });
+  }
+
+  [[nodiscard]] int launches() const { return launches_; }
+
+ private:
+  struct Block {
+    std::int64_t index;
+    Order order;
+
+    template <typename Step>
+    void each(const Step& step) const {
+      visit_in(order, kThreads, step);
+    }
+  };
+
+  Order order_;
+  int launches_ = 0;
+};
+
+template <typename Program>
+void Launcher<Program>::launch(Stream& stream, std::int64_t blocks, const Program& program) {
+  static_cast<SimulatedStream&>(stream).launch(blocks, program);
+}
+
+}  // namespace sluice::detail::cuda
