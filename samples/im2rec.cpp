@@ -150,7 +150,9 @@ Entry parse_line(std::string_view line) {
     line = end == std::string_view::npos ? "" : trim(line.substr(end + 1), kAroundField);
   };
 
-  const auto id = to_number<std::uint64_t>(field());
+  const std::string_view digits = field().substr(0, field().find('.'));  // a spreadsheet may write 7.0
+  const bool whole = trim(field().substr(digits.size()), ".0").empty();
+  const auto id = whole ? to_number<std::uint64_t>(digits) : std::nullopt;
   if (!id)
     throw Error("the id '" + std::string(field()) + "' is not a whole number; a line is: id, label, path");
   Entry entry{.id = *id};
@@ -176,8 +178,7 @@ bool is_heading(std::string_view line) {
   std::string words = lower_case(std::string(line));
   const auto named = [&](std::string_view extension) { return words.find(extension) != std::string::npos; };
   if (std::ranges::any_of(kImageExtensions, named)) return false;
-  std::ranges::replace_if(
-      words, [](char c) { return kAroundLine.find(c) != std::string_view::npos; }, ' ');
+  std::ranges::replace_if(words, [](char c) { return kAroundLine.find(c) != std::string_view::npos; }, ' ');
   std::string id;
   std::string label;
   std::istringstream(words) >> id >> label;

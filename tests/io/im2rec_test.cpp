@@ -88,7 +88,7 @@ TEST_CASE_METHOD(Im2rec, "im2rec reads a list however it was saved") {
                "7\t3\tcat\\b.JPG\r\n\r\n2\t1\t0.5\tdog\\2020 trip\\a, b.png\r\n\t\t\r\n",
                "7\t3\tcat/b.JPG\r2\t1\t0.5\tdog/2020 trip/a, b.png",
                " 7   3 cat/b.JPG \n# dogs\n2 1\t.5  dog/2020 trip/a, b.png\n",
-               "My pets,,,\nid,label,path,\n7,3,cat/b.JPG,\n2, 1, 0.5, \"dog/2020 trip/a, b.png\"\n,,,\n",
+               "My pets,,,\nid,label,path,\n7.0,3,cat/b.JPG,\n2, 1, 0.5, \"dog/2020 trip/a, b.png\"\n,,,\n",
                "2024 pets\n\"7\";\"3\";\"cat/b.JPG\"\n\"2\";\"1\";\"0.5\";\"dog/2020 trip/a, b.png\"\n");
   CAPTURE(list);
   folder.write("pets/a.lst", bytes(list));
@@ -106,6 +106,7 @@ TEST_CASE_METHOD(Im2rec, "im2rec finds a list's images under --root") {
 TEST_CASE_METHOD(Im2rec, "im2rec names the line of a list that is wrong") {
   const auto [line, cause] = GENERATE(table<std::string, std::string>({
       {"x\t1\tcat/b.JPG", "the id 'x'"},
+      {"1.5\t1\tcat/b.JPG", "the id '1.5'"},
       {"cat/b.JPG 1", "the id 'cat/b.JPG'"},
       {"1\tcat\tcat/b.JPG", "the label 'cat'"},
       {"1\tcat/b.JPG", "the label 'cat/b.JPG'"},
