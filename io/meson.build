@@ -3,6 +3,8 @@ png = dependency('libpng', version: '>=1.6', include_type: 'system')
 zlib = dependency('zlib', include_type: 'system')
 
 io_part = static_library('io',
+  'augment.cpp',
+  'batch_job.cpp',
   'dataset.cpp',
   'file.cpp',
   'hsl.cpp',
@@ -10,11 +12,13 @@ io_part = static_library('io',
   'image.cpp',
   'image_record.cpp',
   'jpeg.cpp',
+  'loader.cpp',
   'png.cpp',
   'record_dataset.cpp',
   'record_reader.cpp',
   'record_writer.cpp',
   'resize.cpp',
+  'sample_source.cpp',
   include_directories: visible_headers,
   dependencies: [fmt, highway, jpeg, png, threads, zlib])
 parts += io_part

@@ -1,7 +1,9 @@
 io_tests = executable('io_tests',
+  'augment_test.cpp',
   'dataset_test.cpp',
   'im2rec_test.cpp',
   'image_test.cpp',
+  'loader_test.cpp',
   'recordio_test.cpp',
   dependencies: [test_dependencies, jpeg, zlib])
 

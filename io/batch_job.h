@@ -1,0 +1,78 @@
+// One batch on its way from the data set to the engine, and the threads that load it.
+#pragma once
+
+#include <sluice/engine.h>
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "io/sample_source.h"
+#include "ops/core/host_array.h"
+
+namespace sluice::detail {
+
+/// A batch's memory and the samples that go in it. Loading starts long before the engine hears of
+/// the batch, so either may be first: the last sample, or the node's completion.
+class BatchJob {
+ public:
+  BatchJob(const io::LoaderOptions& options, const Draws& draws, std::vector<std::size_t> samples);
+
+  [[nodiscard]] std::size_t size() const { return samples_.size(); }
+  [[nodiscard]] const HostArray& images() const { return images_; }
+  [[nodiscard]] const HostArray& labels() const { return labels_; }
+
+  /// Loads the rows from `begin` to before `end`. Each row is loaded once, by any thread.
+  void load(SampleSource& source, std::size_t begin, std::size_t end);
+  /// Ends `completion` once every row is loaded, with the failure of the first bad one if any.
+  void complete(Completion completion);
+
+ private:
+  void settle(std::unique_lock<std::mutex> lock);
+
+  Draws draws_;
+  std::vector<std::size_t> samples_;
+  HostArray images_;
+  HostArray labels_;
+
+  std::mutex mutex_;  // guards all below
+  std::size_t rows_left_;
+  std::size_t failed_row_;
+  std::exception_ptr failure_;
+  std::optional<Completion> completion_;
+};
+
+/// Loads jobs in the order of their arrival, sharing each among the threads. These are not the
+/// engine's, since they may wait for a disk.
+class LoadingThreads {
+ public:
+  explicit LoadingThreads(SampleSource& source);
+  /// Finishes the jobs that are not cancelled.
+  ~LoadingThreads() = default;
+  LoadingThreads(const LoadingThreads&) = delete;
+  LoadingThreads& operator=(const LoadingThreads&) = delete;
+
+  void add(const std::shared_ptr<BatchJob>& job);
+  /// Drops the rows that no thread has taken yet.
+  void cancel(const BatchJob& job);
+
+ private:
+  struct Rows {
+    std::shared_ptr<BatchJob> job;
+    std::size_t begin;
+    std::size_t end;
+  };
+
+  std::optional<Rows> take(const std::stop_token& stop);
+
+  SampleSource& source_;
+  std::mutex mutex_;
+  std::condition_variable_any added_;
+  std::deque<Rows> queue_;             // guarded by `mutex_`
+  std::vector<std::jthread> threads_;  // last, so that they are joined first
+};
+
+}  // namespace sluice::detail

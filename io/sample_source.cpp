@@ -1,0 +1,111 @@
+#include "io/sample_source.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <new>
+#include <numeric>
+#include <utility>
+
+#include "io/augment.h"
+#include "io/codecs.h"
+
+namespace sluice::detail {
+
+namespace {
+
+/// So many bad samples in a row, drawn at random, mean a bad data set.
+constexpr int kMaxSubstitutes = 100;
+
+void check_range(const char* name, std::int64_t value, std::int64_t low, std::int64_t high) {
+  if (value >= low && value <= high) return;
+  throw Error(fmt::format("Loader: {} must be from {} to {}, but is {}", name, low, high, value));
+}
+
+void check_per_channel(const char* name, const std::vector<float>& values, std::int64_t channels,
+                       bool positive) {
+  if (values.size() != 1 && std::ssize(values) != channels) {
+    throw Error(
+        fmt::format("Loader: {} has {} values, but needs one, or one for each of the image's {} channels",
+                    name, values.size(), channels));
+  }
+  for (const float value : values) {
+    if (std::isfinite(value) && (value > 0 || !positive)) continue;
+    throw Error(
+        fmt::format("Loader: {} must be finite{}, but is {}", name, positive ? " and above 0" : "", value));
+  }
+}
+
+void check_options(const io::LoaderOptions& options, std::size_t samples) {
+  const Shape& shape = options.image_shape;
+  if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3) || shape[1] < 1 || shape[2] < 1) {
+    throw Error(
+        fmt::format("Loader: image_shape must be (channels, height, width) with 1 or 3 channels, but is {}",
+                    to_string(shape)));
+  }
+  check_image_size(shape[1], shape[2]);
+  check_range("batch_size", options.batch_size, 1, 1 << 24);
+  check_range("threads", options.threads, 1, 1024);
+  check_range("pad", options.augment.pad, 0, 1 << 16);
+  check_range("fill", options.augment.fill, 0, 255);
+  check_range("max_hue", options.augment.max_hue, 0, 180);
+  check_range("max_saturation", options.augment.max_saturation, 0, 255);
+  check_range("max_lightness", options.augment.max_lightness, 0, 255);
+  check_per_channel("mean", options.mean, shape[0], false);
+  check_per_channel("stddev", options.stddev, shape[0], true);
+  if (samples == 0) throw Error("Loader: the data set is empty");
+  if (options.last_batch == io::LastBatch::drop && std::cmp_less(samples, options.batch_size)) {
+    throw Error(fmt::format("Loader: the data set's {} samples do not fill one batch of {}", samples,
+                            options.batch_size));
+  }
+}
+
+}  // namespace
+
+SampleSource::SampleSource(std::shared_ptr<const io::Dataset> dataset, io::LoaderOptions options)
+    : dataset_(std::move(dataset)), options_(std::move(options)), size_(dataset_ ? dataset_->size() : 0) {
+  check_options(options_, size_);
+}
+
+std::vector<std::size_t> SampleSource::order(const Draws& draws) const {
+  std::vector<std::size_t> samples(size_);
+  std::iota(samples.begin(), samples.end(), 0);
+  if (options_.shuffle) {  // not `std::shuffle`, whose result depends on the standard library
+    for (std::size_t i = 1; i < size_; ++i)
+      std::swap(samples[i], samples[draws.below(i + 1, Draws::Purpose::order, i)]);
+  }
+  return samples;
+}
+
+std::int64_t SampleSource::load(const Draws& draws, std::size_t sample, float* image) {
+  std::size_t index = sample;
+  for (int attempt = 0;; ++attempt) {
+    try {
+      const io::Sample loaded = dataset_->get(index);
+      render(loaded.image, choose_edit(loaded.image, options_, draws, sample), options_, image);
+      return loaded.label;
+    } catch (const std::bad_alloc&) {
+      throw;  // no fault of the sample's
+    } catch (const std::exception& error) {
+      const std::string message = fmt::format("{}: {}", dataset_->describe(index), error.what());
+      if (!options_.skip_bad_samples) throw Error(message);
+      if (attempt == kMaxSubstitutes) {
+        throw Error(fmt::format("{}; the {} samples tried before it were bad too", message, attempt));
+      }
+      const std::scoped_lock lock(mutex_);
+      skipped_.emplace(index, message);
+    }
+    index = draws.below(size_, Draws::Purpose::substitute,
+                        (sample * kMaxSubstitutes) + static_cast<std::size_t>(attempt));
+  }
+}
+
+std::vector<std::string> SampleSource::skipped() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> messages;
+  messages.reserve(skipped_.size());
+  for (const auto& [index, message] : skipped_) messages.push_back(message);
+  return messages;
+}
+
+}  // namespace sluice::detail
