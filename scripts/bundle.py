@@ -33,7 +33,7 @@ def libraries_of(binary: Path) -> dict[str, Path]:
 
 
 def add_binaries(build: Path, stage: Path) -> None:
-    """Adds all that the build links, stripped, and the libraries that it loads."""
+    """Adds the programs and modules, and the libraries that they load, all stripped."""
     files: dict[Path, Path] = {}
     for target in introspect(build, "targets"):
         if target["type"] not in ("executable", "shared module") or not target["build_by_default"]:
@@ -47,10 +47,7 @@ def add_binaries(build: Path, stage: Path) -> None:
             )
     for place, source in files.items():
         (stage / place).parent.mkdir(parents=True, exist_ok=True)
-        if source.resolve().is_relative_to(build):
-            subprocess.run(["strip", "-o", stage / place, source], check=True)
-        else:
-            shutil.copy(source, stage / place)
+        subprocess.run(["strip", "-o", stage / place, source], check=True)
 
 
 def add_data(path: Path, stage: Path) -> None:
