@@ -116,20 +116,21 @@ class TrainKernel final : public ChannelKernel {
   }
 
   void run(const KernelCall& call) const override {
-    // Summing distances from one of the channel's own values keeps the variance from cancelling away.
-    const float* x = call.input(0);
-    for (int64_t c = 0; c < channels(); ++c) set(call, kCentre, c, x[first_of(c)]);
-    for_each_strip(
-        call, [&](const Strip& strip, int64_t at, float* sums) { loops_.sum_moments(strip, x + at, sums); });
+    // Summing distances from one of the channel's own values keeps the variance from cancelling away,
+    // unless that value is an outlier. Then a second pass starts from the mean.
+    float* means = call.output(1);
+    for (int64_t c = 0; c < channels(); ++c) means[c] = call.input(0)[first_of(c)];
+    if (!sum_around(call, means)) {
+      for (int64_t c = 0; c < channels(); ++c) means[c] += static_cast<float>(spread_of(call, c).distance);
+      sum_around(call, means);
+    }
 
     const double count = values_per_channel();
     for (int64_t c = 0; c < channels(); ++c) {
-      const Totals sums = totals(call, c);
-      const double distance = sums.first / count;
-      const double variance = std::max((sums.second / count) - (distance * distance), 0.0);
-      const auto mean = static_cast<float>(x[first_of(c)] + distance);
+      const auto [distance, variance] = spread_of(call, c);
+      const auto mean = static_cast<float>(means[c] + distance);
       const auto inverse_deviation = static_cast<float>(1 / std::sqrt(variance + epsilon_));
-      call.output(1)[c] = mean;
+      means[c] = mean;
       call.output(1)[channels() + c] = inverse_deviation;
       call.output(2)[c] = blend(call.input(3)[c], mean);
       call.output(3)[c] = blend(call.input(4)[c], variance * count / (count - 1));
@@ -141,6 +142,31 @@ class TrainKernel final : public ChannelKernel {
   }
 
  private:
+  struct Spread {
+    /// From the centre of the sums to the mean.
+    double distance;
+    double variance;
+  };
+
+  [[nodiscard]] Spread spread_of(const KernelCall& call, int64_t channel) const {
+    const Totals sums = totals(call, channel);
+    const double distance = sums.first / values_per_channel();
+    return {distance, std::max((sums.second / values_per_channel()) - (distance * distance), 0.0)};
+  }
+
+  /// Returns whether each centre was within eight deviations of its mean.
+  bool sum_around(const KernelCall& call, const float* centres) const {
+    for (int64_t c = 0; c < channels(); ++c) set(call, kCentre, c, centres[c]);
+    for_each_strip(call, [&](const Strip& strip, int64_t at, float* sums) {
+      loops_.sum_moments(strip, call.input(0) + at, sums);
+    });
+    for (int64_t c = 0; c < channels(); ++c) {
+      const auto [distance, variance] = spread_of(call, c);
+      if (distance * distance > 64 * variance) return false;
+    }
+    return true;
+  }
+
   [[nodiscard]] float blend(double running, double batch) const {
     return static_cast<float>((momentum_ * running) + ((1 - momentum_) * batch));
   }
