@@ -5,6 +5,7 @@
 #include <array>
 
 #include "ops/core/apply.h"
+#include "ops/core/array_data.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
 
@@ -88,6 +89,7 @@ Array conv2d(const Array& x, const Array& weight, const Conv2dOptions& options, 
       return detail::apply(detail::Convolution(detail::ConvPass::forward, shapes, options), {x, weight},
                            where);
     }
+    detail::require_float32(std::array{detail::data_of(x).type, detail::data_of(weight).type});
     const detail::RecordingScope scope(detail::recorder_for(std::array{x, weight}));
     return zeros(shapes.y, {.device = x.device()}, where);
   });

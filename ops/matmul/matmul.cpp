@@ -3,7 +3,10 @@
 #include <sluice/ops/matmul.h>
 #include <sluice/ops/reduction.h>
 
+#include <array>
+
 #include "ops/core/apply.h"
+#include "ops/core/array_data.h"
 #include "ops/core/checks.h"
 
 namespace sluice {
@@ -60,6 +63,7 @@ Array linear(const Array& x, const Array& weight, const Array& bias, Where where
             weight.shape());
     require(x.shape()[1] == weight.shape()[1], "the weight {} takes {} inputs, but the input {} has {}",
             weight.shape(), weight.shape()[1], x.shape(), x.shape()[1]);
+    detail::require_float32(std::array{detail::data_of(x).type, detail::data_of(weight).type});
     if (!bias.defined()) return;
     require(bias.shape() == Shape{weight.shape()[0]}, "the weight {} needs a bias ({}), but got {}",
             weight.shape(), weight.shape()[0], bias.shape());

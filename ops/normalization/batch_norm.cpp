@@ -8,6 +8,7 @@
 #include <array>
 
 #include "ops/core/apply.h"
+#include "ops/core/array_data.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
 #include "ops/core/tape.h"
@@ -50,6 +51,7 @@ void check_call(const Array& x, const BatchNormState& state, const BatchNormOpti
     require(array->defined(), "{} is an Array that names nothing", name);
     require(array->shape() == Shape{x.shape()[1]}, "the input {} has {} channels, but {} is {}", x.shape(),
             x.shape()[1], name, array->shape());
+    require_float32(std::array{data_of(x).type, data_of(*array).type});
   }
   require(options.epsilon >= 0, "epsilon must not be negative, but is {}", options.epsilon);
   require(options.momentum >= 0 && options.momentum <= 1, "the momentum must be from 0 to 1, but is {}",
