@@ -16,10 +16,16 @@ constinit std::mutex start_mutex;
 constinit EngineOptions start_options;
 constinit std::atomic<Engine*> started{nullptr};
 
-void drain_default_engine() {
-  Engine* engine = started.load(std::memory_order_acquire);
-  if (engine == nullptr || detail::is_forked_child() || detail::thread_role().in_node) return;
-  detail::EngineAccess::scheduler(*engine).drain();
+bool may_drain() {
+  return started.load() != nullptr && !detail::is_forked_child() && !detail::thread_role().in_node;
+}
+
+/// Serves `exit` on another thread. Statics older than the engine are destroyed later still, and
+/// nothing would wait for what they push.
+void drain_for_good() {
+  if (!may_drain()) return;
+  detail::default_scheduler().make_pushes_wait();
+  detail::default_scheduler().drain();
 }
 
 // Queued work must end before any static that it uses, ours or a vendor's, is destroyed. `atexit`
@@ -28,7 +34,9 @@ struct ExitGuard {
   ExitGuard() = default;
   ExitGuard(const ExitGuard&) = delete;
   ExitGuard& operator=(const ExitGuard&) = delete;
-  ~ExitGuard() { drain_default_engine(); }
+  ~ExitGuard() {
+    if (may_drain()) detail::default_scheduler().drain();
+  }
 };
 [[maybe_unused]] const bool guarding_main_thread = []() noexcept {
   thread_local const ExitGuard guard;
@@ -42,8 +50,7 @@ Engine& default_engine() {
   const std::scoped_lock lock(start_mutex);
   if (started.load() == nullptr) {
     started.store(new Engine(start_options));
-    // For `exit` on another thread, and for work that a static's destructor pushes.
-    static_cast<void>(std::atexit(drain_default_engine));
+    static_cast<void>(std::atexit(drain_for_good));
   }
   return *started.load();
 }

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <utility>
 
 namespace sluice::detail {
 namespace {
@@ -23,7 +25,9 @@ bool is_reported(const FailurePtr& failure) { return failure->reported; }
 
 FailurePtr make_failure(const Node& node, const std::exception_ptr& error) {
   const Error located(fmt::format("{} failed: {}", node.label(), cause_of(error)), node.where);
-  return std::make_shared<Failure>(Failure{.message = located.what()});
+  std::string message = located.what();
+  std::ranges::replace(message, '\n', ' ');
+  return std::make_shared<Failure>(Failure{.message = std::move(message)});
 }
 
 void FailureLog::add(const FailurePtr& failure, bool late) {

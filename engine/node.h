@@ -112,8 +112,8 @@ struct Node {
   std::condition_variable* caller = nullptr;
   /// `run`, and a `Completion` if it has one, must both end before the node does.
   std::atomic<int> holds{1};
+  /// Outranks a `failure` that the `Completion` has set.
   std::exception_ptr run_error;
-  std::exception_ptr completion_error;
 };
 
 /// Orders a heap so that its top is the node to run next.

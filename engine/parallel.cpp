@@ -1,5 +1,6 @@
 #include "engine/parallel.h"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -9,6 +10,21 @@ namespace sluice::detail {
 namespace {
 
 thread_local ThreadRole current_role;
+
+struct Loop {
+  void (*body)(const void*, std::int64_t, std::int64_t);
+  const void* context;
+  /// TBB orders the hand-over in both directions, but in code that ThreadSanitizer cannot see.
+  /// This says the same where it can.
+  std::atomic<int> handover{0};
+};
+
+/// Ends a thread's part in a loop, even one that throws.
+struct Handover {
+  explicit Handover(Loop& shared) : loop(shared) {}
+  ~Handover() { loop.handover.fetch_add(1, std::memory_order_acq_rel); }
+  Loop& loop;
+};
 
 }  // namespace
 
@@ -23,25 +39,19 @@ void share_loop(std::int64_t count, std::int64_t grain, void (*body)(const void*
     body(context, 0, count);
     return;
   }
-  // TBB orders the hand-over in both directions, but in code that ThreadSanitizer cannot see.
-  // `handover` says the same where it can.
-  struct Loop {
-    std::atomic<int> handover;
-    decltype(body) call;
-    const void* argument;
-  } loop{.handover = 0, .call = body, .argument = context};
+  Loop loop{.body = body, .context = context};
   loop.handover.store(1, std::memory_order_release);
+  const Handover back(loop);
   Workers::share(
-      count, grain,
+      count, std::max<std::int64_t>(grain, 1),
       [](void* shared, std::int64_t begin, std::int64_t end) {
-        auto& [handover, call, argument] = *static_cast<Loop*>(shared);
-        handover.load(std::memory_order_acquire);
+        Loop& joined = *static_cast<Loop*>(shared);
+        joined.handover.load(std::memory_order_acquire);
+        const Handover done(joined);
         const ScopedRole role({.in_node = true, .in_shared_loop = true});
-        call(argument, begin, end);
-        handover.fetch_add(1, std::memory_order_release);
+        joined.body(joined.context, begin, end);
       },
       &loop);
-  loop.handover.load(std::memory_order_acquire);
 }
 
 }  // namespace sluice::detail

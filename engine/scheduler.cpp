@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "engine/dependencies.h"
@@ -36,7 +37,10 @@ std::uint64_t new_scheduler_id() {
 }  // namespace
 
 Scheduler::Scheduler(const EngineOptions& options)
-    : options_(checked(options)), id_(new_scheduler_id()), workers_(options.threads) {
+    : options_(checked(options)),
+      id_(new_scheduler_id()),
+      workers_(options.threads),
+      push_waits_(options.serial) {
   if (options.serial) order_ = new_variable();
 }
 
@@ -84,7 +88,7 @@ void Scheduler::push(std::unique_ptr<Node> node) {
     }
     start_workers();
   }
-  if (order_ != nullptr && may_wait) wait_for_nodes_before(lock, sequence + 1);
+  if (push_waits_ && may_wait) wait_for_nodes_before(lock, sequence + 1);
 }
 
 void Scheduler::run_here(Node& node) {
@@ -129,6 +133,11 @@ void Scheduler::drain() {
   std::exchange(failures_, {}).warn_if_unnoticed();
 }
 
+void Scheduler::make_pushes_wait() {
+  const Lock lock(mutex_);
+  push_waits_ = true;
+}
+
 Completion Scheduler::hold(Node& node) {
   node.holds.fetch_add(1, std::memory_order_relaxed);
   return Completion(&node);
@@ -136,6 +145,7 @@ Completion Scheduler::hold(Node& node) {
 
 void Scheduler::let_go(Node* node) {
   if (node->holds.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  const ScopedRole role({.in_node = true});  // what the node drops may push, and must not wait for it
   const std::unique_ptr<Node> owned(node);
   wind_up(*node);
   const Lock lock(mutex_);
@@ -168,7 +178,7 @@ void Scheduler::finished(Node* node, Ticket& ticket, const std::exception_ptr& e
 void Scheduler::work() {
   Lock lock(mutex_);
   const ScopedRole role({.in_node = true, .may_share = threads() > 1});
-  std::unique_ptr<Node> ended;
+  std::unique_ptr<Node> ended;  // kept until the mutex is next free
   while (!ready_.empty()) {
     Node* node = ready_.top();
     ready_.pop();
@@ -183,8 +193,11 @@ void Scheduler::work() {
       release(*ended, nullptr);
       retire(*ended);
     }
+    if (!ready_.empty()) continue;
+    lock.unlock();
+    ended.reset();
+    lock.lock();
   }
-  ended.reset();
   if (--working_ == 0 && draining_ > 0) progress_.notify_all();
 }
 
@@ -202,9 +215,7 @@ bool Scheduler::run_on_host(Node& node) {
 }
 
 void Scheduler::wind_up(Node& node) {
-  const std::exception_ptr& error = node.run_error != nullptr ? node.run_error : node.completion_error;
-  if (error != nullptr) node.failure = make_failure(node, error);
-  node.run_error = node.completion_error = nullptr;
+  if (node.run_error != nullptr) node.failure = make_failure(node, std::exchange(node.run_error, nullptr));
   node.discard();
 }
 
@@ -214,9 +225,11 @@ bool Scheduler::is_full() const {
 }
 
 void Scheduler::wait_for_room(Lock& lock) {
+  // `retire` says nothing of a little room, and the nodes that are left may be waiting for this thread.
+  constexpr std::chrono::milliseconds kPatience(10);
   while (is_full()) {
     ++waiting_for_room_;
-    room_.wait(lock);
+    room_.wait_for(lock, kPatience);
     --waiting_for_room_;
   }
 }
@@ -274,9 +287,9 @@ void Scheduler::retire(Node& node) {
   pending_bytes_ -= node.bytes;
 
   // Waking a pusher for every node would cost a context switch each, so a full queue first
-  // shrinks by an eighth, unless all that is left may be waiting for that pusher.
+  // shrinks by an eighth.
   const bool has_room = pending_nodes_ <= options_.max_pending_nodes - (options_.max_pending_nodes / 8);
-  if (waiting_for_room_ > 0 && (has_room || ready_.empty()) && !is_full()) room_.notify_all();
+  if (waiting_for_room_ > 0 && has_room && !is_full()) room_.notify_all();
   if (awaited_ != UINT64_MAX && (oldest_ == nullptr || oldest_->sequence >= awaited_)) {
     awaited_ = UINT64_MAX;
     progress_.notify_all();

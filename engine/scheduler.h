@@ -36,6 +36,8 @@ class Scheduler {
   void wait_all(Where where);
   /// Waits until no work is left, and warns of a failure that nobody heard of.
   void drain();
+  /// From now on `push` finishes its node before it returns, as in serial mode.
+  void make_pushes_wait();
 
   /// Keeps a running node from ending until the result is used.
   static Completion hold(Node& node);
@@ -74,6 +76,7 @@ class Scheduler {
   VariablePtr order_;
 
   std::mutex mutex_;
+  bool push_waits_;
   std::priority_queue<Node*, std::vector<Node*>, RunsLater> ready_;
   std::vector<Node*> granted_;
   /// Calls of `work` that have been asked for and have not returned, and those inside a node.

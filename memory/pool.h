@@ -63,7 +63,7 @@ class BlockPool {
   MemoryUsage usage_;
 };
 
-/// The process's pools, which are never destroyed.
+/// The process's pools, which are never destroyed. A forked child is refused, as their locks may be held.
 BlockPool& pool_of(Device device);
 /// Host memory that a GPU can copy without the host's help. `gpu` must exist.
 BlockPool& pinned_pool(Device gpu);

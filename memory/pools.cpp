@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <ostream>
 
+#include "engine/fork.h"
 #include "engine/stream.h"
 #include "memory/pool.h"
 
@@ -65,12 +66,16 @@ GpuPools& gpu_pools(Device device) {
 }  // namespace
 
 BlockPool& pool_of(Device device) {
+  refuse_forked_child(Where::current());
   if (device.is_gpu()) return *gpu_pools(device).devices[static_cast<std::size_t>(device.index)];
   static auto* const host = new BlockPool("the CPU", std::make_unique<HostSource>());
   return *host;
 }
 
-BlockPool& pinned_pool(Device gpu) { return gpu_pools(gpu).pinned; }
+BlockPool& pinned_pool(Device gpu) {
+  refuse_forked_child(Where::current());
+  return gpu_pools(gpu).pinned;
+}
 
 }  // namespace detail
 
