@@ -1,0 +1,6 @@
+memory_tests = executable('memory_tests',
+  'planner_test.cpp',
+  'pool_test.cpp',
+  link_with: simulated_gpu,
+  dependencies: [engine_and_memory, catch2])
+test('memory', memory_tests, timeout: 120)
