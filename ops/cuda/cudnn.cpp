@@ -114,16 +114,20 @@ std::vector<Descriptor> Descriptor::get(Attribute name, cudnnBackendDescriptorTy
 Plan::Plan(std::vector<Descriptor> parts, const PlanTarget& target, std::size_t workspace_limit)
     : parts_(std::move(parts)) {
   parts_.push_back(make_graph(parts_.back(), target));
+  // One engine's failure matters only if no other will do.
+  cudnnStatus_t failure = CUDNN_STATUS_SUCCESS;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (Descriptor& config : propose(parts_.back(), mode, target)) {
-      if (adopt(std::move(config), target, workspace_limit)) return;
+      if (adopt(std::move(config), target, workspace_limit, failure)) return;
     }
   }
+  check(failure, "build a plan");
   throw Error("cuDNN has no deterministic engine for these shapes that needs at most " +
               std::to_string(workspace_limit >> 20U) + " MiB of workspace");
 }
 
-bool Plan::adopt(Descriptor config, const PlanTarget& target, std::size_t workspace_limit) {
+bool Plan::adopt(Descriptor config, const PlanTarget& target, std::size_t workspace_limit,
+                 cudnnStatus_t& failure) {
   const EngineNotes notes(config);
   if (!notes.acceptable()) return false;
 
@@ -131,9 +135,10 @@ bool Plan::adopt(Descriptor config, const PlanTarget& target, std::size_t worksp
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
   if (target.handle != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, target.handle);
   if (target.properties != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *target.properties);
-  const cudnnStatus_t status = cudnnBackendFinalize(plan.native());
-  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
-  check(status, "build a plan");
+  if (const cudnnStatus_t status = cudnnBackendFinalize(plan.native()); status != CUDNN_STATUS_SUCCESS) {
+    if (CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED) failure = status;
+    return false;
+  }
 
   std::int64_t bytes = 0;
   plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);

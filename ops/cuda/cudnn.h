@@ -69,7 +69,9 @@ class Plan {
            void* workspace) const;
 
  private:
-  bool adopt(Descriptor config, const PlanTarget& target, std::size_t workspace_limit);
+  /// Whether the configuration will do. Sets `failure` if its engine is broken, not just unsuited.
+  bool adopt(Descriptor config, const PlanTarget& target, std::size_t workspace_limit,
+             cudnnStatus_t& failure);
 
   /// Everything that the plan was made from, kept because cuDNN does not promise to copy it.
   std::vector<Descriptor> parts_;
