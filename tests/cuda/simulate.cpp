@@ -15,11 +15,16 @@
 namespace sluice::detail::cuda {
 namespace {
 
+/// What guards an output. Inputs are guarded by poison, so that a read outside one spoils the result;
+/// that would not do here, as a stray write of NaN would look the same.
+constexpr unsigned char kFence = 0x5A;
+
 /// Poisoned bytes, aligned as on a GPU, between two guard zones.
 class Buffer {
  public:
-  explicit Buffer(std::size_t bytes) : bytes_(bytes), storage_(bytes + (3 * kGuard), kPoison) {
+  Buffer(std::size_t bytes, unsigned char guard) : bytes_(bytes), storage_(bytes + (3 * kGuard), guard) {
     start_ = (2 * kGuard) - (reinterpret_cast<std::uintptr_t>(storage_.data()) % kGuard);
+    std::fill_n(data(), bytes, kPoison);
   }
   Buffer(Buffer&&) = default;  // a copy would lose the alignment
   Buffer& operator=(Buffer&&) = default;
@@ -28,10 +33,10 @@ class Buffer {
   [[nodiscard]] std::span<const unsigned char> bytes() const {
     return std::span(storage_).subspan(start_, bytes_);
   }
-  [[nodiscard]] bool guards_intact() const {
-    const auto poisoned = [](unsigned char byte) { return byte == kPoison; };
-    return std::ranges::all_of(std::span(storage_).first(start_), poisoned) &&
-           std::ranges::all_of(std::span(storage_).subspan(start_ + bytes_), poisoned);
+  [[nodiscard]] bool fenced() const {
+    const auto intact = [](unsigned char byte) { return byte == kFence; };
+    return std::ranges::all_of(std::span(storage_).first(start_), intact) &&
+           std::ranges::all_of(std::span(storage_).subspan(start_ + bytes_), intact);
   }
   friend bool operator==(const Buffer& a, const Buffer& b) {
     return std::ranges::equal(a.bytes(), b.bytes());
@@ -63,7 +68,7 @@ void with_elements(Buffer& buffer, DType dtype, const Visit& visit) {
 }
 
 Buffer to_memory(const Tensor& source) {
-  Buffer buffer(source.type.bytes());
+  Buffer buffer(source.type.bytes(), kPoison);
   with_elements(buffer, source.type.dtype, [&]<typename T>(T* elements) {
     for (std::int64_t i = 0; i < source.size(); ++i)
       elements[place_of(i, source.type)] = static_cast<T>(source[i]);
@@ -103,7 +108,7 @@ Run run_once(const Kernel& kernel, const std::vector<Tensor>& inputs, const std:
   Run run;
   std::vector<Buffer> input_buffers;
   std::ranges::transform(inputs, std::back_inserter(input_buffers), to_memory);
-  for (const TensorType& type : outputs) run.outputs.emplace_back(type.bytes());
+  for (const TensorType& type : outputs) run.outputs.emplace_back(type.bytes(), kFence);
   std::vector<const void*> input_data(inputs.size());
   std::vector<void*> output_data(outputs.size());
   std::ranges::transform(input_buffers, input_data.begin(), &Buffer::data);
@@ -113,7 +118,7 @@ Run run_once(const Kernel& kernel, const std::vector<Tensor>& inputs, const std:
     input_data[alias->input] = output_data[alias->output];
   }
 
-  Buffer workspace(kernel.needs().workspace);
+  Buffer workspace(kernel.needs().workspace, kFence);
   SimulatedStream stream(order);
   kernel.run({.inputs = input_data,
               .outputs = output_data,
@@ -126,8 +131,8 @@ Run run_once(const Kernel& kernel, const std::vector<Tensor>& inputs, const std:
   for (std::size_t i = 0; i < inputs.size(); ++i)
     inputs_unchanged &= input_buffers[i] == to_memory(inputs[i]);
   CHECK(inputs_unchanged);
-  CHECK(workspace.guards_intact());
-  CHECK(std::ranges::all_of(run.outputs, &Buffer::guards_intact));
+  CHECK(workspace.fenced());
+  CHECK(std::ranges::all_of(run.outputs, &Buffer::fenced));
   return run;
 }
 
