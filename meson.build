@@ -75,6 +75,7 @@ if have_cuda
     dependencies: [sluice_internals, cuda_libraries],
     gnu_symbol_visibility: 'hidden',
     link_language: 'cpp',
+    build_rpath: cuda_rpath,
     install: true)
 endif
 if get_option('samples')

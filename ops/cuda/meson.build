@@ -43,6 +43,10 @@ if not have_cuda
   subdir_done()
 endif
 
+# Lets the build tree run where the loader does not know the toolkit. LD_LIBRARY_PATH comes first.
+nvcc = find_program(meson.get_compiler('cuda').cmd_array()[-1], 'nvcc', required: false)
+cuda_rpath = nvcc.found() ? fs.parent(fs.parent(nvcc.full_path())) / 'lib64' : ''
+
 architectures = get_option('gpu_architectures')
 assert(architectures.length() > 0, 'gpu_architectures must name at least one architecture, such as 90')
 nvcc_args = ['-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])]

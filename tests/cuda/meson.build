@@ -15,6 +15,7 @@ test('cuda_programs', executable('cuda_programs_test',
 if have_cuda
   test('cuda_plans', executable('cuda_plans_test', 'plans_test.cpp',
     link_with: cudnn_planning,
+    build_rpath: cuda_rpath,
     dependencies: [test_dependencies, cuda_libraries]), suite: 'cuda', timeout: 300)
   # Position-independent, so that the address of a function of the library lies in the library.
   test('cuda_module', executable('cuda_module_test', 'module_test.cpp',
