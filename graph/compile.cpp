@@ -1,0 +1,106 @@
+#include <fmt/format.h>
+#include <sluice/compile.h>
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+
+#include "graph/executable.h"
+#include "graph/trace.h"
+#include "ops/core/apply.h"
+#include "ops/core/checks.h"
+#include "ops/core/tape.h"
+
+namespace sluice::detail {
+namespace {
+
+/// What a call's operators depend on, apart from the guards that its trace finds.
+struct Signature {
+  std::vector<TensorType> arguments;
+  bool taping;
+  Device default_device;
+  friend bool operator==(const Signature&, const Signature&) = default;
+};
+
+struct CachedPlan {
+  Signature signature;
+  std::vector<Guard> guards;
+  std::shared_ptr<Executable> executable;
+
+  [[nodiscard]] bool serves(const Signature& call) const {
+    return signature == call &&
+           std::ranges::all_of(guards, [](const Guard& guard) { return *guard.flag == guard.state; });
+  }
+};
+
+}  // namespace
+
+struct PlanCache::State {
+  static constexpr std::size_t kMostPlans = 32;
+
+  State(Body function, const CompileOptions& settings) : body(std::move(function)), options(settings) {}
+
+  CachedPlan trace(Signature signature, Where where) const {
+    const auto graph = std::make_shared<Trace>();
+    std::vector<Array> arguments;
+    for (const TensorType& type : signature.arguments) {
+      arguments.push_back(graph->add_argument(type, fmt::format("argument {}", arguments.size() + 1)));
+    }
+    const RecordingScope scope(graph);
+    const std::vector<Array> results = body(arguments);
+    Plan plan = checked_call("compile", where, [&] { return make_plan(graph->finish(results), options); });
+    return {.signature = std::move(signature),
+            .guards = graph->guards(),
+            .executable = std::make_shared<Executable>(std::move(plan))};
+  }
+
+  std::shared_ptr<Executable> executable_for(Signature signature, Where where) {
+    const std::scoped_lock lock(mutex);
+    const auto found =
+        std::ranges::find_if(plans, [&](const CachedPlan& plan) { return plan.serves(signature); });
+    if (found != plans.end()) {
+      plans.splice(plans.begin(), plans, found);
+    } else {
+      plans.push_front(trace(std::move(signature), where));
+      if (plans.size() > kMostPlans) plans.pop_back();
+    }
+    return plans.front().executable;
+  }
+
+  std::shared_ptr<Executable> latest(Where where) {
+    const std::scoped_lock lock(mutex);
+    if (plans.empty()) throw Error("a compiled function has no plan until it is called", where);
+    return plans.front().executable;
+  }
+
+  const Body body;
+  const CompileOptions options;
+  /// Held while tracing too, so the function never runs on two threads at once.
+  std::recursive_mutex mutex;
+  /// The most recently used comes first.
+  std::list<CachedPlan> plans;
+};
+
+PlanCache::PlanCache(Body body, const CompileOptions& options)
+    : state_(std::make_shared<State>(std::move(body), options)) {}
+
+std::vector<Array> PlanCache::run(std::span<const Array> arguments, Where where) const {
+  Signature signature{.arguments = {}, .taping = is_taping(), .default_device = default_device()};
+  const std::shared_ptr<Recorder> outer = checked_call("compiled function", where, [&] {
+    for (const Array& argument : arguments) {
+      require(argument.defined(), "argument {} is an Array that names nothing",
+              signature.arguments.size() + 1);
+      signature.arguments.push_back(data_of(argument).type);
+    }
+    return recorder_for(arguments);
+  });
+  if (outer == nullptr) return state_->executable_for(std::move(signature), where)->run(arguments, where);
+  // Inside another graph, it is part of that one.
+  const RecordingScope scope(outer);
+  return state_->body(arguments);
+}
+
+MemoryPlan PlanCache::memory_plan(Where where) const { return state_->latest(where)->plan().memory; }
+std::string PlanCache::dump(Where where) const { return to_string(state_->latest(where)->plan().program); }
+
+}  // namespace sluice::detail

@@ -1,0 +1,232 @@
+#include "graph/executable.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <deque>
+#include <list>
+
+#include "engine/fork.h"
+#include "engine/scheduler.h"
+#include "ops/core/apply.h"
+#include "ops/core/checks.h"
+#include "ops/core/eager.h"
+#include "ops/core/fault_check.h"
+#include "ops/core/recorder.h"
+#include "ops/random/random.h"
+
+namespace sluice::detail {
+
+struct Arenas {
+  std::deque<Block> blocks;
+  /// One for each segment, which writes it. Every segment reads the first, so a run starts only
+  /// when the last has left the arenas.
+  std::vector<VariablePtr> tokens;
+};
+
+namespace {
+
+/// What the nodes of one run share.
+struct Run {
+  std::shared_ptr<const Plan> plan;
+  std::shared_ptr<Arenas> arenas;
+  /// The externals and the results.
+  std::vector<StoragePtr> storage;
+
+  [[nodiscard]] void* at(const Address& address) const {
+    Block& block = address.base < storage.size() ? storage[address.base]->block
+                                                 : arenas->blocks[address.base - storage.size()];
+    return static_cast<char*>(block.data()) + address.offset;
+  }
+};
+
+class SegmentNode final : public Node {
+ public:
+  SegmentNode(std::shared_ptr<const Run> run, std::size_t index, Where called_at)
+      : run_(std::move(run)), plan_(run_->plan), segment_(plan_->segments[index]) {
+    device = segment_.device;
+    role = segment_.role;
+    where = called_at;
+    updates_survive = true;  // a step fails before it writes, or not at all
+    const std::vector<VariablePtr>& tokens = run_->arenas->tokens;
+    uses.reserve(segment_.uses.size() + segment_.after.size() + 2);
+    uses.push_back({tokens[index], Access::write});
+    if (index > 0) uses.push_back({tokens[0], Access::read});
+    for (const std::size_t earlier : segment_.after) uses.push_back({tokens[earlier], Access::read});
+    for (const auto& [base, access] : segment_.uses) {
+      uses.push_back({run_->storage[base]->variable, access});
+      bytes += run_->storage[base]->charge();
+    }
+  }
+
+  void run(Stream* stream) override {
+    // All the memory comes first, so that running out of it leaves nothing half done.
+    for (Block& block : run_->arenas->blocks) block.data();
+    for (const auto& [base, access] : segment_.uses) run_->storage[base]->block.data();
+    for (std::size_t index = segment_.begin; index < segment_.end; ++index) run_step(index, stream);
+  }
+
+  void verify() override {
+    for (const auto& [step, check] : checks_) {
+      blame(*step);
+      check.verify(*step->kernel);
+    }
+  }
+
+  void discard() noexcept override {
+    run_ = nullptr;
+    plan_ = nullptr;
+    blamed_ = nullptr;
+    checks_.clear();
+  }
+
+  [[nodiscard]] std::string label() const override {
+    return blamed_ == nullptr ? "a compiled graph" : blamed_->kernel->label();
+  }
+
+ private:
+  struct PendingCheck {
+    const Step* step = nullptr;
+    FaultCheck check;
+  };
+
+  void blame(const Step& step) {
+    blamed_ = &step;
+    where = step.where;
+  }
+
+  void run_step(std::size_t index, Stream* stream) {
+    const Step& step = plan_->program.steps[index];
+    if (step.kernel == nullptr) return;
+    blame(step);
+    std::array<void*, 8 * sizeof(Slots)> pointers;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::size_t count = 0;
+    for (const ValueRef& input : step.inputs) pointers[count++] = run_->at(plan_->values[input.value]);
+    for (const ValueId output : step.outputs) pointers[count++] = run_->at(plan_->values[output]);
+
+    const std::span<void* const> all(pointers.data(), count);
+    const KernelNeeds& needs = step.kernel->needs();
+    if (needs.checks_values) checks_.emplace_back().step = &step;
+    step.kernel->run({.inputs = all.first(step.inputs.size()),
+                      .outputs = all.subspan(step.inputs.size()),
+                      .workspace = needs.workspace > 0 ? run_->at(plan_->workspaces[index]) : nullptr,
+                      .stream = stream,
+                      .fault = needs.checks_values ? checks_.back().check.arm(device) : nullptr});
+    if (needs.checks_values && stream == nullptr) checks_.back().check.verify(*step.kernel);
+  }
+
+  std::shared_ptr<const Run> run_;
+  std::shared_ptr<const Plan> plan_;
+  const Segment& segment_;
+  const Step* blamed_ = nullptr;
+  std::list<PendingCheck> checks_;
+};
+
+Device user_of(const Plan& plan, std::size_t base) {
+  for (const Segment& segment : plan.segments) {
+    if (!segment.device.is_gpu()) continue;
+    for (const Segment::BaseUse& use : segment.uses) {
+      if (use.base == base) return segment.device;
+    }
+  }
+  return cpu();
+}
+
+}  // namespace
+
+Executable::Executable(Plan plan) : plan_(std::make_shared<const Plan>(std::move(plan))) {
+  for (const External& external : plan_->program.externals) {
+    if (external.kind == External::Kind::argument) arguments_.push_back(&external);
+    if (external.kind == External::Kind::captured) captured_[external.storage.get()] = &external;
+  }
+  for (std::size_t base = plan_->first_result(); base < plan_->first_arena(); ++base) {
+    result_users_.push_back(user_of(*plan_, base));
+  }
+}
+
+void Executable::check_arguments(std::span<const Array> arguments) const {
+  require(active_recorder() == nullptr, "it cannot be called while another graph is being recorded");
+  require(arguments.size() == arguments_.size(), "it takes {} inputs, but got {}", arguments_.size(),
+          arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const External& external = *arguments_[i];
+    require(arguments[i].defined() && !arguments[i].is_symbolic(), "{} has no values", external.name);
+    const ArrayData& given = data_of(arguments[i]);
+    const TensorType wanted = plan_->program.values[external.value].with(Layout::row_major);
+    if (given.type.with(Layout::row_major) != wanted) {
+      throw Error(fmt::format("{} must be {}, but is {}", external.name, to_string(wanted),
+                              to_string(given.type.with(Layout::row_major))));
+    }
+
+    // The plan takes its externals to be distinct, which matters once one of them is written.
+    const auto check_alias = [&](const External& other) {
+      require(!external.written.has_value() && !other.written.has_value(),
+              "{} shares its storage with another array that the graph uses, and one of them is written in "
+              "place; pass a copy",
+              external.name);
+    };
+    if (const auto other = captured_.find(given.storage.get()); other != captured_.end())
+      check_alias(*other->second);
+    for (std::size_t j = 0; j < i; ++j) {
+      if (data_of(arguments[j]).storage == given.storage) check_alias(*arguments_[j]);
+    }
+  }
+}
+
+std::shared_ptr<Arenas> Executable::arenas_of_this_thread() {
+  const std::scoped_lock lock(mutex_);
+  if (std::shared_ptr<Arenas> in_use = arenas_[std::this_thread::get_id()].lock()) return in_use;
+  std::erase_if(arenas_, [](const auto& entry) { return entry.second.expired(); });
+
+  auto arenas = std::make_shared<Arenas>();
+  for (const auto& [device, user, bytes] : plan_->arenas) {
+    arenas->blocks.emplace_back(device == user ? pool_of(device) : pinned_pool(user), bytes);
+  }
+  arenas->tokens.resize(plan_->segments.size());
+  for (VariablePtr& token : arenas->tokens) token = default_scheduler().new_variable();
+  arenas_[std::this_thread::get_id()] = arenas;
+  return arenas;
+}
+
+std::vector<Array> Executable::run(std::span<const Array> arguments, Where where) {
+  refuse_forked_child(where);
+  checked_call("compiled graph", where, [&] { check_arguments(arguments); });
+  const Program& program = plan_->program;
+  const auto run =
+      std::make_shared<Run>(Run{.plan = plan_, .arenas = arenas_of_this_thread(), .storage = {}});
+  run->storage.reserve(plan_->first_arena());
+
+  std::vector<Array> planned;  // the arguments, in their planned layouts
+  for (const External& external : program.externals) {
+    const TensorType& type = program.values[external.value];
+    StoragePtr storage = external.storage;
+    if (external.kind == External::Kind::argument) {
+      storage =
+          data_of(planned.emplace_back(in_layout(arguments[planned.size()], type.layout, where))).storage;
+    } else if (external.kind == External::Kind::random_key) {
+      storage = data_of(reserve_draws(program.draws, type.device, where)).storage;
+    }
+    if (external.written.has_value()) ++storage->versions.current;
+    run->storage.push_back(std::move(storage));
+  }
+  std::vector<Array> results;
+  for (const ValueRef& result : program.results) {
+    run->storage.push_back(
+        data_of(results.emplace_back(new_array(program.type_of(result), result_users_[results.size()])))
+            .storage);
+  }
+
+  for (std::size_t index = 0; index < plan_->segments.size(); ++index) {
+    default_scheduler().push(std::make_unique<SegmentNode>(run, index, where));
+  }
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (!arguments_[i]->written.has_value()) continue;
+    ArrayData& argument = data_of(arguments[i]);
+    if (!argument.shares_data_with(data_of(planned[i]))) alias_of(arguments[i]).assign(planned[i], where);
+    if (!argument.is_parameter && argument.edge.node != nullptr)
+      argument.edge = {};  // like a result, it is now a constant
+  }
+  return results;
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/plan.h"
+
+namespace sluice::detail {
+
+struct Arenas;
+
+/// Pushes runs of a plan to the default engine. Any number of threads may call it.
+class Executable {
+ public:
+  explicit Executable(Plan plan);
+
+  /// The arguments must be concrete, and have the planned types but for their layouts.
+  std::vector<Array> run(std::span<const Array> arguments, Where where);
+  [[nodiscard]] const Plan& plan() const { return *plan_; }
+
+ private:
+  void check_arguments(std::span<const Array> arguments) const;
+  /// One thread's runs take turns in the same arenas, which go back to their pools when the last
+  /// has finished.
+  std::shared_ptr<Arenas> arenas_of_this_thread();
+
+  std::shared_ptr<const Plan> plan_;
+  std::vector<const External*> arguments_;
+  std::unordered_map<const Storage*, const External*> captured_;
+  /// For each result, a GPU that touches it, or else the CPU.
+  std::vector<Device> result_users_;
+
+  std::mutex mutex_;
+  std::map<std::thread::id, std::weak_ptr<Arenas>> arenas_;
+};
+
+}  // namespace sluice::detail

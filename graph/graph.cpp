@@ -1,0 +1,49 @@
+#include <fmt/format.h>
+#include <sluice/graph.h>
+
+#include "graph/executable.h"
+#include "graph/trace.h"
+#include "ops/core/apply.h"
+#include "ops/core/checks.h"
+
+namespace sluice {
+
+CompiledGraph::CompiledGraph(std::shared_ptr<detail::Executable> executable)
+    : executable_(std::move(executable)) {}
+
+std::vector<Array> CompiledGraph::operator()(const std::vector<Array>& inputs, Where where) const {
+  return executable_->run(inputs, where);
+}
+
+MemoryPlan CompiledGraph::memory_plan() const { return executable_->plan().memory; }
+std::string CompiledGraph::dump() const { return to_string(executable_->plan().program); }
+
+Graph::Graph() : trace_(std::make_shared<detail::Trace>()) {}
+
+Array Graph::input(const std::string& name, const Shape& shape, const ArrayOptions& options, Where where) {
+  return detail::checked_call("input", where, [&] {
+    detail::check_shape(shape);
+    if (options.device.is_gpu()) detail::gpu_backend(options.device);
+    return trace_->add_argument({.shape = shape, .dtype = options.dtype, .device = options.device},
+                                fmt::format("the input {:?}", name));
+  });
+}
+
+Array Graph::capture(const Array& array, Where where) {
+  return detail::checked_call("capture", where, [&] {
+    detail::require(array.defined(), "the Array names nothing");
+    const detail::RecordingScope scope(trace_);
+    detail::recorder_for({&array, 1});  // if it is symbolic, it must be ours
+    return array.is_symbolic() ? array : trace_->capture(array);
+  });
+}
+
+CompiledGraph Graph::compile(const std::vector<Array>& outputs, const CompileOptions& options,
+                             Where where) const {
+  return detail::checked_call("compile", where, [&] {
+    return CompiledGraph(
+        std::make_shared<detail::Executable>(detail::make_plan(trace_->finish(outputs), options)));
+  });
+}
+
+}  // namespace sluice

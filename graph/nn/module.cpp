@@ -1,0 +1,125 @@
+#include <fmt/format.h>
+#include <sluice/autograd.h>
+#include <sluice/nn/module.h>
+#include <sluice/ops/movement.h>
+
+#include <set>
+
+#include "ops/core/apply.h"
+#include "ops/core/recorder.h"
+
+namespace sluice::nn {
+namespace {
+
+thread_local Where current_caller;
+
+class ScopedCaller {
+ public:
+  explicit ScopedCaller(Where where) : before_(std::exchange(current_caller, where)) {}
+  ~ScopedCaller() { current_caller = before_; }
+  ScopedCaller(const ScopedCaller&) = delete;
+  ScopedCaller& operator=(const ScopedCaller&) = delete;
+
+ private:
+  Where before_;
+};
+
+}  // namespace
+
+struct Module::State {
+  struct Child {
+    std::string name;
+    std::unique_ptr<Module> module;
+  };
+
+  void claim(const std::string& name, Where where) {
+    if (name.empty() || name.find('.') != std::string::npos) {
+      throw Error(fmt::format("a name in a module must not be empty or hold a dot, but got {:?}", name),
+                  where);
+    }
+    if (!names.insert(name).second) throw Error(fmt::format("the module already has a {:?}", name), where);
+  }
+
+  /// Gathers one of the lists from this module and all below it.
+  template <typename Item>
+  void collect(std::vector<Item> State::* list, const std::string& prefix, std::vector<Item>& items) const {
+    for (const Item& item : this->*list) items.emplace_back(item).name.insert(0, prefix);
+    for (const Child& child : children) child.module->state_->collect(list, prefix + child.name + ".", items);
+  }
+
+  std::set<std::string> names;
+  std::vector<Parameter> parameters;
+  std::vector<Buffer> buffers;
+  std::vector<Child> children;
+  std::shared_ptr<detail::Switch> training = std::make_shared<detail::Switch>(true);
+};
+
+Module::Module() : state_(std::make_unique<State>()) {}
+Module::Module(Module&& other) noexcept = default;
+Module& Module::operator=(Module&& other) noexcept = default;
+Module::~Module() = default;
+
+Array Module::operator()(const Array& x, Where where) {
+  const ScopedCaller called(where);
+  // What a layer computes from its parameters alone belongs to the input's graph too.
+  const detail::RecordingScope scope(
+      detail::checked_call("module", where, [&] { return detail::recorder_for({&x, 1}); }));
+  return forward(x);
+}
+
+Where Module::caller() { return current_caller; }
+
+std::vector<Parameter> Module::parameters() const {
+  std::vector<Parameter> all;
+  state_->collect(&State::parameters, "", all);
+  return all;
+}
+
+std::vector<Buffer> Module::buffers() const {
+  std::vector<Buffer> all;
+  state_->collect(&State::buffers, "", all);
+  return all;
+}
+
+void Module::train(bool on) {
+  // A plan replays no C++, so it could not repeat this.
+  if (detail::active_recorder() != nullptr) throw Error("set a module's mode outside the compiled function");
+  *state_->training = on;
+  for (const State::Child& child : state_->children) child.module->train(on);
+}
+
+bool Module::training() const {
+  if (detail::Recorder* recorder = detail::active_recorder()) recorder->depend_on(state_->training);
+  return *state_->training;
+}
+
+Array Module::add_parameter(const std::string& name, const Array& initial, const ParameterOptions& options,
+                            Where where) {
+  const Array made = parameter(initial, where);
+  state_->claim(name, where);
+  state_->parameters.push_back(
+      {.name = name, .value = options.trainable ? made : detach(made), .options = options});
+  return state_->parameters.back().value;
+}
+
+Array Module::add_buffer(const std::string& name, const Array& value, Where where) {
+  const Array made = copy(detach(value, where), where);
+  state_->claim(name, where);
+  state_->buffers.push_back({.name = name, .value = made});
+  return made;
+}
+
+Module& Module::add(const std::string& name, std::unique_ptr<Module> child, Where where) {
+  if (child == nullptr) throw Error(fmt::format("the module {:?} is null", name), where);
+  state_->claim(name, where);
+  state_->children.push_back({.name = name, .module = std::move(child)});
+  return *state_->children.back().module;
+}
+
+Array Sequential::forward(const Array& x) {
+  Array y = x;
+  for (Module* layer : layers_) y = (*layer)(y, caller());
+  return y;
+}
+
+}  // namespace sluice::nn

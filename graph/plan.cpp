@@ -1,0 +1,189 @@
+#include "graph/plan.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/passes/passes.h"
+#include "memory/planner.h"
+
+namespace sluice::detail {
+namespace {
+
+using std::size_t;
+
+constexpr size_t kInArena = SIZE_MAX;
+
+template <typename T>
+void sort_and_drop_repeats(std::vector<T>& items) {
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+class Placement {
+ public:
+  Placement(Plan& plan, bool merge_nodes) : plan_(plan), steps_(plan.program.steps), flow_(plan.program) {
+    place_outside_values();
+    form_segments(merge_nodes);
+    order_steps();
+    std::vector<Device> devices;
+    for (const TensorType& type : plan.program.values) {
+      if (std::ranges::find(devices, type.device) == devices.end()) devices.push_back(type.device);
+    }
+    for (const Device device : devices) place_arena(device);
+    for (Segment& segment : plan.segments) {
+      sort_and_drop_repeats(segment.after);
+      list_uses(segment);
+    }
+  }
+
+ private:
+  void place_outside_values() {
+    const Program& program = plan_.program;
+    plan_.values.assign(program.values.size(), {.base = kInArena});
+    plan_.workspaces.resize(steps_.size());
+    for (size_t i = 0; i < program.externals.size(); ++i) {
+      const External& external = program.externals[i];
+      plan_.values[external.value].base = i;
+      if (external.written.has_value()) plan_.values[external.written->value].base = i;
+    }
+    for (size_t i = 0; i < program.results.size(); ++i)
+      plan_.values[program.results[i].value].base = plan_.first_result() + i;
+  }
+
+  void form_segments(bool merge_nodes) {
+    std::vector<Segment>& segments = plan_.segments;
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      const Step& step = steps_[index];
+      const StreamRole role = step.kernel == nullptr ? StreamRole::compute : step.kernel->needs().stream;
+      if (!merge_nodes || segments.empty() || segments.back().device != step.device ||
+          segments.back().role != role) {
+        segments.push_back({.begin = index, .end = index, .device = step.device, .role = role});
+      }
+      ++segments.back().end;
+      segment_of_.push_back(segments.size() - 1);
+    }
+  }
+
+  void order_steps() {
+    constexpr size_t kSideStreamSlack = 4;
+    order_.resize(steps_.size());
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      const Segment& segment = plan_.segments[segment_of_[index]];
+      if (segment.role != StreamRole::compute) order_[index].slack = kSideStreamSlack;
+      if (index > segment.begin) order_[index].after.push_back(index - 1);
+      for (const ValueRef& input : steps_[index].inputs) {
+        const size_t producer = flow_.producer[input.value];
+        if (producer == kNoStep || producer >= segment.begin) continue;
+        order_[index].after.push_back(producer);
+        put_before(producer, index);
+      }
+    }
+  }
+
+  void put_before(size_t first, size_t second) {
+    if (segment_of_[first] != segment_of_[second])
+      plan_.segments[segment_of_[second]].after.push_back(segment_of_[first]);
+  }
+
+  /// The buffers, among those in `buffer_of`, that an output could be written over.
+  [[nodiscard]] std::vector<size_t> replaceable(const Step& step, size_t output,
+                                                const std::map<ValueId, size_t>& buffer_of) const {
+    const Program& program = plan_.program;
+    const Slots allowed = step.op->in_place(output);
+    std::vector<size_t> buffers;
+    for (const ValueRef& input : step.inputs) {
+      const auto buffer = buffer_of.find(input.value);
+      bool fits = buffer != buffer_of.end();
+      for (size_t i = 0; i < step.inputs.size() && fits; ++i) {  // it may be several operands
+        fits =
+            step.inputs[i].value != input.value ||
+            (contains(allowed, i) && program.type_of(step.inputs[i]) == program.values[step.outputs[output]]);
+      }
+      if (fits) buffers.push_back(buffer->second);
+    }
+    return buffers;
+  }
+
+  void place_arena(Device device) {
+    std::vector<PlanBuffer> buffers;
+    std::vector<Address*> addresses;
+    std::map<ValueId, size_t> buffer_of;
+    Device user = device;
+    for (size_t index = 0; index < steps_.size(); ++index) {
+      const Step& step = steps_[index];
+      for (size_t output = 0; output < step.outputs.size(); ++output) {
+        const ValueId value = step.outputs[output];
+        const TensorType& type = plan_.program.values[value];
+        if (plan_.values[value].base != kInArena || type.device != device) continue;
+        PlanBuffer buffer{.bytes = type.bytes(),
+                          .uses = flow_.readers[value],
+                          .may_replace = replaceable(step, output, buffer_of)};
+        buffer.uses.push_back(index);
+        sort_and_drop_repeats(buffer.uses);
+        for (const size_t use : buffer.uses) user = user.is_gpu() ? user : steps_[use].device;
+        buffer_of[value] = buffers.size();
+        buffers.push_back(std::move(buffer));
+        addresses.push_back(&plan_.values[value]);
+      }
+      if (step.device == device && step.kernel != nullptr && step.kernel->needs().workspace > 0) {
+        buffers.push_back({.bytes = step.kernel->needs().workspace, .uses = {index}});
+        addresses.push_back(&plan_.workspaces[index]);
+      }
+    }
+    if (buffers.empty()) return;
+
+    const ArenaPlan arena = plan_arena(order_, buffers, user.is_gpu() ? 256 : 64);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      *addresses[i] = {.base = plan_.first_arena() + plan_.arenas.size(), .offset = arena.offsets[i]};
+    }
+    for (const PlanEdge& edge : arena.edges) put_before(edge.before, edge.after);
+    plan_.arenas.push_back({.device = device, .user = user, .bytes = arena.sizes.arena});
+    plan_.memory.arena += arena.sizes.arena;
+    plan_.memory.peak_live += arena.sizes.peak_live;
+    plan_.memory.unshared += arena.sizes.unshared;
+  }
+
+  /// Reading back what the segment has itself written does not make that write an update.
+  void list_uses(Segment& segment) const {
+    std::map<size_t, Access> accesses;
+    for (size_t index = segment.begin; index < segment.end; ++index) {
+      for (const ValueRef& input : steps_[index].inputs)
+        accesses.try_emplace(plan_.values[input.value].base, Access::read);
+      for (const ValueId output : steps_[index].outputs) {
+        const size_t base = plan_.values[output].base;
+        const bool was_read =
+            base < plan_.first_result() && !flow_.readers[plan_.program.externals[base].value].empty();
+        accesses[base] = was_read ? Access::update : Access::write;
+      }
+    }
+    for (const auto& [base, access] : accesses) {
+      if (base < plan_.first_arena()) segment.uses.push_back({.base = base, .access = access});
+    }
+  }
+
+  Plan& plan_;
+  const std::vector<Step>& steps_;
+  Dataflow flow_;
+  std::vector<size_t> segment_of_;
+  std::vector<PlanStep> order_;
+};
+
+}  // namespace
+
+Plan make_plan(Program program, const CompileOptions& options) {
+  remove_dead_steps(program);
+  if (options.fuse) {
+    fuse(program);
+    remove_dead_steps(program);
+  }
+  assign_layouts(program);
+  hoist_updates(program);
+  separate_outputs(program);
+
+  Plan plan;
+  plan.program = std::move(program);
+  const Placement placement(plan, options.merge_nodes);
+  return plan;
+}
+
+}  // namespace sluice::detail

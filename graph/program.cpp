@@ -1,0 +1,62 @@
+#include "graph/program.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <array>
+
+namespace sluice::detail {
+
+ValueId Program::add_value(const TensorType& type) {
+  values.push_back(type);
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+TensorType Program::type_of(const ValueRef& ref) const {
+  return is_whole(ref) ? values[ref.value] : values[ref.value].with(ref.shape);
+}
+
+Dataflow::Dataflow(const Program& program)
+    : producer(program.values.size(), kNoStep),
+      readers(program.values.size()),
+      escapes(program.values.size()) {
+  for (std::size_t index = 0; index < program.steps.size(); ++index) {
+    for (const ValueRef& input : program.steps[index].inputs) readers[input.value].push_back(index);
+    for (const ValueId output : program.steps[index].outputs) producer[output] = index;
+  }
+  for (const ValueRef& result : program.results) escapes[result.value] = true;
+  for (const External& external : program.externals) {
+    if (external.written.has_value()) escapes[external.written->value] = true;
+  }
+}
+
+std::string to_string(const Program& program) {
+  const auto declared = [&](ValueId value) {
+    return fmt::format("%{}: {}", value, to_string(program.values[value]));
+  };
+  const auto used = [&](const ValueRef& ref) {
+    return program.is_whole(ref) ? fmt::format("%{}", ref.value)
+                                 : fmt::format("%{} as {}", ref.value, to_string(ref.shape));
+  };
+  const auto list = [](const auto& items, const auto& show) {
+    std::vector<std::string> shown;
+    shown.reserve(items.size());
+    for (const auto& item : items) shown.push_back(show(item));
+    return fmt::to_string(fmt::join(shown, ", "));
+  };
+
+  std::string text;
+  for (const External& external : program.externals) {
+    constexpr std::array kKinds = {"argument", "captured", "random key"};
+    text +=
+        fmt::format("{} {}", kKinds.at(static_cast<std::size_t>(external.kind)), declared(external.value));
+    text += external.written.has_value() ? fmt::format(", becomes {}\n", used(*external.written)) : "\n";
+  }
+  for (const Step& step : program.steps) {
+    text += fmt::format("{} = {}({})\n", list(step.outputs, declared), to_string(*step.op),
+                        list(step.inputs, used));
+  }
+  return text + fmt::format("return {}\n", list(program.results, used));
+}
+
+}  // namespace sluice::detail

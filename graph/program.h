@@ -1,0 +1,79 @@
+// A graph as the passes see it: a list of steps in which every value is written once.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/core/array_data.h"
+#include "ops/core/kernel.h"
+
+namespace sluice::detail {
+
+/// A value, read under some shape. That is all there is to a reshape.
+struct ValueRef {
+  ValueId value;
+  Shape shape;
+};
+
+struct Step {
+  OpPtr op;
+  std::vector<ValueRef> inputs;
+  std::vector<ValueId> outputs;
+  Where where;
+  /// Set by `assign_layouts`, unless the outputs are all empty.
+  std::shared_ptr<const Kernel> kernel{};
+  Device device{};
+};
+
+/// Storage that exists before a run and outlasts it.
+struct External {
+  enum class Kind : std::uint8_t { argument, captured, random_key };
+
+  Kind kind;
+  /// What it holds when the run starts.
+  ValueId value;
+  /// An argument's name, for errors.
+  std::string name{};
+  /// A captured array's.
+  StoragePtr storage{};
+  /// What it must hold when the run ends, if that is another value.
+  std::optional<ValueRef> written{};
+};
+
+struct Program {
+  std::vector<TensorType> values;
+  /// In an order in which they can run.
+  std::vector<Step> steps;
+  std::vector<External> externals;
+  std::vector<ValueRef> results;
+  /// How many places each run takes in the sequence of random draws.
+  std::int64_t draws = 0;
+
+  ValueId add_value(const TensorType& type);
+  [[nodiscard]] ValueRef whole(ValueId value) const { return {.value = value, .shape = values[value].shape}; }
+  [[nodiscard]] bool is_whole(const ValueRef& ref) const { return ref.shape == values[ref.value].shape; }
+  /// Under another shape than its own, a value can only be read row-major.
+  [[nodiscard]] TensorType type_of(const ValueRef& ref) const;
+};
+
+inline constexpr std::size_t kNoStep = SIZE_MAX;
+
+/// Where each value is written and read.
+struct Dataflow {
+  explicit Dataflow(const Program& program);
+
+  /// `kNoStep` for an external's.
+  std::vector<std::size_t> producer;
+  /// Rising, and a step is listed once for each of its operands.
+  std::vector<std::vector<std::size_t>> readers;
+  /// It is a result, or is written back.
+  std::vector<bool> escapes;
+};
+
+/// One line for each external and step, and one for the results.
+std::string to_string(const Program& program);
+
+}  // namespace sluice::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/program.h"
+#include "ops/core/recorder.h"
+
+namespace sluice::detail {
+
+/// A flag, and the state that a trace saw it in.
+struct Guard {
+  std::shared_ptr<const Switch> flag;
+  bool state;
+};
+
+/// Records operators as a `Program`. A write in place gives its symbol a new value, and whatever
+/// value an external's symbol has at the end is written back.
+class Trace final : public Recorder {
+ public:
+  /// A float32 argument can be differentiated by.
+  Array add_argument(const TensorType& type, const std::string& name);
+  /// The graph so far, with these results.
+  Program finish(std::span<const Array> results);
+  [[nodiscard]] std::vector<Guard> guards() const;
+
+  Array capture(const Array& array) override;
+  ValueId record(const OpPtr& op, std::span<const Array> inputs, std::span<const TensorType> outputs,
+                 Where where) override;
+  Draw next_draw(Device device) override;
+  void depend_on(const std::shared_ptr<const Switch>& flag) override;
+
+ private:
+  struct Twin {
+    /// Held so that its address is not reused.
+    Array concrete;
+    Array symbolic;
+  };
+
+  std::shared_ptr<Symbol> add_external(const TensorType& type, External external);
+
+  Program program_;
+  /// One for each external.
+  std::vector<std::shared_ptr<Symbol>> symbols_;
+  std::unordered_map<const Storage*, std::shared_ptr<Symbol>> captured_;
+  std::unordered_map<const ArrayData*, Twin> twins_;
+  Array random_key_;
+  std::map<std::shared_ptr<const Switch>, bool> guards_;
+};
+
+}  // namespace sluice::detail
