@@ -1,7 +1,7 @@
 // What operators share for checking their operands.
 #pragma once
 
-#include <fmt/base.h>
+#include <fmt/format.h>
 
 #include <span>
 #include <string_view>
