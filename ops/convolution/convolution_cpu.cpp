@@ -1,10 +1,13 @@
 #include "ops/convolution/onednn_cpu.h"
+#include "ops/convolution/winograd_cpu.h"
 
 namespace sluice::detail {
 namespace {
 
 std::unique_ptr<Kernel> make_convolution(const Op& op, const KernelRequest& request) {
-  return make_onednn_convolution(static_cast<const Convolution&>(op), request);
+  const auto& convolution = static_cast<const Convolution&>(op);
+  if (suits_winograd(convolution)) return make_winograd_convolution(convolution);
+  return make_onednn_convolution(convolution, request);
 }
 
 const bool registered = register_kernel({typeid(Convolution), Device::Kind::cpu, make_convolution});

@@ -1,0 +1,81 @@
+// The vector loops of Winograd's F(4x4, 3x3) convolution (Lavin and Gray, 2016).
+//
+// An image is cut into tiles of 4x4 results, each of which reads 6x6 pixels. Transformed, those
+// are 36 points, and at each point the convolution is a plain matrix product over the channels:
+// 36 multiplications for what takes 144 directly.
+#pragma once
+
+#include <cstdint>
+
+namespace sluice::detail {
+
+inline constexpr std::int64_t kWinogradTile = 4;
+inline constexpr std::int64_t kWinogradPoints = 36;
+
+/// Images stored in blocks of `WinogradLoops::lanes` channels. Tiles are numbered through the batch.
+struct TiledImages {
+  std::int64_t channels;
+  std::int64_t height;
+  std::int64_t width;
+
+  [[nodiscard]] std::int64_t tile_rows() const { return (height + kWinogradTile - 1) / kWinogradTile; }
+  [[nodiscard]] std::int64_t tile_columns() const { return (width + kWinogradTile - 1) / kWinogradTile; }
+};
+
+struct TileRange {
+  std::int64_t first;
+  std::int64_t count;
+};
+
+/// One row-major matrix for each point, `stride` floats apart.
+struct PointMatrices {
+  float* data;
+  std::int64_t stride;
+};
+
+/// The 3x3 filters seen as a matrix from input to output channels. Strides are in floats.
+struct FilterMatrix {
+  std::int64_t inputs;
+  std::int64_t outputs;
+  std::int64_t input_stride;
+  std::int64_t output_stride;
+  /// Each filter is turned by half a circle.
+  bool flipped;
+};
+
+/// c (rows, columns) = a·b, or += if `accumulates`. b (depth, columns) and c are row-major. The
+/// rows are a multiple of 4, and the columns of 16.
+struct SmallProduct {
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  std::int64_t a_row_stride;
+  std::int64_t a_depth_stride;
+  bool accumulates;
+};
+
+struct WinogradLoops {
+  std::int64_t lanes;
+
+  /// The points of each tile's 6x6 pixels, as matrices (tiles, channels).
+  void (*from_inputs)(const TiledImages& shape, const float* images, TileRange tiles, PointMatrices points);
+  /// The 4x4 results of such points, plus `addend` unless it is null.
+  void (*to_results)(const TiledImages& shape, PointMatrices points, TileRange tiles, const float* addend,
+                     float* images);
+  /// The transpose of `to_results`, which carries a gradient back through it.
+  void (*from_results)(const TiledImages& shape, const float* images, TileRange tiles, PointMatrices points);
+
+  /// Row `input` of the filters' points, which are matrices (inputs, outputs).
+  void (*from_filters)(const FilterMatrix& shape, const float* filters, std::int64_t input,
+                       PointMatrices points);
+  /// Its transpose, of the sum of `parts` such sets of points that lie one after the other.
+  void (*to_filters)(const FilterMatrix& shape, PointMatrices points, std::int64_t parts, std::int64_t input,
+                     float* filters);
+
+  void (*multiply)(const SmallProduct& product, const float* a, const float* b, float* c);
+};
+
+/// For the best instruction set of this CPU.
+const WinogradLoops& winograd_loops();
+
+}  // namespace sluice::detail
