@@ -76,9 +76,10 @@ TEST_CASE("HSL jitter equals a double-precision HLS") {
   const auto shift =
       GENERATE(HslShift{0, 0, 0}, HslShift{35, -49, 12}, HslShift{-35, 49, -49}, HslShift{180, 255, 0});
   std::vector<Rgb> colors;
+  colors.reserve(60'000);
   for (int i = 0; i < 16 * 16 * 16; ++i)
     colors.push_back({17.0 * (i & 15), 17.0 * ((i >> 4) & 15), 17.0 * (i >> 8)});
-  std::mt19937 random(1);
+  std::mt19937 random = seeded(1);
   const auto value = [&] { return static_cast<double>(random() % 256); };
   for (int i = 0; i < 50'001; ++i) colors.push_back({value(), value(), value()});
 
@@ -111,7 +112,7 @@ TEST_CASE("rendering equals the plain pipeline") {
       .image_shape = {to, 5, 7}, .augment = {.fill = 99}, .mean = {10, 20, 30}, .stddev = {58}};
   options.mean.resize(to);
   const Image image = noise(6, 9, from, 2);
-  std::mt19937 random(3);
+  std::mt19937 random = seeded(3);
   double worst = 0;
   for (int top = -7; top <= 8; ++top) {  // from wholly in the padding on one side to the other
     for (int left = -9; left <= 11; ++left) {

@@ -78,8 +78,8 @@ template <typename Value>
 Image draw(int height, int width, int channels, Value value) {
   Image image{.height = height, .width = width, .channels = channels};
   for (int i = 0; i < height * width * channels; ++i) {
-    image.pixels.push_back(
-        static_cast<std::uint8_t>(value(i / channels / width, i / channels % width, i % channels)));
+    const int y = i / channels / width;
+    image.pixels.push_back(static_cast<std::uint8_t>(value(y, i / channels % width, i % channels)));
   }
   return image;
 }
@@ -146,7 +146,7 @@ TEST_CASE("a cut-off image is an error, and a damaged one never a crash") {
   const Bytes file = GENERATE_REF(encode_png(image), encode_jpeg(image));
   for (std::size_t size = 0; size < file.size(); ++size)
     CHECK_THROWS_AS(decode_image(head(file, size)), Error);
-  std::mt19937 random(3);
+  std::mt19937 random = seeded(3);
   int refused = 0;
   for (int trial = 0; trial < 1000; ++trial) {
     Bytes damaged = file;

@@ -204,25 +204,23 @@ TEST_CASE("a caller may keep more batches than the budget holds") {
   CHECK((values == read_epoch(augmented(1), 0)));
 }
 
-TEST_CASE("the next epoch is prefetched, and nothing is loaded twice") {
+TEST_CASE("later epochs are prefetched, and not loaded again") {
   LoaderOptions options = plain(5);
-  options.prefetch_bytes = 0;
+  options.prefetch_bytes = std::size_t{6} * 5 * ((3 * 6 * 6 * 4) + 8);  // three epochs of two batches
   std::atomic<int> loaded = 0;
   Loader loader(std::make_shared<Numbered>(10, [&](std::size_t) { ++loaded; }), options);
-  for (int epoch = 0; epoch < 2; ++epoch) {
-    for (const Batch& batch : loader.epoch(epoch)) {
-      batch.images.wait();
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    }
-  }
-  CHECK(settled(loaded, 25) == 25);
+  loader.batch(0, 0).images.wait();
+  CHECK(settled(loaded, 30) == 30);
+  loader.batch(0, 1).images.wait();
+  loader.batch(1, 0).images.wait();
+  CHECK(settled(loaded, 30) <= 40);  // at most a new batch for each that was used
 }
 
 TEST_CASE("epochs may be left, and loaders dropped, with work in flight") {
   wait_all();
   const std::size_t before = memory_usage().in_use;
   const Labels order = read_epoch(augmented(1), 3).labels;
-  std::mt19937 random(1);
+  std::mt19937 random = seeded(1);
   for (int round = 0; round < 60; ++round) {
     LoaderOptions options = augmented(1 + (round % 8));
     options.prefetch_bytes = random() % 50'000;

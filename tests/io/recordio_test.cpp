@@ -55,7 +55,7 @@ TEST_CASE("the reader joins parts, with or without an index") {
 
 TEST_CASE("random records come back, to several threads at once") {
   const Scratch folder;
-  std::mt19937 random(1);
+  std::mt19937 random = seeded(1);
   std::vector<Bytes> records(300);
   RecordWriter writer(folder / "a.rec");
   for (Bytes& record : records) {

@@ -96,8 +96,10 @@ inline fs::path path_from(const char* variable) {
   return fs::absolute(value);
 }
 
+inline std::mt19937 seeded(std::size_t seed) { return std::mt19937(seed); }
+
 inline Image noise(int height, int width, int channels, std::size_t seed) {
-  std::mt19937 random(seed);
+  std::mt19937 random = seeded(seed);
   Image image{.height = height, .width = width, .channels = channels};
   for (int i = 0; i < height * width * channels; ++i)
     image.pixels.push_back(static_cast<std::uint8_t>(random()));
