@@ -4,6 +4,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <memory>
 
 #include "io/codecs.h"
 
@@ -61,7 +62,18 @@ struct Decoder : jpeg_decompress_struct {
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
+  /// Readies it for another image. The tables go too, or a file that lacks its own would decode
+  /// with those of whichever came before. Their memory stays taken until the decoder is destroyed.
+  void reset() {
+    jpeg_abort_decompress(this);
+    std::ranges::fill(quant_tbl_ptrs, nullptr);
+    std::ranges::fill(dc_huff_tbl_ptrs, nullptr);
+    std::ranges::fill(ac_huff_tbl_ptrs, nullptr);
+  }
+
   Guard guard{"decode"};
+  /// Each table that is left behind slows the allocator down.
+  int uses_left = 8;
 };
 
 /// Writes to a vector that grows as needed.
@@ -106,10 +118,7 @@ void cmyk_to_rgb(io::Image& image, bool adobe) {
   image.channels = 3;
 }
 
-}  // namespace
-
-io::Image decode_jpeg(std::span<const std::uint8_t> file) {
-  Decoder decoder;
+io::Image decode(Decoder& decoder, std::span<const std::uint8_t> file) {
   decoder.guard.run([&] {
     jpeg_mem_src(&decoder, file.data(), file.size());
     jpeg_read_header(&decoder, TRUE);
@@ -129,6 +138,18 @@ io::Image decode_jpeg(std::span<const std::uint8_t> file) {
     }
   });
   if (decoder.out_color_space == JCS_CMYK) cmyk_to_rgb(image, decoder.saw_Adobe_marker != 0);
+  return image;
+}
+
+}  // namespace
+
+io::Image decode_jpeg(std::span<const std::uint8_t> file) {
+  // A new decoder probes the CPU, which is slow in a virtual machine, so a thread keeps one that worked.
+  thread_local std::unique_ptr<Decoder> spare;
+  std::unique_ptr<Decoder> decoder = spare ? std::move(spare) : std::make_unique<Decoder>();
+  io::Image image = decode(*decoder, file);
+  decoder->reset();
+  if (--decoder->uses_left > 0) spare = std::move(decoder);
   return image;
 }
 
