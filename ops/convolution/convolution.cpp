@@ -1,13 +1,14 @@
 #include "ops/convolution/convolution.h"
 
-#include <sluice/ops/creation.h>
+#include <sluice/ops/elementwise.h>
+#include <sluice/ops/movement.h>
+#include <sluice/ops/reduction.h>
 
 #include <array>
 
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
-#include "ops/core/recorder.h"
 
 namespace sluice {
 namespace detail {
@@ -90,8 +91,9 @@ Array conv2d(const Array& x, const Array& weight, const Conv2dOptions& options, 
                            where);
     }
     detail::require_float32(std::array{detail::data_of(x).type, detail::data_of(weight).type});
-    const detail::RecordingScope scope(detail::recorder_for(std::array{x, weight}));
-    return zeros(shapes.y, {.device = x.device()}, where);
+    // A sum of no products is zero, and unlike `zeros` it keeps both operands on the tape.
+    const detail::Attribution attribution(where);
+    return broadcast_to(sum(reshape(x, {x.size(), 1}) * reshape(weight, {weight.size()})), shapes.y);
   });
 }
 
