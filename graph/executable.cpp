@@ -223,8 +223,10 @@ std::vector<Array> Executable::run(std::span<const Array> arguments, Where where
     if (!arguments_[i]->written.has_value()) continue;
     ArrayData& argument = data_of(arguments[i]);
     if (!argument.shares_data_with(data_of(planned[i]))) alias_of(arguments[i]).assign(planned[i], where);
-    if (!argument.is_parameter && argument.edge.node != nullptr)
-      argument.edge = {};  // like a result, it is now a constant
+    if (argument.is_parameter || argument.edge.node == nullptr) continue;
+    // Like a result, it is now a constant, and the edges of its views are out of date.
+    argument.edge = {};
+    argument.versions().differentiated = argument.edge_version = argument.versions().current;
   }
   return results;
 }
