@@ -112,7 +112,9 @@ class Compiled<Result(Arguments...)> {
 /// types and devices, of the layers' training modes, and of `NoGrad`. Every operator that it calls
 /// is recorded, so it cannot read values, and its plain C++ effects happen only then. Other arrays
 /// are captured by reference, and writes into them, or into an argument, happen at every call.
-/// The results are constants to `grad`: differentiate inside the function.
+/// An argument that is written may not share its storage with another, or with a captured array.
+/// Inside, `grad` can differentiate by any float32 argument, so writing into a reshape of one, or of
+/// what is computed from one, takes `NoGrad`. The results are constants to `grad`.
 template <typename Function>
 auto compile(Function function, const CompileOptions& options = {}) {
   return [&]<typename Signature>(std::function<Signature> typed) {
