@@ -1,0 +1,19 @@
+graph_tests = executable('graph_tests',
+  'autograd_test.cpp',
+  'compile_test.cpp',
+  'graph_test.cpp',
+  'load_test.cpp',
+  'nn_test.cpp',
+  'passes_test.cpp',
+  'random_program_test.cpp',
+  dependencies: array_test_support,
+  override_options: ['optimization=0'])
+
+graph_environment = {'SLUICE_RESNET20_GOLDEN': meson.current_source_dir() / 'resnet20_golden.txt'}
+foreach name, arguments : array_test_runs
+  test('graph_' + name, graph_tests, args: arguments, env: graph_environment, timeout: 300)
+endforeach
+test('graph_one_worker', graph_tests, args: ['--threads', '1', '~[large]'], env: graph_environment, timeout: 300)
+
+exit_probe = executable('exit_probe', 'exit_probe.cpp', dependencies: sluice, override_options: ['optimization=0'])
+test('exit_with_static_arrays', exit_probe, args: '200', timeout: 120)

@@ -1,0 +1,166 @@
+// Long runs and many threads.
+#include <sluice/sluice.h>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+#include <future>
+
+#include "tests/support/arrays.h"
+
+namespace sluice::testing {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+constexpr std::size_t kMiB = std::size_t{1} << 20U;
+
+/// With nothing queued or cached, and the peak reset.
+MemoryUsage settled_usage() {
+  wait_all();
+  trim_memory();
+  return memory_usage(default_device());
+}
+
+nn::Sequential small_network() {
+  return nn::Sequential(nn::Conv2d(3, 16, 3, {.padding = 1}), nn::BatchNorm(16), nn::Relu(),
+                        nn::GlobalAvgPool2d(), nn::Flatten(), nn::Linear(16, 4));
+}
+
+TEST_CASE("a loop that never waits runs ahead no further than the engine allows") {
+  constexpr int kRounds = 10000;
+  constexpr std::size_t kTemporary = sizeof(float) * 256 * 256;
+  const Array a = ones({256, 2});
+  const Array b = ones({2, 256});
+  Array total = zeros({256, 256});
+  const std::size_t before = settled_usage().in_use;
+  for (int round = 0; round < kRounds; ++round) total += matmul(a, b);
+  CHECK(max(total).item<float>() == 2 * kRounds);
+
+  // With more workers, or a GPU, the products can run ahead of the sums as far as the engine lets them.
+  const bool in_order = default_engine().threads() == 1 && !default_device().is_gpu();
+  const std::size_t ahead = in_order ? 0 : EngineOptions().max_pending_bytes;
+  const std::size_t peak = memory_usage(default_device()).peak - before;
+  CAPTURE(peak / kTemporary);
+  CHECK(peak <= ahead + (ahead / 8) + (3 * kTemporary));
+}
+
+TEST_CASE("memory levels off while shapes keep changing") {
+  const bool compiled = GENERATE(false, true);
+  CAPTURE(compiled);
+  std::function<Array(const Array&)> function = [](const Array& x) { return sum(relu(x + 1) * x); };
+  if (compiled) function = compile(function);
+  Generator generator(1);
+  const auto held_after = [&](int calls) {
+    for (int call = 0; call < calls; ++call) function(ones({1 + generator.below(40000)})).wait();
+    wait_all();
+    const MemoryUsage usage = memory_usage(default_device());
+    return usage.in_use + usage.cached;
+  };
+  settled_usage();
+  const std::size_t early = held_after(500);
+  CHECK(held_after(1500) <= early + (early / 2) + kMiB);
+}
+
+TEST_CASE("dropped models give their memory back") {
+  const std::size_t before = settled_usage().in_use;
+  for (int model = 0; model < 100; ++model) {
+    nn::Sequential net = small_network();
+    optim::Sgd sgd(net.parameters(), {.momentum = 0.9});
+    const auto step = [&](const Array& x) { sgd.minimize(mean(net(x))); };
+    const Array x = randn({2, 3, 8, 8});
+    step(x);
+    compile(step)(x);
+  }
+  const MemoryUsage after = settled_usage();
+  CHECK(after.in_use == before);
+  CHECK(after.cached == 0);
+}
+
+TEST_CASE("a step that runs out of memory keeps the weights, and a smaller batch then works") {
+  const bool compiled = GENERATE(false, true);
+  CAPTURE(compiled);
+  const Array w = parameter(ones({}));
+  optim::Sgd sgd({{"w", w}}, {.learning_rate = 0.25});
+  std::function<void(const Array&)> step = [&](const Array& x) {
+    const std::int64_t size = x.size();  // the memory needed grows with its cube
+    sgd.minimize(mean(broadcast_to(x, {size, size, size})) * w);
+  };
+  if (compiled) step = compile(step);
+  step(ones({1 << 16}));
+  CHECK_THAT(error_of([] { wait_all(); }),
+             ContainsSubstring("out of memory") && ContainsSubstring("PiB") && ContainsSubstring("in use"));
+  step(ones({2}));
+  CHECK(w.item<float>() == 0.75F);
+}
+
+TEST_CASE("a chain of a million eager operators is differentiated and freed", "[large]") {
+  if (default_device().is_gpu()) SKIP("the tape is the same on every device");
+  constexpr int kLength = 1000000;
+  const std::size_t before = settled_usage().in_use;
+  {
+    const Array w = parameter(zeros({}));
+    Array y = w;
+    for (int i = 0; i < kLength; ++i) y = y + w;
+    CHECK(grad(y, {w})[0].item<float>() == kLength + 1);
+  }
+  CHECK(settled_usage().in_use == before);
+}
+
+TEST_CASE("reading an array inside a node throws instead of hanging") {
+  const Array x = ones({100000}) * 2;
+  default_engine().push([x] { (x + 1).wait(); });
+  CHECK_THAT(error_of([] { wait_all(); }), ContainsSubstring("cannot wait"));
+  wait_all();
+  CHECK(max(x).item<float>() == 2);
+}
+
+TEST_CASE("threads that share a model get the serial results, while another model trains") {
+  constexpr int kThreads = 16;
+  const CompileOptions options{.merge_nodes = GENERATE(true, false)};
+  Generator generator(1);
+  std::vector<Array> batches;
+  for (int i = 0; i < kThreads; ++i) batches.push_back(generator.array({1 + (i % 3), 3, 12, 12}));
+  const auto train = [&] {
+    seed(1);
+    nn::Sequential net = small_network();
+    optim::Sgd sgd(net.parameters(), {.momentum = 0.9});
+    const auto step = compile([&](const Array& x) { sgd.minimize(mean(square(net(x)))); }, options);
+    for (const Array& batch : batches) step(batch);
+    return net;
+  };
+  nn::Sequential shared = train();
+  shared.eval();
+  const Array weight = shared.parameters()[0].value;
+  const auto function = [&](const Array& x) { return grad(sum(square(shared(x))), {weight})[0]; };
+  const auto compiled = compile(function, options);
+
+  std::vector<std::future<std::vector<Array>>> callers;
+  for (const Array& batch : batches) {
+    callers.push_back(std::async(std::launch::async, [&] {
+      return std::vector{compiled(batch), function(batch), compiled(batch), compiled(batch)};
+    }));
+  }
+  CHECK(values(train().parameters()[0].value) == values(weight));
+  for (int i = 0; i < kThreads; ++i) {
+    for (const Array& result : callers[i].get())
+      CHECK(relative_error(result, function(batches[i])) < convolution_tolerance());
+  }
+}
+
+TEST_CASE("calls from several threads each write a captured array once") {
+  Array count = zeros({20000});
+  const auto step =
+      compile([&] { count += sqrt(square(ones({20000}) + 1) - 3); }, {.merge_nodes = GENERATE(true, false)});
+  std::vector<std::future<void>> callers(8);
+  for (std::future<void>& caller : callers) {
+    caller = std::async(std::launch::async, [&] {
+      for (int call = 0; call < 50; ++call) step();
+    });
+  }
+  for (std::future<void>& caller : callers) caller.get();
+  CHECK(values(count) == Floats(20000, 400));
+}
+
+}  // namespace
+}  // namespace sluice::testing
