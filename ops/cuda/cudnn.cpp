@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -66,6 +67,10 @@ std::vector<Descriptor> propose(const Descriptor& graph, cudnnBackendHeurMode_t 
 }  // namespace
 
 CudnnHandle make_cudnn_handle() {
+  // cuDNN asks that its first handle be made before threads make theirs, and here the first may
+  // come from any thread that plans or submits.
+  static constinit std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
   cudnnHandle_t handle = nullptr;
   check(cudnnCreate(&handle), "start");
   return CudnnHandle(handle);
