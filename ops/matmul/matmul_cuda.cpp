@@ -113,6 +113,8 @@ class Gemm {
         handle_, make_operation(product_, bias).get(), left_.get(), right_.get(), result_.get(),
         result_.get(), make_preference().get(), 1, &choice_, &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+    // With a bias, a matrix of one row or one column may be refused in this way instead.
+    if (status == CUBLAS_STATUS_INVALID_VALUE && bias != nullptr) return false;
     check(status, "rank its algorithms");
     return found > 0 && choice_.state == CUBLAS_STATUS_SUCCESS;
   }
