@@ -13,10 +13,13 @@ test('cuda_programs', executable('cuda_programs_test',
   dependencies: test_dependencies), suite: 'cuda', timeout: 300)
 
 if have_cuda
-  test('cuda_plans', executable('cuda_plans_test', 'plans_test.cpp',
+  with_nvidia_libraries = executable('with_nvidia_libraries', 'with_nvidia_libraries.cpp',
+    dependencies: [cpp_runtime, dl])
+  cuda_plans_test = executable('cuda_plans_test', 'plans_test.cpp',
     link_with: cudnn_planning,
     build_rpath: cuda_rpath,
-    dependencies: [test_dependencies, cuda_libraries]), suite: 'cuda', timeout: 300)
+    dependencies: [test_dependencies, cuda_libraries])
+  test('cuda_plans', with_nvidia_libraries, args: [cuda_module, cuda_plans_test], suite: 'cuda', timeout: 300)
   # Position-independent, so that the address of a function of the library lies in the library.
   test('cuda_module', executable('cuda_module_test', 'module_test.cpp',
     pie: true,
