@@ -1,0 +1,46 @@
+#include "training/accuracy.h"
+
+#include <fmt/format.h>
+#include <sluice/autograd.h>
+#include <sluice/ops.h>
+
+namespace sluice::training {
+
+Score& Score::operator+=(const Score& other) {
+  samples += other.samples;
+  metrics.resize(other.metrics.size());
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    metrics[i] = {.name = other.metrics[i].name, .hits = metrics[i].hits + other.metrics[i].hits};
+  }
+  return *this;
+}
+
+std::vector<std::string> Score::describe() const {
+  std::vector<std::string> texts;
+  texts.reserve(metrics.size());
+  for (const Metric& metric : metrics) {
+    texts.push_back(fmt::format("{}={:f}", metric.name, metric.hits / static_cast<double>(samples)));
+  }
+  return texts;
+}
+
+HitCounter::HitCounter(int top_k) : counters_{{.name = "accuracy", .k = 1, .hits = zeros({})}} {
+  if (top_k > 0) {
+    counters_.push_back({.name = fmt::format("top_k_accuracy_{}", top_k), .k = top_k, .hits = zeros({})});
+  }
+}
+
+void HitCounter::add(const Array& scores, const Array& labels) {
+  for (Counter& counter : counters_) counter.hits += sum(in_top_k(detach(scores), labels, counter.k));
+}
+
+std::vector<Score::Metric> HitCounter::take() {
+  std::vector<Score::Metric> metrics;
+  for (Counter& counter : counters_) {
+    metrics.push_back({.name = counter.name, .hits = counter.hits.item<float>()});
+    counter.hits.assign(zeros({}));
+  }
+  return metrics;
+}
+
+}  // namespace sluice::training

@@ -1,0 +1,47 @@
+#include "training/console.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+
+namespace sluice::training {
+namespace {
+
+constexpr const char* kEraseLine = "\r\033[K";
+constexpr std::int64_t kBarWidth = 24;
+constexpr double kRedrawSeconds = 0.1;
+
+std::string clock_time(double seconds) {
+  const std::int64_t whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace
+
+Console::Console() : terminal_(isatty(STDERR_FILENO) == 1) {}
+
+Console::~Console() {
+  if (!bar_.empty()) std::fputs(kEraseLine, stderr);
+}
+
+void Console::log(const std::string& line) const {
+  fmt::print(stderr, "{}INFO:root:{}\n{}", bar_.empty() ? "" : kEraseLine, line, bar_);
+}
+
+void Console::progress(std::int64_t done, std::int64_t total) {
+  if (done == 1) since_first_step_ = {};
+  if (!terminal_ || (done > 1 && done < total && since_drawn_.seconds() < kRedrawSeconds)) return;
+  since_drawn_ = {};
+  bar_ = fmt::format("{:3}% [{:<{}}] step {}/{}", 100 * done / total,
+                     std::string(kBarWidth * done / total, '='), kBarWidth, done, total);
+  if (done > 1) {
+    const double pace = since_first_step_.seconds() / static_cast<double>(done - 1);
+    bar_ += fmt::format(", {} left", clock_time(pace * static_cast<double>(total - done)));
+  }
+  fmt::print(stderr, "{}{}", kEraseLine, bar_);
+}
+
+}  // namespace sluice::training

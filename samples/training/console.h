@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+namespace sluice::training {
+
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const {
+    return std::chrono::duration<double>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// Writes MXNet's log lines to stderr and, if that is a terminal, keeps a progress bar below them.
+class Console {
+ public:
+  Console();
+  /// Erases the bar.
+  ~Console();
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+
+  void log(const std::string& line) const;
+  /// Call it as each step ends. The pace is measured from the first, which pays for the warm-up.
+  void progress(std::int64_t done, std::int64_t total);
+
+ private:
+  bool terminal_;
+  std::string bar_;
+  Stopwatch since_first_step_;
+  Stopwatch since_drawn_;
+};
+
+}  // namespace sluice::training
