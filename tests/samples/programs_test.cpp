@@ -1,0 +1,222 @@
+// The training programs, run as a user would run them.
+#include <fmt/format.h>
+#include <sluice/device.h>
+#include <sluice/io.h>
+
+#include "tests/samples/support.h"
+
+namespace sluice::training::testing {
+namespace {
+
+using Catch::Matchers::Matches;
+using Catch::Matchers::StartsWith;
+
+/// A folder that holds train.rec, with 24 images in 3 classes, and val.rec.
+class Programs {
+ protected:
+  Programs() {
+    std::vector<float> labels(24);
+    for (std::size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<float>(i % 3);
+    write_records("train.rec", labels);
+    write_records("val.rec", {0, 1, 2, 0, 1});
+  }
+
+  /// Images of noise: all different, or with `alike` all the same.
+  void write_records(const std::string& name, const std::vector<float>& labels, bool alike = false,
+                     int side = 32) {
+    io::RecordWriter writer(folder / name);
+    for (std::size_t i = 0; i < labels.size(); ++i) {
+      const auto image = io::encode_png(io::testing::noise(side, side, 3, alike ? 0 : i));
+      writer.write(i, io::pack_image_record({.labels = {labels[i]}, .image = image}));
+    }
+    writer.commit();
+  }
+
+  /// Later flags override the small defaults given here.
+  Outcome cifar10(const std::string& flags) {
+    return run(folder, fmt::format("'{}' --data-train train.rec --data-val val.rec --num-layers 8 "
+                                   "--num-classes 3 --batch-size 4 --num-epochs 1 {}",
+                                   path_from("SLUICE_TRAIN_CIFAR10").string(), flags));
+  }
+
+  Outcome mnist(const std::string& flags) {
+    return run(folder, fmt::format("'{}' {}", path_from("SLUICE_TRAIN_MNIST").string(), flags));
+  }
+
+  static Lines log_of(const Outcome& outcome) {
+    CAPTURE(outcome.errors);
+    REQUIRE(outcome.status == 0);
+    CHECK(outcome.output.empty());
+    return outcome.errors;
+  }
+
+  /// The only line that a run prints when it fails at the start.
+  static std::string refusal(const Outcome& outcome) {
+    CAPTURE(outcome.errors);
+    CHECK(outcome.status == 1);
+    REQUIRE(outcome.errors.size() == 1);
+    CHECK_THAT(outcome.errors[0], StartsWith("train_"));
+    return outcome.errors[0];
+  }
+
+  Scratch folder;
+};
+
+TEST_CASE_METHOD(Programs, "train_cifar10 prints MXNet's log lines") {
+  const Lines log =
+      log_of(cifar10("--num-epochs 2 --disp-batches 4 --top-k 3 --num-examples 24 --lr-step-epochs 1"));
+  Lines expected = {R"(start with arguments Namespace\(batch_size=4, .*network='resnet', .*wd=0\.0001\))",
+                    R"(Training resnet with \d+ parameters on cpu)", R"(Memory plan: arena .+)"};
+  for (const std::string epoch : {R"(Epoch\[0\] )", R"(Epoch\[1\] )"}) {
+    const std::string share = R"([01]\.\d{6})";
+    if (expected.size() > 3) expected.emplace_back(R"(Update\[7\]: Change learning rate to 5\.00000e-03)");
+    for (const char* line :
+         {R"(Batch \[4\]\tSpeed: \d+\.\d\d samples/sec\taccuracy={}\ttop_k_accuracy_3=1\.000000)",
+          "Train-accuracy={}", R"(Train-top_k_accuracy_3=1\.000000)", R"(Time cost=\d+\.\d\d\d)",
+          "Validation-accuracy={}", R"(Validation-top_k_accuracy_3=1\.000000)"}) {
+      expected.push_back(epoch + fmt::format(fmt::runtime(line), share));
+    }
+  }
+  CAPTURE(log);
+  REQUIRE(log.size() == expected.size());
+  for (std::size_t i = 0; i < log.size(); ++i) CHECK_THAT(log[i], Matches("INFO:root:" + expected[i]));
+}
+
+TEST_CASE_METHOD(Programs, "train_cifar10 has MXNet's defaults") {
+  std::filesystem::create_directory(folder / "data");
+  write_records("data/cifar10_train.rec", {0});
+  write_records("data/cifar10_val.rec", {0});
+  const Lines log = log_of(run(folder, "'" + path_from("SLUICE_TRAIN_CIFAR10").string() + "' --test-io 1"));
+  CHECK(log.at(0) ==
+        "INFO:root:start with arguments Namespace(batch_size=128, benchmark=0, data_nthreads=4, "
+        "data_train='data/cifar10_train.rec', data_val='data/cifar10_val.rec', disp_batches=20, "
+        "dtype='float32', eager=False, gpus=None, image_shape='3,28,28', kv_store='device', "
+        "load_epoch=None, lr=0.05, lr_factor=0.1, lr_step_epochs='200,250', max_random_aspect_ratio=0, "
+        "max_random_h=36, max_random_l=50, max_random_rotate_angle=0, max_random_s=50, max_random_scale=1, "
+        "max_random_shear_ratio=0, max_steps=0, min_random_scale=1, model_prefix=None, mom=0.9, monitor=0, "
+        "network='resnet', num_classes=10, num_epochs=300, num_examples=50000, num_layers=110, "
+        "optimizer='sgd', pad_size=4, random_crop=1, random_mirror=1, rgb_mean='123.68,116.779,103.939', "
+        "seed=0, test_io=1, top_k=0, wd=0.0001)");
+}
+
+TEST_CASE_METHOD(Programs, "flags may be shortened, joined to their values, and repeated") {
+  const Lines log =
+      log_of(cifar10("--test=1 --net mlp --batch=3 --lr 1e-3 --lr-s= --kv local --rgb -1,0,1 "
+                     "--dtype float32 --max-random-scale 1.0 --data-val ''"));
+  CHECK_THAT(log.at(0), Says("network='mlp'", "batch_size=3,", "lr=0.001,", "lr_step_epochs=None",
+                             "kv_store='local'", "rgb_mean='-1,0,1'", "data_val=None"));
+}
+
+TEST_CASE_METHOD(Programs, "--help lists the flags") {
+  const Outcome outcome = cifar10("--help");
+  CHECK(outcome.status == 0);
+  CHECK(find_all(outcome.output, "--(lr-step-epochs|monitor|eager)").size() == 3);
+}
+
+TEST_CASE_METHOD(Programs, "a bad flag gets one line") {
+  const auto [flags, says] = GENERATE(table<std::string, std::string>({
+      {"--learning-rate 1", "no flag --learning-rate"},
+      {"--num 1", "--num-layers or --num-classes"},
+      {"stray", "stray"},
+      {"--lr", "--lr"},
+      {"--lr nan", "--lr takes a number of 0 or more, not 'nan'"},
+      {"--batch-size 0", "--batch-size takes a whole number of 1 or more, not '0'"},
+      {"--batch-size 1.5", "'1.5'"},
+      {"--seed -1", "'-1'"},
+      {"--lr-step-epochs 1,x", "'1,x'"},
+      {"--max-random-h 181", "from 0 to 180"},
+      {"--image-shape 28,28", "'28,28'"},
+      {"--rgb-mean 1,2", "'1,2'"},
+      {"--network vgg", "resnet or lenet or mlp, not 'vgg'"},
+      {"--optimizer adam", "sgd or nag"},
+      {"--num-layers 21", "depth 21"},
+      {"--top-k 4", "3 classes"},
+      {"--gpus first", "'first'"},
+      {"--gpus 99", "gpu:99"},
+      {"--gpus 0,1", "several GPUs"},
+      {"--dtype float16", "--dtype float16"},
+      {"--kv-store dist_sync", "--kv-store dist_sync"},
+      {"--model-prefix out", "checkpoints"},
+      {"--load-epoch 3", "checkpoints"},
+      {"--monitor 10", "--monitor 10"},
+      {"--max-random-rotate-angle 10", "affine"},
+      {"--min-random-scale 0.5", "affine"},
+  }));
+  CAPTURE(flags);
+  CHECK_THAT(refusal(cifar10(flags)), Says(says));
+}
+
+TEST_CASE_METHOD(Programs, "--gpus 0 trains on a GPU, or says that there is none") {
+  const Outcome outcome = cifar10("--gpus 0");
+  if (gpu_count() == 0) {
+    CHECK_THAT(refusal(outcome), Says("cannot use gpu:0"));
+  } else {
+    CHECK_THAT(log_of(outcome).at(1), Says("on gpu:0"));
+  }
+}
+
+TEST_CASE_METHOD(Programs, "a bad file gets one line, before any training") {
+  const io::testing::Bytes whole = io::testing::read_file(folder / "train.rec");
+  folder.write("empty.rec", {});
+  folder.write("cut.rec", io::testing::head(whole, whole.size() - 100));
+  write_records("tiny.rec", {0}, false, 8);
+  for (const char* flag : {"--data-train ", "--data-val "}) {
+    for (const std::string file : {"missing.rec", "empty.rec", "cut.rec", "tiny.rec"}) {
+      CHECK_THAT(refusal(cifar10(flag + file)), Says(file));
+    }
+  }
+  CHECK_THAT(refusal(mnist("--data-dir nowhere")), Says("nowhere/train-"));
+}
+
+TEST_CASE_METHOD(Programs, "a label outside the classes, or a diverging loss, ends the run") {
+  write_records("eleven.rec", {0, 11, 1, 2});
+  const auto [flags, says] = GENERATE(table<std::string, std::string>(
+      {{"--data-train eleven.rec", "11"}, {"--network mlp --lr 1e30", "diverged"}}));
+  const Outcome outcome = cifar10(flags);
+  CAPTURE(outcome.errors);
+  CHECK(outcome.status == 1);
+  CHECK(find_all(outcome.errors, "^(?!INFO:root:)(.*)").size() == 1);
+  CHECK_THAT(outcome.errors.back(), StartsWith("train_cifar10: ") && Says(says));
+}
+
+TEST_CASE_METHOD(Programs, "validation counts each sample once") {
+  // The same image gets the same class every time, so 2 or 5 of these 7 are right.
+  write_records("alike.rec", {0, 0, 1, 1, 1, 1, 1}, true);
+  const Lines log = log_of(cifar10("--data-train alike.rec --data-val alike.rec --num-classes 2"));
+  CHECK_THAT(log.back(), Matches(R"(.*Validation-accuracy=0\.(285714|714286))"));
+}
+
+TEST_CASE_METHOD(Programs, "the seed decides a run, and the loader's threads do not") {
+  const auto accuracies = [&](const std::string& flags) {
+    return find_all(log_of(cifar10("--num-epochs 3 --disp-batches 1 " + flags)), "accuracy=(.*)");
+  };
+  const Lines first = accuracies("--seed 5 --data-nthreads 1");
+  CHECK(accuracies("--seed 5 --data-nthreads 8") == first);
+  CHECK(accuracies("--seed 6") != first);
+}
+
+TEST_CASE_METHOD(Programs, "--max-steps stops within an epoch, and still validates") {
+  const Lines log = log_of(cifar10("--num-epochs 9 --max-steps 8 --disp-batches 1 --eager"));
+  CHECK(find_all(log, R"(Batch \[(\d+)\])") == Lines{"1", "2", "3", "4", "5", "1"});
+  CHECK_THAT(log.back(), StartsWith("INFO:root:Epoch[1] Validation-accuracy="));
+}
+
+TEST_CASE_METHOD(Programs, "--benchmark reads no file, and has epochs of 500 batches") {
+  const Lines log = log_of(cifar10("--benchmark 1 --data-train missing.rec --network mlp --lr 0.001"));
+  CHECK(find_all(log, R"(Batch \[(\d+)\])").back() == "480");
+  CHECK_THAT(log.back(), StartsWith("INFO:root:Epoch[0] Time cost="));
+}
+
+TEST_CASE_METHOD(Programs, "--test-io only loads") {
+  const Lines log = log_of(cifar10("--test-io 1 --disp-batches 3"));
+  CHECK(log.size() == 3);
+  CHECK(find_all(log, R"(^INFO:root:Batch \[(\d+)\]\tSpeed: \d+\.\d\d samples/sec$)") == Lines{"2", "5"});
+}
+
+TEST_CASE_METHOD(Programs, "train_mnist learns the bundled images, from any folder") {
+  const Lines log = log_of(mnist("--num-epochs 2 --lr-schedule one-cycle --gpus auto"));
+  CHECK(std::stod(find_all(log, "Validation-accuracy=(.*)").at(1)) > 0.78);
+}
+
+}  // namespace
+}  // namespace sluice::training::testing

@@ -1,0 +1,90 @@
+#include "training/trainer.h"
+
+#include <catch2/matchers/catch_matchers_vector.hpp>
+#include <numeric>
+
+#include "models/models.h"
+#include "tests/samples/support.h"
+
+namespace sluice::training::testing {
+namespace {
+
+/// A ResNet-8 and Fashion-MNIST, the same at every call.
+struct Experiment {
+  explicit Experiment(const Options& options) : trainer(model, options) {}
+
+  static nn::Sequential seeded_model() {
+    seed(3);
+    return models::resnet({.image_shape = {1, 28, 28}, .layers = 8});
+  }
+
+  std::vector<float> train(int steps, double rate) {
+    std::vector<float> losses(steps);
+    for (int step = 0; step < steps; ++step) {
+      losses[step] = trainer.train(loader.batch(0, step), rate).item<float>();
+    }
+    return losses;
+  }
+
+  /// The parameters and the running statistics.
+  [[nodiscard]] std::vector<float> state() const {
+    std::vector<float> all;
+    const auto append = [&](const auto& named) {
+      for (const float value : named.value.template to_vector<float>()) all.push_back(value);
+    };
+    std::ranges::for_each(model.parameters(), append);
+    std::ranges::for_each(model.buffers(), append);
+    return all;
+  }
+
+  std::filesystem::path data = path_from("SLUICE_FASHION_MNIST");
+  io::Loader loader{
+      io::open_idx_dataset(data / "t10k-images-idx3-ubyte.gz", data / "t10k-labels-idx1-ubyte.gz"),
+      {.batch_size = 32, .image_shape = {1, 28, 28}}};
+  nn::Sequential model = seeded_model();
+  Trainer trainer;
+};
+
+TEST_CASE("the loss falls on real images") {
+  Experiment experiment({});
+  const std::vector<float> losses = experiment.train(60, 0.05);
+  const float first = std::accumulate(losses.begin(), losses.begin() + 10, 0.0F) / 10;
+  const float last = std::accumulate(losses.end() - 10, losses.end(), 0.0F) / 10;
+  CHECK(last < 0.7 * first);
+  const Score score = experiment.trainer.take_score();
+  CHECK(score.samples == 60 * 32);
+  CHECK(score.metrics.at(0).hits > 0.3 * 60 * 32);
+}
+
+TEST_CASE("eager and compiled training agree") {
+  const std::string optimizer = GENERATE("sgd", "nag");
+  Experiment compiled({.optimizer = optimizer, .top_k = 3});
+  Experiment eager({.optimizer = optimizer, .top_k = 3, .eager = true});
+  for (const double rate : {0.05, 0.01}) {
+    CHECK_THAT(eager.train(2, rate), Catch::Matchers::Approx(compiled.train(2, rate)).margin(1e-4));
+  }
+  CHECK_THAT(eager.state(), Catch::Matchers::Approx(compiled.state()).epsilon(1e-3).margin(1e-4));
+  CHECK(eager.trainer.take_score().describe() == compiled.trainer.take_score().describe());
+  CHECK(compiled.trainer.memory_plan().has_value());
+  CHECK_FALSE(eager.trainer.memory_plan().has_value());
+}
+
+TEST_CASE("evaluation leaves the model alone, and training goes on after it") {
+  const bool eager = GENERATE(false, true);
+  Experiment experiment({.top_k = 10, .eager = eager});
+  Experiment undisturbed({.top_k = 10, .eager = eager});
+  experiment.train(2, 0.05);
+  undisturbed.train(2, 0.05);
+  experiment.trainer.take_score();
+
+  const std::vector<float> before = experiment.state();
+  experiment.trainer.evaluate(experiment.loader.batch(0, 5));
+  const Score score = experiment.trainer.take_score();
+  CHECK(score.samples == 32);
+  CHECK(score.metrics.at(1).hits == 32);
+  CHECK(experiment.state() == before);
+  CHECK_THAT(experiment.train(2, 0.05), Catch::Matchers::Approx(undisturbed.train(2, 0.05)).margin(1e-4));
+}
+
+}  // namespace
+}  // namespace sluice::training::testing
