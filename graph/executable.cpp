@@ -122,6 +122,13 @@ class SegmentNode final : public Node {
   std::list<PendingCheck> checks_;
 };
 
+/// A captured array may have gained an edge since it was traced, by a differentiated write. That
+/// edge does not describe what a run writes.
+void note_write(Versions& versions) {
+  const std::uint64_t version = ++versions.current;
+  if (versions.differentiated != 0) versions.differentiated = version;
+}
+
 Device user_of(const Plan& plan, std::size_t base) {
   for (const Segment& segment : plan.segments) {
     if (!segment.device.is_gpu()) continue;
@@ -206,7 +213,7 @@ std::vector<Array> Executable::run(std::span<const Array> arguments, Where where
     } else if (external.kind == External::Kind::random_key) {
       storage = data_of(reserve_draws(program.draws, type.device, where)).storage;
     }
-    if (external.written.has_value()) ++storage->versions.current;
+    if (external.written.has_value()) note_write(storage->versions);
     run->storage.push_back(std::move(storage));
   }
   std::vector<Array> results;

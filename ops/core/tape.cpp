@@ -61,8 +61,8 @@ void check_edge(const ArrayData& data) {
   const bool follows_data = data.edge.node != nullptr || data.is_view;
   if (follows_data && !data.is_parameter && data.versions().differentiated > data.edge_version) {
     throw Error("the array " + to_string(data.type.shape) +
-                " was written in place through another that shares its storage, so its gradient would be "
-                "wrong; reshape again after the write, or write to a copy");
+                " was written in place by a compiled graph or through another that shares its storage, so "
+                "its gradient would be wrong; reshape again after the write, or write to a copy");
   }
 }
 

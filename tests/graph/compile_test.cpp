@@ -185,6 +185,13 @@ TEST_CASE("an array that a compiled function overwrote no longer passes its old 
   compile([](Array x) { x.assign(ones({})); })(y);
   CHECK(grad(y * w, {w})[0].item<float>() == 1);
   check_throws([&] { grad(view * w, {w}); }, {"written in place"});
+
+  Array total = zeros({});
+  const auto reset = compile([&] { total.assign(zeros({})); });
+  reset();
+  total += w;
+  reset();
+  check_throws([&] { grad(total, {w}); }, {"written in place"});
 }
 
 TEST_CASE("one function may use several devices") {
