@@ -13,7 +13,7 @@ array_test_support = declare_dependency(
 array_test_runs = {
   'cpu': ['--threads', '3'],
   'gpu': ['--device', 'gpu'],
-  'simulated_gpu': ['--device', 'simulated', '--threads', '2'],
+  'simulated_gpu': ['--device', 'simulated', '--threads', '2', '~[large]'],
 }
 
 reference_operators = static_library('reference_operators', 'reference.cpp',
