@@ -176,6 +176,7 @@ void Scheduler::finished(Node* node, Ticket& ticket, const std::exception_ptr& e
 }
 
 void Scheduler::work() {
+  handover_.load(std::memory_order_acquire);
   Lock lock(mutex_);
   const ScopedRole role({.in_node = true, .may_share = threads() > 1});
   std::unique_ptr<Node> ended;  // kept until the mutex is next free
@@ -299,6 +300,7 @@ void Scheduler::retire(Node& node) {
 void Scheduler::start_workers() {
   while (working_ < threads() && std::cmp_less(working_ - busy_, ready_.size())) {
     ++working_;
+    handover_.store(true, std::memory_order_release);
     workers_.start([](void* self) { static_cast<Scheduler*>(self)->work(); }, this);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <map>
@@ -72,6 +73,8 @@ class Scheduler {
   const EngineOptions options_;
   const std::uint64_t id_;
   Workers workers_;
+  /// Shows ThreadSanitizer, which cannot see into TBB, that a worker starts after it is asked for.
+  std::atomic<bool> handover_{false};
   /// In serial mode, every node writes this.
   VariablePtr order_;
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <mutex>
 #include <ostream>
 
 #include "engine/fork.h"
@@ -92,6 +93,9 @@ MemoryUsage memory_usage(Device device) {
 
 void trim_memory() {
   detail::pool_of(cpu()).trim();
+  // Where another malloc has replaced glibc's, the first `malloc_trim` sets it up, without a lock.
+  static constinit std::mutex mutex;
+  const std::scoped_lock lock(mutex);
   malloc_trim(0);
   if (detail::GpuPools* pools = detail::gpu_pools_in_use) {
     pools->pinned.trim();

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -64,7 +65,14 @@ int fork_with_work_in_flight() {
   engine.push_async([&](Completion given) { completion = std::move(given); },
                     {.writes = {variable}, .cheap = true});
   engine.push([] { std::puts("parent ran"); }, {.reads = {variable}});
-  for (int i = 0; i < 100; ++i) engine.push([] { trim_memory(); });
+  // The worker keeps taking a pool's lock, but does not allocate: a sanitizer's malloc may not survive a
+  // fork.
+  static std::atomic<int> rounds = 0;
+  static std::atomic<bool> forked = false;
+  engine.push([] {
+    for (; !forked; ++rounds) memory_usage();
+  });
+  while (rounds == 0) std::this_thread::yield();
 
   const pid_t child = fork();
   if (child == 0) {
@@ -76,6 +84,7 @@ int fork_with_work_in_flight() {
     say_if_refused("allocate", [] { detail::pool_of(cpu()).allocate(1); });
     return 0;
   }
+  forked = true;
   int status = 1;
   waitpid(child, &status, 0);
   completion->finish();
@@ -102,7 +111,7 @@ void fail_a_node() {
 
 int main(int argc, char** argv) {
   const std::string mode = argc > 1 ? argv[1] : "";
-  configure_default_engine({.threads = 3});
+  configure_default_engine({.threads = mode == "fork" ? 1 : 3});
   if (mode == "fork") return fork_with_work_in_flight();
   if (mode == "fork-first") return fork_before_the_start();
   if (mode == "return") {

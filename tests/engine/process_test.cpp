@@ -16,8 +16,9 @@ std::string output_of(const std::string& mode) {
   if (std::getenv("SLUICE_ENGINE_PROCESS") == nullptr) {  // NOLINT(concurrency-mt-unsafe)
     FAIL("SLUICE_ENGINE_PROCESS must name the program engine_process");
   }
-  // ThreadSanitizer would otherwise sleep for a second at each exit.
+  // ThreadSanitizer would sleep for a second at each exit, and LeakSanitizer miss a forked child's threads.
   const std::string command =
+      std::string(mode == "fork" ? "LSAN_OPTIONS=detect_leaks=0 " : "") +
       R"(TSAN_OPTIONS="$TSAN_OPTIONS atexit_sleep_ms=0" exec "$SLUICE_ENGINE_PROCESS" 2>&1 )" + mode;
   std::FILE* pipe = popen(command.c_str(), "r");
   REQUIRE(pipe != nullptr);

@@ -181,7 +181,7 @@ TEST_CASE("threads that share a pool never share a block") {
       }
       block = std::make_unique<Block>(pool_of(cpu()), random_size(random, 11));
       std::memset(block->data(), mark, block->bytes());
-      if (round % 500 == 0) pool_of(cpu()).trim();
+      if (round % 500 == 0) trim_memory();
     }
   };
   std::array<std::jthread, 8> threads;
