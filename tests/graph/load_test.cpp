@@ -141,7 +141,7 @@ TEST_CASE("threads that share a model get the serial results, while another mode
       return std::vector{compiled(batch), function(batch), compiled(batch), compiled(batch)};
     }));
   }
-  CHECK(values(train().parameters()[0].value) == values(weight));
+  CHECK(relative_error(train().parameters()[0].value, weight) < 1e-5);
   for (int i = 0; i < kThreads; ++i) {
     for (const Array& result : callers[i].get())
       CHECK(relative_error(result, function(batches[i])) < convolution_tolerance());

@@ -1,3 +1,9 @@
+# The tests of whole networks take them from the samples.
+network_tests = []
+if get_option('samples')
+  network_tests = declare_dependency(sources: 'resnet_test.cpp', dependencies: training)
+endif
+
 graph_tests = executable('graph_tests',
   'autograd_test.cpp',
   'compile_test.cpp',
@@ -6,7 +12,7 @@ graph_tests = executable('graph_tests',
   'nn_test.cpp',
   'passes_test.cpp',
   'random_program_test.cpp',
-  dependencies: array_test_support,
+  dependencies: [array_test_support, network_tests],
   override_options: ['optimization=0'])
 
 graph_environment = {'SLUICE_RESNET20_GOLDEN': meson.current_source_dir() / 'resnet20_golden.txt'}

@@ -91,6 +91,21 @@ TEST_CASE("nothing is fused that would hide a value, or that broadcasts") {
   CHECK(Dump([&](const Array& x) { return conv(x) + bias; }, images()).operators() == Lines{"conv2d", "add"});
 }
 
+TEST_CASE("a write that is fused into an earlier step spares the readers in between") {
+  nn::Conv2d conv = convolution();
+  const NoGrad off;
+  Array total = conv(images());
+  const Array before = copy(total);
+  const auto function = compile([&](const Array& x) {
+    const Array term = conv(x);
+    const Array seen = -total;
+    total += term;
+    return seen;
+  });
+  CHECK(values(function(images())) == values(-before));
+  CHECK(relative_error(total, before * 2) < convolution_tolerance());
+}
+
 TEST_CASE("a layout travels through the operators, and is converted once where it must be") {
   const Array x = detail::in_layout(images(), detail::Layout::channels_last, Where::current());
   nn::BatchNorm norm(16);
