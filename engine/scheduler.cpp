@@ -18,7 +18,7 @@ void check_may_wait(Where where) {
   throw Error("a node cannot wait, since that could deadlock; list what it needs in its reads", where);
 }
 
-const EngineOptions& checked(const EngineOptions& options) {
+EngineOptions checked(const EngineOptions& options) {
   constexpr int kMostThreads = 4096;
   refuse_forked_child(Where::current());
   if (options.threads < 0 || options.threads > kMostThreads) {

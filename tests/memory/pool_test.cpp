@@ -60,7 +60,7 @@ size_t random_size(std::mt19937_64& random, unsigned most_bits) {
 }
 
 TEST_CASE_METHOD(CountedPool, "a block is large enough, and wastes at most an eighth or 64 bytes") {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<size_t> sizes(2000);
   std::ranges::generate(sizes, [&] { return random_size(random, 44); });
   for (size_t power = 2; power < size_t{1} << 44U; power *= 2) {
@@ -95,7 +95,7 @@ TEST_CASE_METHOD(CountedPool, "a repeated step allocates only the first time") {
 }
 
 TEST_CASE_METHOD(CountedPool, "the cache stays bounded under ever-changing sizes") {
-  std::mt19937_64 random(2);
+  std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed)
   std::array<std::unique_ptr<Block>, 6> live;
   for (int round = 0; round < 5000; ++round) {
     std::unique_ptr<Block>& block = live.at(random() % live.size());
