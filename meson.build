@@ -14,7 +14,7 @@ dl = dependency('dl')
 fmt = dependency('fmt', include_type: 'system')
 tbb = dependency('tbb', include_type: 'system')
 highway = dependency('libhwy', include_type: 'system')
-onednn = dependency('dnnl', method: 'cmake', modules: ['DNNL::dnnl'], version: '>=3', include_type: 'system')
+onednn = dependency('dnnl', method: 'cmake', modules: ['DNNL::dnnl'], version: '>=3.11', include_type: 'system')
 
 # conda-forge's libraries need the libstdc++ beside them, which is newer than the compiler's own.
 # It is named by path because the compiler's folders are searched first.

@@ -43,9 +43,10 @@ class GpuBackend {
   /// Memory aligned to 256 bytes, or null if there is not enough.
   virtual void* allocate(int device, std::size_t bytes) = 0;
   virtual void release(int device, void* memory) noexcept = 0;
-  /// Page-locked host memory that every device can address, or null if there is not enough.
-  virtual void* allocate_pinned(std::size_t bytes) = 0;
-  virtual void release_pinned(void* memory) noexcept = 0;
+  /// Page-locked host memory that every device can address, or null if there is not enough. It is
+  /// got through `device`, so that no other is started for it.
+  virtual void* allocate_pinned(int device, std::size_t bytes) = 0;
+  virtual void release_pinned(int device, void* memory) noexcept = 0;
 };
 
 /// The backend, from the CUDA module at the first call. Throws, with the reason, unless `device`

@@ -30,10 +30,11 @@ struct HostSource final : MemorySource {
 };
 
 struct PinnedSource final : MemorySource {
-  explicit PinnedSource(GpuBackend& gpus) : backend(&gpus) {}
-  void* allocate(std::size_t bytes) override { return backend->allocate_pinned(bytes); }
-  void release(void* memory) noexcept override { backend->release_pinned(memory); }
+  PinnedSource(GpuBackend& gpus, int index) : backend(&gpus), device(index) {}
+  void* allocate(std::size_t bytes) override { return backend->allocate_pinned(device, bytes); }
+  void release(void* memory) noexcept override { backend->release_pinned(device, memory); }
   GpuBackend* backend;
+  int device;
 };
 
 struct DeviceSource final : MemorySource {
@@ -45,8 +46,8 @@ struct DeviceSource final : MemorySource {
 };
 
 struct GpuPools {
-  explicit GpuPools(GpuBackend& backend)
-      : pinned("pinned host memory", std::make_unique<PinnedSource>(backend)) {
+  GpuPools(GpuBackend& backend, int first_used)
+      : pinned("pinned host memory", std::make_unique<PinnedSource>(backend, first_used)) {
     for (int index = 0; index < backend.device_count(); ++index) {
       devices.push_back(
           std::make_unique<BlockPool>(to_string(gpu(index)), std::make_unique<DeviceSource>(backend, index)));
@@ -60,7 +61,7 @@ constinit std::atomic<GpuPools*> gpu_pools_in_use{nullptr};
 
 GpuPools& gpu_pools(Device device) {
   GpuBackend& backend = gpu_backend(device);
-  static GpuPools* const pools = gpu_pools_in_use = new GpuPools(backend);
+  static GpuPools* const pools = gpu_pools_in_use = new GpuPools(backend, device.index);
   return *pools;
 }
 

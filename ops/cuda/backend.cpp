@@ -2,7 +2,6 @@
 #include <cuda_runtime_api.h>
 #include <sluice/error.h>
 
-#include <atomic>
 #include <string>
 
 #include "engine/stream.h"
@@ -60,12 +59,10 @@ class CudaBackend final : public GpuBackend {
   [[nodiscard]] int device_count() const override { return count_; }
 
   std::unique_ptr<Stream> create_stream(int device, StreamRole role) override {
-    device_in_use_ = device;
     return make_stream(device, role);
   }
 
   void* allocate(int device, std::size_t bytes) override {
-    device_in_use_ = device;
     const DeviceScope scope(device);
     void* memory = nullptr;
     return allocated(cudaMalloc(&memory, bytes)) ? memory : nullptr;
@@ -74,19 +71,19 @@ class CudaBackend final : public GpuBackend {
   void release(int device, void* memory) noexcept override { free_quietly(device, cudaFree, memory); }
 
   // With unified addressing, every device reaches mapped memory at the host's own address.
-  void* allocate_pinned(std::size_t bytes) override {
-    const DeviceScope scope(device_in_use_);
+  void* allocate_pinned(int device, std::size_t bytes) override {
+    const DeviceScope scope(device);
     void* memory = nullptr;
     const cudaError_t status = cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
     return allocated(status) ? memory : nullptr;
   }
 
-  void release_pinned(void* memory) noexcept override { free_quietly(device_in_use_, cudaFreeHost, memory); }
+  void release_pinned(int device, void* memory) noexcept override {
+    free_quietly(device, cudaFreeHost, memory);
+  }
 
  private:
   int count_ = count_devices();
-  /// Pinned memory needs a context on some device. Using this one's avoids creating another.
-  std::atomic<int> device_in_use_ = 0;
 };
 
 }  // namespace

@@ -39,8 +39,8 @@ class SimulatedGpu final : public detail::GpuBackend {
   /// New memory is filled with 0xff, which reads as NaN.
   void* allocate(int device, std::size_t bytes) override;
   void release(int device, void* memory) noexcept override;
-  void* allocate_pinned(std::size_t bytes) override { return allocate(kHost, bytes); }
-  void release_pinned(void* memory) noexcept override { release(kHost, memory); }
+  void* allocate_pinned(int /*device*/, std::size_t bytes) override { return allocate(kHost, bytes); }
+  void release_pinned(int /*device*/, void* memory) noexcept override { release(kHost, memory); }
 
  private:
   static constexpr int kHost = -1;
