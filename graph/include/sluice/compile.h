@@ -43,9 +43,9 @@ std::vector<Array> pack_result(Result result) {
 }
 
 template <typename Result>
-Result unpack_result(std::vector<Array> arrays) {
+Result unpack_result([[maybe_unused]] std::vector<Array>&& arrays) {
   if constexpr (std::is_same_v<Result, std::vector<Array>>) {
-    return arrays;
+    return std::move(arrays);
   } else if constexpr (std::is_same_v<Result, Array>) {
     return std::move(arrays[0]);
   } else if constexpr (!std::is_void_v<Result>) {
@@ -92,7 +92,7 @@ class Compiled<Result(Arguments...)> {
  private:
   template <std::size_t... I>
   static std::vector<Array> call(const std::function<Result(Arguments...)>& function,
-                                 [[maybe_unused]] std::vector<Array> arguments,
+                                 [[maybe_unused]] std::vector<Array>&& arguments,
                                  std::index_sequence<I...> /*indices*/) {
     if constexpr (std::is_void_v<Result>) {
       function(arguments[I]...);
