@@ -92,9 +92,8 @@ def main() -> None:
     for name, timed in speeds.items():
         median = statistics.median(timed)
         peak = max(each[name].peak_mib for each in rounds)
-        print(
-            f"| {name} | {median:.1f} | {timed[0]:.1f} to {timed[-1]:.1f} | {median / best_peer:.2f} | {peak:.0f} |"
-        )
+        spread = f"{timed[0]:.1f} to {timed[-1]:.1f}"
+        print(f"| {name} | {median:.1f} | {spread} | {median / best_peer:.2f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":
