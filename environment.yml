@@ -18,3 +18,4 @@ dependencies:
   - zlib >=1.3,<2
   - fmt >=11,<13
   - cli11 >=2.4,<3
+  - mpich >=4.2,<6

@@ -72,10 +72,18 @@ subdir('ops/cuda')
 if have_cuda
   cuda_module = shared_module('sluice_cuda', cuda_module_sources,
     link_whole: [cuda_programs, cudnn_planning],
-    dependencies: [sluice_internals, cuda_libraries],
+    dependencies: [sluice_internals, cuda_libraries, nccl],
     gnu_symbol_visibility: 'hidden',
     link_language: 'cpp',
     build_rpath: cuda_rpath,
+    install: true)
+endif
+subdir('ops/mpi')
+if mpi.found()
+  mpi_module = shared_module('sluice_mpi', mpi_module_sources,
+    cpp_args: ['-DMPICH_SKIP_MPICXX', '-DOMPI_SKIP_MPICXX'],
+    dependencies: [sluice_internals, mpi],
+    gnu_symbol_visibility: 'hidden',
     install: true)
 endif
 if get_option('samples')

@@ -1,6 +1,7 @@
 // The process's own engine. It is never destroyed, since static arrays may use it to the very end.
 #include <sluice/engine.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
@@ -61,6 +62,11 @@ void configure_default_engine(const EngineOptions& options) {
     throw Error("the default engine has started; configure it before the first array is made");
   }
   start_options = options;
+}
+
+void detail::share_cores(int processes) {
+  const std::scoped_lock lock(start_mutex);
+  if (start_options.threads == 0) start_options.threads = std::max(Workers::cores() / processes, 1);
 }
 
 void wait_all(Where where) { default_engine().wait_all(where); }

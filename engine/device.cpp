@@ -4,10 +4,10 @@
 #include <sluice/device.h>
 #include <sluice/error.h>
 
-#include <filesystem>
 #include <mutex>
 #include <ostream>
 
+#include "engine/module.h"
 #include "engine/stream.h"
 
 namespace sluice {
@@ -19,23 +19,13 @@ struct Gpus {
   std::string why_none = "the NVIDIA driver reports no usable GPU";
 };
 
-std::string loader_error() {
-  const char* text = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread
-  return text == nullptr ? "unknown error" : text;
-}
-
 Gpus load_cuda_module() {
   if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     return {.why_none = "no NVIDIA driver is installed"};
   }
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&load_cuda_module), &library);
-  const auto path = std::filesystem::path(library.dli_fname).replace_filename(detail::kCudaModule);
-  if (!std::filesystem::exists(path)) return {.why_none = "Sluice was built without CUDA"};
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* entry = module == nullptr ? nullptr : dlsym(module, detail::kCudaEntryPoint);
-  if (entry == nullptr) return {.why_none = "the CUDA module does not load: " + loader_error()};
   try {
+    void* entry = detail::load_module(detail::kCudaModule, detail::kCudaEntryPoint, detail::Symbols::hidden);
+    if (entry == nullptr) return {.why_none = "Sluice was built without CUDA"};
     detail::GpuBackend* backend = reinterpret_cast<detail::CudaEntryPoint>(entry)();
     return {.backend = backend, .count = backend->device_count()};
   } catch (const std::exception& error) {
@@ -56,6 +46,12 @@ const Gpus& gpus(std::unique_ptr<detail::GpuBackend>* stand_in = nullptr) {
 }  // namespace
 
 int gpu_count() { return gpus().count; }
+
+bool has_peer_access(Device from, Device to) {
+  if (!from.is_gpu() || !to.is_gpu()) return from.kind == to.kind;
+  detail::gpu_backend(to);
+  return from == to || detail::gpu_backend(from).has_peer_access(from.index, to.index);
+}
 
 std::string to_string(Device device) {
   if (device.is_gpu()) return fmt::format("gpu:{}", device.index);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/channel.h"
 #include "engine/parallel.h"
 #include "engine/scheduler.h"
 
@@ -102,6 +103,7 @@ bool GpuQueue::retire_finished() {
         Issued& oldest = lane.in_flight.front();
         try {
           if (!oldest.ticket->event->finished()) break;
+          if (oldest.node->channel != nullptr) oldest.node->channel->finished();
           oldest.node->verify();
         } catch (...) {
           oldest.error = std::current_exception();

@@ -15,6 +15,8 @@
 
 namespace sluice::detail {
 
+class Channel;
+
 using VariablePtr = std::shared_ptr<VariableState>;
 
 /// An update is a write that needs the old value.
@@ -66,6 +68,16 @@ struct VariableState {
   std::vector<TicketPtr> issued_reads;
 };
 
+/// The unfinished nodes of some threads. The scheduler's mutex guards it.
+struct Backlog {
+  std::size_t nodes = 0;
+  std::size_t bytes = 0;
+  /// A thread is waiting for it to empty.
+  bool awaited = false;
+  /// In serial mode, its nodes write this.
+  VariablePtr order{};
+};
+
 struct Node {
   Node() = default;
   Node(const Node&) = delete;
@@ -86,6 +98,8 @@ struct Node {
   std::vector<Use> uses;
   Device device;
   StreamRole role = StreamRole::compute;
+  /// Set if it communicates with other ranks.
+  std::shared_ptr<Channel> channel;
   int priority = 0;
   bool cheap = false;
   /// If it throws, the variables that it updates still hold valid values.
@@ -95,6 +109,7 @@ struct Node {
 
   // The scheduler's own.
   Scheduler* scheduler = nullptr;
+  Backlog* backlog = nullptr;
   std::uint64_t sequence = 0;
   /// Neighbours among the unfinished nodes.
   Node* older = nullptr;

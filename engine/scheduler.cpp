@@ -4,10 +4,12 @@
 #include <chrono>
 #include <utility>
 
+#include "engine/channel.h"
 #include "engine/dependencies.h"
 #include "engine/fork.h"
 #include "engine/gpu_queue.h"
 #include "engine/parallel.h"
+#include "engine/pushing.h"
 
 namespace sluice::detail {
 namespace {
@@ -29,6 +31,10 @@ EngineOptions checked(const EngineOptions& options) {
   return options;
 }
 
+void tell_peers_of_failure(const Node& node) {
+  if (node.channel != nullptr && node.failure != nullptr) node.channel->abandon(node.failure->message);
+}
+
 std::uint64_t new_scheduler_id() {
   static std::atomic<std::uint64_t> last{0};
   return ++last;
@@ -40,9 +46,8 @@ Scheduler::Scheduler(const EngineOptions& options)
     : options_(checked(options)),
       id_(new_scheduler_id()),
       workers_(options.threads),
-      push_waits_(options.serial) {
-  if (options.serial) order_ = new_variable();
-}
+      push_waits_(options.serial),
+      backlog_(new_backlog()) {}
 
 Scheduler::~Scheduler() {
   drain();
@@ -55,44 +60,61 @@ VariablePtr Scheduler::new_variable() const {
   return variable;
 }
 
+Backlog Scheduler::new_backlog() const { return {.order = options_.serial ? new_variable() : nullptr}; }
+
 void Scheduler::push(std::unique_ptr<Node> node) {
   refuse_forked_child(node->where);
-  GpuBackend* backend = node->device.is_gpu() ? &gpu_backend(node->device) : nullptr;
-  if (order_ != nullptr) node->uses.push_back({order_, Access::write});
+  if (node->device.is_gpu()) gpu_backend(node->device);
+  if (HeldPushes* held = HeldPushes::current(*this)) {
+    held->add(std::move(node));
+  } else {
+    push_together({&node, 1});
+  }
+}
+
+void Scheduler::push_together(std::span<std::unique_ptr<Node>> nodes) {
+  Backlog* own = OwnBacklog::current(*this);
+  Backlog& backlog = own != nullptr ? *own : backlog_;
   // A node that pushes cannot wait: the work that it would wait for may be itself.
   const bool may_wait = !thread_role().in_node;
 
   Lock lock(mutex_);
-  if (backend != nullptr) {
-    std::unique_ptr<GpuQueue>& queue = gpu_queues_[node->device.index];
-    if (queue == nullptr) queue = std::make_unique<GpuQueue>(*this, *backend, node->device.index);
-  }
-  if (may_wait) wait_for_room(lock);
-  Node* pushed = node.release();
-  admit(*pushed);
-  const std::uint64_t sequence = pushed->sequence;
-  join_variables(*pushed);
+  if (may_wait) wait_for_room(lock, backlog);
+  for (std::unique_ptr<Node>& node : nodes) enter(lock, node, backlog);
+  if (push_waits_ && may_wait) wait_for_pushed(lock, next_sequence_);
+}
 
-  if (pushed->blockers == 0 && route(*pushed)) {
-    if (pushed->cheap) {
-      lock.unlock();
-      const ScopedRole role({.in_node = true});
-      if (run_on_host(*pushed)) node.reset(pushed);
-      lock.lock();
-      if (node != nullptr) {
-        release(*node, nullptr);
-        retire(*node);
-      }
-    } else {
-      make_runnable(*pushed);
-    }
-    start_workers();
+void Scheduler::enter(Lock& lock, std::unique_ptr<Node>& node, Backlog& backlog) {
+  const VariablePtr& order = node->channel != nullptr ? node->channel->order() : backlog.order;
+  if (order != nullptr) node->uses.push_back({order, Access::write});
+  if (node->device.is_gpu()) {
+    std::unique_ptr<GpuQueue>& queue = gpu_queues_[node->device.index];
+    if (queue == nullptr)
+      queue = std::make_unique<GpuQueue>(*this, gpu_backend(node->device), node->device.index);
   }
-  if (push_waits_ && may_wait) wait_for_nodes_before(lock, sequence + 1);
+  Node* pushed = node.release();
+  admit(*pushed, backlog);
+  join_variables(*pushed);
+  if (pushed->blockers != 0 || !route(*pushed)) return;
+
+  if (pushed->cheap && pushed->channel == nullptr) {
+    lock.unlock();
+    const ScopedRole role({.in_node = true});
+    if (run_on_host(*pushed)) node.reset(pushed);
+    lock.lock();
+    if (node != nullptr) {
+      release(*node, nullptr);
+      retire(*node);
+    }
+  } else {
+    make_runnable(*pushed);
+  }
+  start_workers();
 }
 
 void Scheduler::run_here(Node& node) {
   check_may_wait(node.where);
+  HeldPushes::release_any(*this);
   std::condition_variable runnable;
   Lock lock(mutex_);
   node.caller = &runnable;
@@ -117,9 +139,15 @@ void Scheduler::run_here(Node& node) {
 
 void Scheduler::wait_all(Where where) {
   check_may_wait(where);
+  HeldPushes::release_any(*this);
   Lock lock(mutex_);
-  wait_for_nodes_before(lock, next_sequence_);
+  wait_for_pushed(lock, next_sequence_);
   failures_.report_all();
+}
+
+void Scheduler::wait_for(Backlog& backlog) {
+  Lock lock(mutex_);
+  wait_until_empty(lock, backlog);
 }
 
 void Scheduler::drain() {
@@ -146,8 +174,16 @@ Completion Scheduler::hold(Node& node) {
 void Scheduler::let_go(Node* node) {
   if (node->holds.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   const ScopedRole role({.in_node = true});  // what the node drops may push, and must not wait for it
-  const std::unique_ptr<Node> owned(node);
   wind_up(*node);
+  finish(node);
+}
+
+void Scheduler::run_on_channel(Node* node) {
+  if (run_on_host(*node)) finish(node);
+}
+
+void Scheduler::finish(Node* node) {
+  const std::unique_ptr<Node> owned(node);
   const Lock lock(mutex_);
   release(*node, nullptr);
   start_workers();
@@ -156,6 +192,7 @@ void Scheduler::let_go(Node* node) {
 
 void Scheduler::issued(Node& node, const TicketPtr& ticket) {
   if (node.run_error != nullptr) node.failure = make_failure(node, node.run_error);
+  tell_peers_of_failure(node);
   const Lock lock(mutex_);
   release(node, ticket);
   start_workers();
@@ -164,6 +201,7 @@ void Scheduler::issued(Node& node, const TicketPtr& ticket) {
 void Scheduler::finished(Node* node, Ticket& ticket, const std::exception_ptr& error) {
   const std::unique_ptr<Node> owned(node);
   const FailurePtr late = error == nullptr ? nullptr : make_failure(*node, error);
+  if (late != nullptr && node->channel != nullptr) node->channel->abandon(late->message);
   node->discard();
   const Lock lock(mutex_);
   if (late != nullptr) failures_.add(late, true);
@@ -217,18 +255,19 @@ bool Scheduler::run_on_host(Node& node) {
 
 void Scheduler::wind_up(Node& node) {
   if (node.run_error != nullptr) node.failure = make_failure(node, std::exchange(node.run_error, nullptr));
+  tell_peers_of_failure(node);
   node.discard();
 }
 
-bool Scheduler::is_full() const {
-  return pending_nodes_ > 0 &&
-         (pending_nodes_ >= options_.max_pending_nodes || pending_bytes_ >= options_.max_pending_bytes);
+bool Scheduler::is_full(const Backlog& backlog) const {
+  return backlog.nodes > 0 &&
+         (backlog.nodes >= options_.max_pending_nodes || backlog.bytes >= options_.max_pending_bytes);
 }
 
-void Scheduler::wait_for_room(Lock& lock) {
+void Scheduler::wait_for_room(Lock& lock, const Backlog& backlog) {
   // `retire` says nothing of a little room, and the nodes that are left may be waiting for this thread.
   constexpr std::chrono::milliseconds kPatience(10);
-  while (is_full()) {
+  while (is_full(backlog)) {
     ++waiting_for_room_;
     room_.wait_for(lock, kPatience);
     --waiting_for_room_;
@@ -242,13 +281,25 @@ void Scheduler::wait_for_nodes_before(Lock& lock, std::uint64_t sequence) {
   }
 }
 
-void Scheduler::admit(Node& node) {
+void Scheduler::wait_until_empty(Lock& lock, Backlog& backlog) {
+  backlog.awaited = true;
+  progress_.wait(lock, [&] { return backlog.nodes == 0; });
+  backlog.awaited = false;
+}
+
+void Scheduler::wait_for_pushed(Lock& lock, std::uint64_t sequence) {
+  Backlog* own = OwnBacklog::current(*this);
+  own != nullptr ? wait_until_empty(lock, *own) : wait_for_nodes_before(lock, sequence);
+}
+
+void Scheduler::admit(Node& node, Backlog& backlog) {
   node.scheduler = this;
+  node.backlog = &backlog;
   node.sequence = next_sequence_++;
   node.older = std::exchange(newest_, &node);
   (node.older == nullptr ? oldest_ : node.older->newer) = &node;
-  ++pending_nodes_;
-  pending_bytes_ += node.bytes;
+  ++backlog.nodes;
+  backlog.bytes += node.bytes;
 }
 
 bool Scheduler::route(Node& node) {
@@ -267,7 +318,7 @@ bool Scheduler::route(Node& node) {
 void Scheduler::make_runnable(Node& node) {
   if (node.caller != nullptr) {
     std::exchange(node.caller, nullptr)->notify_one();
-  } else {
+  } else if (node.channel == nullptr || !node.channel->post([this, &node] { run_on_channel(&node); })) {
     ready_.push(&node);
   }
 }
@@ -284,13 +335,14 @@ void Scheduler::release(Node& node, const TicketPtr& ticket) {
 void Scheduler::retire(Node& node) {
   (node.older == nullptr ? oldest_ : node.older->newer) = node.newer;
   (node.newer == nullptr ? newest_ : node.newer->older) = node.older;
-  --pending_nodes_;
-  pending_bytes_ -= node.bytes;
+  Backlog& backlog = *node.backlog;
+  backlog.bytes -= node.bytes;
+  if (--backlog.nodes == 0 && backlog.awaited) progress_.notify_all();
 
   // Waking a pusher for every node would cost a context switch each, so a full queue first
   // shrinks by an eighth.
-  const bool has_room = pending_nodes_ <= options_.max_pending_nodes - (options_.max_pending_nodes / 8);
-  if (waiting_for_room_ > 0 && has_room && !is_full()) room_.notify_all();
+  const bool has_room = backlog.nodes <= options_.max_pending_nodes - (options_.max_pending_nodes / 8);
+  if (waiting_for_room_ > 0 && has_room && !is_full(backlog)) room_.notify_all();
   if (awaited_ != UINT64_MAX && (oldest_ == nullptr || oldest_->sequence >= awaited_)) {
     awaited_ = UINT64_MAX;
     progress_.notify_all();

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <queue>
+#include <span>
 #include <vector>
 
 #include "engine/failures.h"
@@ -40,6 +41,12 @@ class Scheduler {
   /// From now on `push` finishes its node before it returns, as in serial mode.
   void make_pushes_wait();
 
+  // For the scopes of `pushing.h`.
+  [[nodiscard]] Backlog new_backlog() const;
+  void wait_for(Backlog& backlog);
+  /// Leaves in `nodes` those that have ended already.
+  void push_together(std::span<std::unique_ptr<Node>> nodes);
+
   /// Keeps a running node from ending until the result is used.
   static Completion hold(Node& node);
   /// Ends a host node's `run` or its `Completion`; the last to end finishes the node.
@@ -55,14 +62,22 @@ class Scheduler {
   void work();
   /// Runs a host node. Returns whether it has ended; if not, its `Completion` owns it.
   static bool run_on_host(Node& node);
+  void run_on_channel(Node* node);
+  /// Ends a host node whose work is over.
+  void finish(Node* node);
   /// Makes the failure, if any, and drops the work. Called with no lock.
   static void wind_up(Node& node);
 
   // These need the mutex.
-  [[nodiscard]] bool is_full() const;
-  void wait_for_room(Lock& lock);
+  [[nodiscard]] bool is_full(const Backlog& backlog) const;
+  void wait_for_room(Lock& lock, const Backlog& backlog);
   void wait_for_nodes_before(Lock& lock, std::uint64_t sequence);
-  void admit(Node& node);
+  void wait_until_empty(Lock& lock, Backlog& backlog);
+  /// Waits for this thread's own backlog, if it has one, or else for the nodes before `sequence`.
+  void wait_for_pushed(Lock& lock, std::uint64_t sequence);
+  /// Takes over the node, unless it runs here and ends.
+  void enter(Lock& lock, std::unique_ptr<Node>& node, Backlog& backlog);
+  void admit(Node& node, Backlog& backlog);
   /// Takes a node that holds its variables. Returns whether it may run on the host now.
   bool route(Node& node);
   void make_runnable(Node& node);
@@ -75,8 +90,6 @@ class Scheduler {
   Workers workers_;
   /// Shows ThreadSanitizer, which cannot see into TBB, that a worker starts after it is asked for.
   std::atomic<bool> handover_{false};
-  /// In serial mode, every node writes this.
-  VariablePtr order_;
 
   std::mutex mutex_;
   bool push_waits_;
@@ -90,13 +103,13 @@ class Scheduler {
   Node* oldest_ = nullptr;
   Node* newest_ = nullptr;
   std::uint64_t next_sequence_ = 0;
-  std::size_t pending_nodes_ = 0;
-  std::size_t pending_bytes_ = 0;
+  /// That of the threads which have none of their own.
+  Backlog backlog_;
 
   std::condition_variable room_;
   int waiting_for_room_ = 0;
-  /// Notified when every node before `awaited_` has finished, and for `drain`, when the last
-  /// worker rests.
+  /// Notified when every node before `awaited_` has finished, when an awaited backlog empties, and
+  /// for `drain`, when the last worker rests.
   std::condition_variable progress_;
   std::uint64_t awaited_ = UINT64_MAX;
   int draining_ = 0;
@@ -114,6 +127,10 @@ struct EngineAccess {
     return variable;
   }
 };
+
+/// Gives the default engine only its part of the cores, unless it has started or has been told how
+/// many workers to have.
+void share_cores(int processes);
 
 inline Scheduler& default_scheduler() { return EngineAccess::scheduler(default_engine()); }
 

@@ -36,6 +36,7 @@ class GpuBackend {
   virtual ~GpuBackend() = default;
 
   [[nodiscard]] virtual int device_count() const = 0;
+  [[nodiscard]] virtual bool has_peer_access(int from, int to) const = 0;
   /// Called on the device's submitting thread, before any of its work. The backend may bind that
   /// thread to the device.
   virtual std::unique_ptr<Stream> create_stream(int device, StreamRole role) = 0;

@@ -34,7 +34,9 @@ struct Workers::Arena : tbb::task_arena {
   using task_arena::task_arena;
 };
 
-Workers::Workers(int threads) : count_(threads > 0 ? threads : tbb::info::default_concurrency()) {
+int Workers::cores() { return tbb::info::default_concurrency(); }
+
+Workers::Workers(int threads) : count_(threads > 0 ? threads : cores()) {
   change_worker_total(count_);
   constexpr unsigned kSlotsForCallers = 0;
   arena_ = std::make_unique<Arena>(count_, kSlotsForCallers);

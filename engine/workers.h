@@ -14,6 +14,9 @@ class Workers {
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
 
+  /// The cores that this process may use.
+  static int cores();
+
   [[nodiscard]] int count() const { return count_; }
   /// Calls `task(context)` on a worker, some time later.
   void start(void (*task)(void*), void* context);

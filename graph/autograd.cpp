@@ -8,7 +8,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/gradients.h"
 #include "ops/core/apply.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
 #include "ops/core/tape.h"
@@ -29,6 +31,23 @@ class ReverseWalk {
   void run(const TapeEdge& output, const Array& seed) {
     accumulate(output, seed);
     for (auto each = order_.rbegin(); each != order_.rend(); ++each) step_back(**each);
+  }
+
+  /// Runs it, and hands over the gradients of `goals`; see `stream_gradients`.
+  void stream(const TapeEdge& output, const Array& seed, std::span<const Array> goals,
+              const GradientSink& sink) {
+    const std::vector<std::vector<std::size_t>> complete_after = last_needs(goals);
+    accumulate(output, seed);
+    for (std::size_t position = order_.size(); position-- > 0;) {
+      step_back(*order_[position]);
+      for (const std::size_t index : complete_after[position]) {
+        const Array& goal = goals[index];
+        Array gradient = gradient_at(data_of(goal).edge);
+        visits_.at(data_of(goal).edge.node.get()).gradients.clear();
+        if (!gradient.defined()) gradient = zeros(goal.shape(), {.device = goal.device()});
+        sink(index, std::move(gradient));
+      }
+    }
   }
 
   /// Undefined if no gradient reached it.
@@ -62,6 +81,29 @@ class ReverseWalk {
       for (const TapeEdge& edge : order_[next]->node->inputs) reach(edge.node);
     }
     std::ranges::sort(order_, {}, [](const Visit* each) { return each->node->sequence; });
+  }
+
+  /// For each place in the order, the goals that it is the oldest to use. That may be through a
+  /// detached alias, which has no edge. Goals that nothing uses are complete from the start.
+  [[nodiscard]] std::vector<std::vector<std::size_t>> last_needs(std::span<const Array> goals) const {
+    std::unordered_map<const void*, std::size_t> oldest_use;
+    for (std::size_t position = 0; position < order_.size(); ++position) {
+      const TapeNode& node = *order_[position]->node;
+      for (const TapeEdge& edge : node.inputs) oldest_use.try_emplace(edge.node.get(), position);
+      for (const SavedValue& saved : node.saved_inputs) {
+        if (saved.array.defined()) oldest_use.try_emplace(&data_of(saved.array).versions(), position);
+      }
+    }
+    const auto use_of = [&](const void* key) {
+      const auto found = oldest_use.find(key);
+      return found == oldest_use.end() ? order_.size() - 1 : found->second;
+    };
+    std::vector<std::vector<std::size_t>> complete_after(order_.size());
+    for (std::size_t index = goals.size(); index-- > 0;) {
+      const ArrayData& goal = data_of(goals[index]);
+      complete_after[std::min(use_of(goal.edge.node.get()), use_of(&goal.versions()))].push_back(index);
+    }
+    return complete_after;
   }
 
   /// Also checks what the rule will read, so that a mistake is found before any work is queued.
@@ -154,11 +196,11 @@ Array as_recorded(const Array& array) {
   return recorder == nullptr || array.is_symbolic() ? array : recorder->capture(array);
 }
 
-std::vector<Array> differentiate(const Array& output, std::span<const Array> inputs,
-                                 const GradOptions& options) {
+/// Where the walk starts.
+TapeEdge checked_start(const Array& output, std::span<const Array> inputs) {
   require(output.size() == 1, "the output must have one element, but is {}; take its sum or mean",
           output.shape());
-  const TapeEdge start = data_of(output).edge;
+  TapeEdge start = data_of(output).edge;
   require(start.node != nullptr,
           "the output does not depend on any parameter; was it detached, computed under NoGrad, "
           "or returned by a compiled function?");
@@ -168,7 +210,28 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
             "inputs[{}], of shape {}, is not a parameter or computed from one; make it with parameter()", i,
             inputs[i].shape());
   }
+  return start;
+}
 
+/// Calls `walk(output, inputs, options)` with the arrays as the output's graph, if any, knows them.
+template <typename Walk>
+auto in_graph_of(const Array& output, std::span<const Array> inputs, const GradOptions& options, Where where,
+                 Walk walk) {
+  return checked_call("grad", where, [&] {
+    const RecordingScope scope(recorder_for({&output, 1}));
+    const StayingPut placed;
+    require(recorder_for(inputs).get() == active_recorder(), "an input is symbolic, but the output is not");
+    std::vector<Array> goals;
+    std::ranges::transform(inputs, std::back_inserter(goals), as_recorded);
+    // A symbolic tape holds no memory, so there is nothing to gain by releasing it.
+    const bool keeps = options.keep_tape || options.differentiable || output.is_symbolic();
+    return walk(as_recorded(output), goals, {.keep_tape = keeps, .differentiable = options.differentiable});
+  });
+}
+
+std::vector<Array> differentiate(const Array& output, std::span<const Array> inputs,
+                                 const GradOptions& options) {
+  const TapeEdge start = checked_start(output, inputs);
   ReverseWalk walk(start, inputs, options);
   const NoGrad restores_taping;
   set_taping(options.differentiable);
@@ -187,6 +250,18 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
 }
 
 }  // namespace
+
+void stream_gradients(const Array& output, const std::vector<Array>& parameters, double scale,
+                      const GradientSink& sink, Where where) {
+  in_graph_of(output, parameters, {}, where,
+              [&](const Array& loss, std::span<const Array> goals, const GradOptions& options) {
+                const TapeEdge start = checked_start(loss, goals);
+                const NoGrad constant;
+                ReverseWalk(start, goals, options)
+                    .stream(start, full(loss.shape(), scale, {.device = loss.device()}), goals, sink);
+              });
+}
+
 }  // namespace detail
 
 Array parameter(const Array& initial, Where where) {
@@ -212,17 +287,7 @@ NoGrad::~NoGrad() { detail::set_taping(was_recording_); }
 
 std::vector<Array> grad(const Array& output, const std::vector<Array>& inputs, const GradOptions& options,
                         Where where) {
-  return detail::checked_call("grad", where, [&] {
-    const detail::RecordingScope scope(detail::recorder_for({&output, 1}));
-    detail::require(detail::recorder_for(inputs).get() == detail::active_recorder(),
-                    "an input is symbolic, but the output is not");
-    std::vector<Array> goals;
-    std::ranges::transform(inputs, std::back_inserter(goals), detail::as_recorded);
-    // A symbolic tape holds no memory, so there is nothing to gain by releasing it.
-    const bool keeps = options.keep_tape || options.differentiable || output.is_symbolic();
-    return detail::differentiate(detail::as_recorded(output), goals,
-                                 {.keep_tape = keeps, .differentiable = options.differentiable});
-  });
+  return detail::in_graph_of(output, inputs, options, where, detail::differentiate);
 }
 
 }  // namespace sluice

@@ -8,6 +8,7 @@
 #include "graph/executable.h"
 #include "graph/trace.h"
 #include "ops/core/apply.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/tape.h"
 
@@ -19,6 +20,7 @@ struct Signature {
   std::vector<TensorType> arguments;
   bool taping;
   Device default_device;
+  bool moves_operands;
   friend bool operator==(const Signature&, const Signature&) = default;
 };
 
@@ -85,7 +87,10 @@ PlanCache::PlanCache(Body body, const CompileOptions& options)
     : state_(std::make_shared<State>(std::move(body), options)) {}
 
 std::vector<Array> PlanCache::run(std::span<const Array> arguments, Where where) const {
-  Signature signature{.arguments = {}, .taping = is_taping(), .default_device = default_device()};
+  Signature signature{.arguments = {},
+                      .taping = is_taping(),
+                      .default_device = default_device(),
+                      .moves_operands = call_settings().moves_operands};
   const std::shared_ptr<Recorder> outer = checked_call("compiled function", where, [&] {
     for (const Array& argument : arguments) {
       require(argument.defined(), "argument {} is an Array that names nothing",

@@ -2,16 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <deque>
 #include <list>
 
 #include "engine/fork.h"
+#include "engine/pushing.h"
 #include "engine/scheduler.h"
 #include "ops/core/apply.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
 #include "ops/core/fault_check.h"
+#include "ops/core/operand_pointers.h"
 #include "ops/core/recorder.h"
 #include "ops/random/random.h"
 
@@ -19,8 +21,9 @@ namespace sluice::detail {
 
 struct Arenas {
   std::deque<Block> blocks;
-  /// One for each segment, which writes it. Every segment reads the first, so a run starts only
-  /// when the last has left the arenas.
+  std::vector<StoragePtr> side_buffers;
+  /// One for each segment, which writes it. Every foreground segment reads that of the first, so a
+  /// run starts only when the last has left the arenas.
   std::vector<VariablePtr> tokens;
 };
 
@@ -30,7 +33,7 @@ namespace {
 struct Run {
   std::shared_ptr<const Plan> plan;
   std::shared_ptr<Arenas> arenas;
-  /// The externals and the results.
+  /// The externals, the results and the side buffers.
   std::vector<StoragePtr> storage;
 
   [[nodiscard]] void* at(const Address& address) const {
@@ -46,12 +49,16 @@ class SegmentNode final : public Node {
       : run_(std::move(run)), plan_(run_->plan), segment_(plan_->segments[index]) {
     device = segment_.device;
     role = segment_.role;
+    channel = segment_.channel;
+    priority = segment_.priority + call_settings().priority;
     where = called_at;
     updates_survive = true;  // a step fails before it writes, or not at all
     const std::vector<VariablePtr>& tokens = run_->arenas->tokens;
     uses.reserve(segment_.uses.size() + segment_.after.size() + 2);
     uses.push_back({tokens[index], Access::write});
-    if (index > 0) uses.push_back({tokens[0], Access::read});
+    if (!segment_.background && index > plan_->first_foreground) {
+      uses.push_back({tokens[plan_->first_foreground], Access::read});
+    }
     for (const std::size_t earlier : segment_.after) uses.push_back({tokens[earlier], Access::read});
     for (const auto& [base, access] : segment_.uses) {
       uses.push_back({run_->storage[base]->variable, access});
@@ -61,7 +68,9 @@ class SegmentNode final : public Node {
 
   void run(Stream* stream) override {
     // All the memory comes first, so that running out of it leaves nothing half done.
-    for (Block& block : run_->arenas->blocks) block.data();
+    if (!segment_.background) {
+      for (Block& block : run_->arenas->blocks) block.data();
+    }
     for (const auto& [base, access] : segment_.uses) run_->storage[base]->block.data();
     for (std::size_t index = segment_.begin; index < segment_.end; ++index) run_step(index, stream);
   }
@@ -99,12 +108,12 @@ class SegmentNode final : public Node {
     const Step& step = plan_->program.steps[index];
     if (step.kernel == nullptr) return;
     blame(step);
-    std::array<void*, 8 * sizeof(Slots)> pointers;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    OperandPointers pointers(step.inputs.size() + step.outputs.size());
+    const std::span<void*> all = pointers.all();
     std::size_t count = 0;
-    for (const ValueRef& input : step.inputs) pointers[count++] = run_->at(plan_->values[input.value]);
-    for (const ValueId output : step.outputs) pointers[count++] = run_->at(plan_->values[output]);
+    for (const ValueRef& input : step.inputs) all[count++] = run_->at(plan_->values[input.value]);
+    for (const ValueId output : step.outputs) all[count++] = run_->at(plan_->values[output]);
 
-    const std::span<void* const> all(pointers.data(), count);
     const KernelNeeds& needs = step.kernel->needs();
     if (needs.checks_values) checks_.emplace_back().step = &step;
     step.kernel->run({.inputs = all.first(step.inputs.size()),
@@ -129,6 +138,10 @@ void note_write(Versions& versions) {
   if (versions.differentiated != 0) versions.differentiated = version;
 }
 
+BlockPool& pool_for(const BlockSize& block) {
+  return block.device == block.user ? pool_of(block.device) : pinned_pool(block.user);
+}
+
 Device user_of(const Plan& plan, std::size_t base) {
   for (const Segment& segment : plan.segments) {
     if (!segment.device.is_gpu()) continue;
@@ -146,7 +159,7 @@ Executable::Executable(Plan plan) : plan_(std::make_shared<const Plan>(std::move
     if (external.kind == External::Kind::argument) arguments_.push_back(&external);
     if (external.kind == External::Kind::captured) captured_[external.storage.get()] = &external;
   }
-  for (std::size_t base = plan_->first_result(); base < plan_->first_arena(); ++base) {
+  for (std::size_t base = plan_->first_result(); base < plan_->first_side_buffer(); ++base) {
     result_users_.push_back(user_of(*plan_, base));
   }
 }
@@ -186,8 +199,10 @@ std::shared_ptr<Arenas> Executable::arenas_of_this_thread() {
   std::erase_if(arenas_, [](const auto& entry) { return entry.second.expired(); });
 
   auto arenas = std::make_shared<Arenas>();
-  for (const auto& [device, user, bytes] : plan_->arenas) {
-    arenas->blocks.emplace_back(device == user ? pool_of(device) : pinned_pool(user), bytes);
+  for (const BlockSize& arena : plan_->arenas) arenas->blocks.emplace_back(pool_for(arena), arena.bytes);
+  for (const BlockSize& buffer : plan_->side_buffers) {
+    arenas->side_buffers.push_back(
+        std::make_shared<Storage>(pool_for(buffer), buffer.bytes, default_scheduler().new_variable()));
   }
   arenas->tokens.resize(plan_->segments.size());
   for (VariablePtr& token : arenas->tokens) token = default_scheduler().new_variable();
@@ -222,9 +237,14 @@ std::vector<Array> Executable::run(std::span<const Array> arguments, Where where
         data_of(results.emplace_back(new_array(program.type_of(result), result_users_[results.size()])))
             .storage);
   }
+  run->storage.insert(run->storage.end(), run->arenas->side_buffers.begin(), run->arenas->side_buffers.end());
 
-  for (std::size_t index = 0; index < plan_->segments.size(); ++index) {
-    default_scheduler().push(std::make_unique<SegmentNode>(run, index, where));
+  {
+    // A wait for room between two segments would keep the later ones from overlapping the earlier.
+    const HeldPushes together(default_scheduler());
+    for (std::size_t index = 0; index < plan_->segments.size(); ++index) {
+      default_scheduler().push(std::make_unique<SegmentNode>(run, index, where));
+    }
   }
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (!arguments_[i]->written.has_value()) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "graph/passes/passes.h"
 #include "memory/planner.h"
@@ -10,8 +11,6 @@ namespace sluice::detail {
 namespace {
 
 using std::size_t;
-
-constexpr size_t kInArena = SIZE_MAX;
 
 template <typename T>
 void sort_and_drop_repeats(std::vector<T>& items) {
@@ -23,8 +22,9 @@ class Placement {
  public:
   Placement(Plan& plan, bool merge_nodes) : plan_(plan), steps_(plan.program.steps), flow_(plan.program) {
     place_outside_values();
-    form_segments(merge_nodes);
-    order_steps();
+    place_side_buffers(plan, flow_);
+    form_segments(plan, flow_, merge_nodes);
+    order_steps(merge_nodes);
     std::vector<Device> devices;
     for (const TensorType& type : plan.program.values) {
       if (std::ranges::find(devices, type.device) == devices.end()) devices.push_back(type.device);
@@ -39,7 +39,7 @@ class Placement {
  private:
   void place_outside_values() {
     const Program& program = plan_.program;
-    plan_.values.assign(program.values.size(), {.base = kInArena});
+    plan_.values.resize(program.values.size());
     plan_.workspaces.resize(steps_.size());
     for (size_t i = 0; i < program.externals.size(); ++i) {
       const External& external = program.externals[i];
@@ -50,34 +50,41 @@ class Placement {
       plan_.values[program.results[i].value].base = plan_.first_result() + i;
   }
 
-  void form_segments(bool merge_nodes) {
-    std::vector<Segment>& segments = plan_.segments;
-    for (size_t index = 0; index < steps_.size(); ++index) {
-      const Step& step = steps_[index];
-      const StreamRole role = step.kernel == nullptr ? StreamRole::compute : step.kernel->needs().stream;
-      if (!merge_nodes || segments.empty() || segments.back().device != step.device ||
-          segments.back().role != role) {
-        segments.push_back({.begin = index, .end = index, .device = step.device, .role = role});
+  void order_steps(bool merge_nodes) {
+    place_in_order_.resize(steps_.size());
+    for (size_t number = 0; number < plan_.segments.size(); ++number) {
+      const Segment& segment = plan_.segments[number];
+      segment_of_.resize(segment.end, number);
+      for (size_t index = segment.begin; index < segment.end; ++index) order_step(segment, index);
+      if (!merge_nodes || segment.background) continue;
+      // The pieces of one stream's work stay in line, so they share memory as one node would.
+      for (size_t earlier = number; earlier-- > 0;) {
+        const Segment& other = plan_.segments[earlier];
+        if (other.background || other.device != segment.device || other.role != segment.role) continue;
+        follow(other.end - 1, segment.begin);
+        break;
       }
-      ++segments.back().end;
-      segment_of_.push_back(segments.size() - 1);
     }
   }
 
-  void order_steps() {
+  void order_step(const Segment& segment, size_t index) {
     constexpr size_t kSideStreamSlack = 4;
-    order_.resize(steps_.size());
-    for (size_t index = 0; index < steps_.size(); ++index) {
-      const Segment& segment = plan_.segments[segment_of_[index]];
-      if (segment.role != StreamRole::compute) order_[index].slack = kSideStreamSlack;
-      if (index > segment.begin) order_[index].after.push_back(index - 1);
-      for (const ValueRef& input : steps_[index].inputs) {
-        const size_t producer = flow_.producer[input.value];
-        if (producer == kNoStep || producer >= segment.begin) continue;
-        order_[index].after.push_back(producer);
-        put_before(producer, index);
-      }
+    if (!segment.background) {
+      place_in_order_[index] = foreground_.size();
+      foreground_.push_back(index);
+      order_.push_back({.slack = segment.role != StreamRole::compute ? kSideStreamSlack : 0});
     }
+    if (index > segment.begin) follow(index - 1, index);
+    for (const ValueRef& input : steps_[index].inputs) {
+      const size_t producer = flow_.producer[input.value];
+      if (producer != kNoStep && producer < segment.begin) follow(producer, index);
+    }
+  }
+
+  void follow(size_t first, size_t second) {
+    put_before(first, second);
+    if (steps_[first].background || steps_[second].background) return;
+    order_[place_in_order_[second]].after.push_back(place_in_order_[first]);
   }
 
   void put_before(size_t first, size_t second) {
@@ -109,24 +116,27 @@ class Placement {
     std::vector<Address*> addresses;
     std::map<ValueId, size_t> buffer_of;
     Device user = device;
-    for (size_t index = 0; index < steps_.size(); ++index) {
+    for (const size_t index : foreground_) {
       const Step& step = steps_[index];
       for (size_t output = 0; output < step.outputs.size(); ++output) {
         const ValueId value = step.outputs[output];
         const TensorType& type = plan_.program.values[value];
-        if (plan_.values[value].base != kInArena || type.device != device) continue;
+        if (plan_.values[value].base != Address::kUnplaced || type.device != device) continue;
         PlanBuffer buffer{.bytes = type.bytes(),
                           .uses = flow_.readers[value],
                           .may_replace = replaceable(step, output, buffer_of)};
         buffer.uses.push_back(index);
         sort_and_drop_repeats(buffer.uses);
-        for (const size_t use : buffer.uses) user = user.is_gpu() ? user : steps_[use].device;
+        for (size_t& use : buffer.uses) {
+          if (!user.is_gpu() && steps_[use].device.is_gpu()) user = steps_[use].device;
+          use = place_in_order_[use];
+        }
         buffer_of[value] = buffers.size();
         buffers.push_back(std::move(buffer));
         addresses.push_back(&plan_.values[value]);
       }
       if (step.device == device && step.kernel != nullptr && step.kernel->needs().workspace > 0) {
-        buffers.push_back({.bytes = step.kernel->needs().workspace, .uses = {index}});
+        buffers.push_back({.bytes = step.kernel->needs().workspace, .uses = {place_in_order_[index]}});
         addresses.push_back(&plan_.workspaces[index]);
       }
     }
@@ -136,7 +146,7 @@ class Placement {
     for (size_t i = 0; i < buffers.size(); ++i) {
       *addresses[i] = {.base = plan_.first_arena() + plan_.arenas.size(), .offset = arena.offsets[i]};
     }
-    for (const PlanEdge& edge : arena.edges) put_before(edge.before, edge.after);
+    for (const PlanEdge& edge : arena.edges) put_before(foreground_[edge.before], foreground_[edge.after]);
     plan_.arenas.push_back({.device = device, .user = user, .bytes = arena.sizes.arena});
     plan_.memory.arena += arena.sizes.arena;
     plan_.memory.peak_live += arena.sizes.peak_live;
@@ -144,7 +154,7 @@ class Placement {
   }
 
   /// Reading back what the segment has itself written does not make that write an update.
-  void list_uses(Segment& segment) const {
+  void list_uses(Segment& segment) {
     std::map<size_t, Access> accesses;
     for (size_t index = segment.begin; index < segment.end; ++index) {
       for (const ValueRef& input : steps_[index].inputs)
@@ -153,11 +163,14 @@ class Placement {
         const size_t base = plan_.values[output].base;
         const bool was_read =
             base < plan_.first_result() && !flow_.readers[plan_.program.externals[base].value].empty();
-        accesses[base] = was_read ? Access::update : Access::write;
+        accesses[base] = was_read || begun_.contains(base) ? Access::update : Access::write;
       }
+      accesses[plan_.workspaces[index].base] = Access::write;
     }
     for (const auto& [base, access] : accesses) {
-      if (base < plan_.first_arena()) segment.uses.push_back({.base = base, .access = access});
+      if (base >= plan_.first_arena()) continue;
+      segment.uses.push_back({.base = base, .access = access});
+      if (base >= plan_.first_side_buffer()) begun_.insert(base);
     }
   }
 
@@ -165,7 +178,12 @@ class Placement {
   const std::vector<Step>& steps_;
   Dataflow flow_;
   std::vector<size_t> segment_of_;
+  /// The planner sees only the foreground steps: their numbers, and each one's place among them.
+  std::vector<size_t> foreground_;
+  std::vector<size_t> place_in_order_;
   std::vector<PlanStep> order_;
+  /// The side buffers that the segments so far have written.
+  std::set<size_t> begun_;
 };
 
 }  // namespace

@@ -11,13 +11,16 @@
 namespace sluice::detail {
 
 /// Where a value or a workspace lives. A run's bases are its externals, then its results, then its
-/// arenas.
+/// side buffers, then its arenas.
 struct Address {
-  std::size_t base = 0;
+  static constexpr std::size_t kUnplaced = SIZE_MAX;
+
+  std::size_t base = kUnplaced;
   std::size_t offset = 0;
 };
 
-struct ArenaSize {
+/// An arena or a side buffer.
+struct BlockSize {
   Device device;
   /// On the CPU, a GPU that copies to or from it, for which it is pinned. Otherwise `device`.
   Device user;
@@ -35,9 +38,14 @@ struct Segment {
   std::size_t end;
   Device device;
   StreamRole role;
-  /// The externals and results that it touches.
+  /// It touches no arena, so the next run need not wait for it.
+  bool background;
+  int priority;
+  /// Set if it communicates, in which case it is one step.
+  std::shared_ptr<Channel> channel;
+  /// The externals, results and side buffers that it touches.
   std::vector<BaseUse> uses{};
-  /// The earlier segments that it must follow for the sake of the arenas.
+  /// The earlier segments that it must follow for the sake of the arenas, or to learn of their failure.
   std::vector<std::size_t> after{};
 };
 
@@ -47,14 +55,26 @@ struct Plan {
   std::vector<Address> values;
   /// One for each step.
   std::vector<Address> workspaces;
-  std::vector<ArenaSize> arenas;
+  /// They hold what background steps touch, and each has a variable of its own.
+  std::vector<BlockSize> side_buffers;
+  std::vector<BlockSize> arenas;
   std::vector<Segment> segments;
+  /// The first segment that may touch an arena.
+  std::size_t first_foreground = 0;
   /// Summed over the devices.
   MemoryPlan memory;
 
   [[nodiscard]] std::size_t first_result() const { return program.externals.size(); }
-  [[nodiscard]] std::size_t first_arena() const { return first_result() + program.results.size(); }
+  [[nodiscard]] std::size_t first_side_buffer() const { return first_result() + program.results.size(); }
+  [[nodiscard]] std::size_t first_arena() const { return first_side_buffer() + side_buffers.size(); }
 };
+
+/// Groups the steps into `plan.segments`.
+void form_segments(Plan& plan, const Dataflow& flow, bool merge_nodes);
+
+/// Gives a side buffer to each unplaced value that a background step touches. A step that may work
+/// in place does, and the arrays of a flat buffer are made where they belong in it.
+void place_side_buffers(Plan& plan, const Dataflow& flow);
 
 /// Runs the passes on a recorded program, and plans it.
 Plan make_plan(Program program, const CompileOptions& options);

@@ -23,6 +23,9 @@ struct Step {
   std::vector<ValueRef> inputs;
   std::vector<ValueId> outputs;
   Where where;
+  /// It runs beside the main line of steps, which waits for it only to read what it writes.
+  bool background = false;
+  int priority = 0;
   /// Set by `assign_layouts`, unless the outputs are all empty.
   std::shared_ptr<const Kernel> kernel{};
   Device device{};

@@ -2,6 +2,7 @@
 
 #include <sluice/ops/movement.h>
 
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/tape.h"
 
@@ -52,7 +53,12 @@ Array Trace::capture(const Array& array) {
 
 ValueId Trace::record(const OpPtr& op, std::span<const Array> inputs, std::span<const TensorType> outputs,
                       Where where) {
-  Step step{.op = op, .inputs = {}, .outputs = {}, .where = where};
+  Step step{.op = op,
+            .inputs = {},
+            .outputs = {},
+            .where = where,
+            .background = call_settings().background || op->traits().communicates,
+            .priority = call_settings().priority};
   for (const Array& input : inputs) step.inputs.push_back(ref_of(input));
   for (const TensorType& type : outputs)
     step.outputs.push_back(program_.add_value(type.with(Layout::row_major)));

@@ -91,8 +91,8 @@ class Loader::State {
   [[nodiscard]] const detail::SampleSource& source() const { return source_; }
 
   [[nodiscard]] std::int64_t batches_per_epoch() const {
-    const std::size_t round_up = options().last_batch == LastBatch::drop ? 0 : batch_size() - 1;
-    return static_cast<std::int64_t>((source_.size() + round_up) / batch_size());
+    const std::size_t round_up = options().last_batch == LastBatch::drop ? 0 : step_size() - 1;
+    return static_cast<std::int64_t>((source_.size() + round_up) / step_size());
   }
 
   Batch batch(Position position, Where where) {
@@ -126,6 +126,9 @@ class Loader::State {
 
   [[nodiscard]] const LoaderOptions& options() const { return source_.options(); }
   [[nodiscard]] std::size_t batch_size() const { return static_cast<std::size_t>(options().batch_size); }
+  [[nodiscard]] std::size_t shards() const { return static_cast<std::size_t>(options().shards); }
+  /// The samples of one batch of every shard.
+  [[nodiscard]] std::size_t step_size() const { return batch_size() * shards(); }
 
   /// Waits for a slot, and starts loading the batch at `next_`.
   void prefetch() {
@@ -134,9 +137,11 @@ class Loader::State {
       order_ = source_.order(draws);
       order_epoch_ = next_.epoch;
     }
-    const std::size_t first = static_cast<std::size_t>(next_.index) * batch_size();
-    const std::size_t real = std::min(batch_size(), order_.size() - first);
-    std::vector<std::size_t> samples(options().last_batch == LastBatch::wrap ? batch_size() : real);
+    const std::size_t start = static_cast<std::size_t>(next_.index) * step_size();
+    const std::size_t left = options().last_batch == LastBatch::wrap ? step_size() : order_.size() - start;
+    std::vector<std::size_t> samples(std::min(batch_size(), (left + shards() - 1) / shards()));
+    const std::size_t first = start + (static_cast<std::size_t>(options().shard) * samples.size());
+    const std::size_t real = std::min(samples.size(), order_.size() - std::min(first, order_.size()));
     for (std::size_t row = 0; row < samples.size(); ++row)
       samples[row] = order_[(first + row) % order_.size()];
     const auto filler = static_cast<int>(samples.size() - real);

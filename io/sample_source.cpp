@@ -45,6 +45,8 @@ void check_options(const io::LoaderOptions& options, std::size_t samples) {
   }
   check_image_size(shape[1], shape[2]);
   check_range("batch_size", options.batch_size, 1, 1 << 24);
+  check_range("shards", options.shards, 1, 1 << 24);
+  check_range("shard", options.shard, 0, options.shards - 1);
   check_range("threads", options.threads, 1, 1024);
   check_range("pad", options.augment.pad, 0, 1 << 16);
   check_range("fill", options.augment.fill, 0, 255);
@@ -54,9 +56,9 @@ void check_options(const io::LoaderOptions& options, std::size_t samples) {
   check_per_channel("mean", options.mean, shape[0], false);
   check_per_channel("stddev", options.stddev, shape[0], true);
   if (samples == 0) throw Error("Loader: the data set is empty");
-  if (options.last_batch == io::LastBatch::drop && std::cmp_less(samples, options.batch_size)) {
-    throw Error(fmt::format("Loader: the data set's {} samples do not fill one batch of {}", samples,
-                            options.batch_size));
+  const std::int64_t step = std::int64_t{options.batch_size} * options.shards;
+  if (options.last_batch == io::LastBatch::drop && std::cmp_less(samples, step)) {
+    throw Error(fmt::format("Loader: the data set's {} samples do not fill one batch of {}", samples, step));
   }
 }
 

@@ -16,7 +16,7 @@ class Block {
  public:
   Block(BlockPool& pool, std::size_t bytes) : pool_(&pool), bytes_(bytes) {}
   ~Block() {
-    if (memory_ != nullptr) pool_->release(memory_, bytes_);
+    if (memory_ != nullptr && lender_ == nullptr) pool_->release(memory_, bytes_);
   }
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
@@ -27,11 +27,17 @@ class Block {
     if (memory_ == nullptr && bytes_ > 0) memory_ = pool_->allocate(bytes_);
     return memory_;
   }
+  /// Makes a block that nothing has used yet a part of memory that `lender` keeps alive.
+  void borrow(void* memory, std::shared_ptr<void> lender) {
+    memory_ = memory;
+    lender_ = std::move(lender);
+  }
 
  private:
   BlockPool* pool_;
   std::size_t bytes_;
   void* memory_ = nullptr;
+  std::shared_ptr<void> lender_;
 };
 
 /// Counts the writes in place that have been pushed, for all views of some data.

@@ -73,22 +73,22 @@ int main(int argc, char** argv) try {
   add_flags(flags, options);
   add_data_flags(flags, data);
   if (!flags.parse(argc, argv)) return 0;
-  sl::set_default_device(choose_device(options.gpus));
-  sl::seed(options.seed);
 
   const sl::io::LoaderOptions images = image_options(data);
-  Job job{.image_shape = images.image_shape,
-          .schedule = step_schedule(options, data.examples),
-          .arguments = flags.describe()};
-  if (data.benchmark != 0) {
-    job.training = benchmark_feed(images.image_shape, options);
-  } else {
-    job.training = training_feed(sl::io::open_record_dataset(data.train), images, options);
-    if (!data.validation.empty()) {
-      job.validation = validation_feed(sl::io::open_record_dataset(data.validation), images, options);
+  fit(options, [&](const sl::parallel::Communicator& world) {
+    Job job{.image_shape = images.image_shape,
+            .schedule = step_schedule(options, data.examples / world.processes()),
+            .arguments = flags.describe()};
+    if (data.benchmark != 0) {
+      job.training = benchmark_feed(images.image_shape, options, world);
+      return job;
     }
-  }
-  fit(job, options);
+    job.training = training_feed(sl::io::open_record_dataset(data.train), images, options, world);
+    if (!data.validation.empty()) {
+      job.validation = validation_feed(sl::io::open_record_dataset(data.validation), images, options, world);
+    }
+    return job;
+  });
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "train_cifar10: {}\n", error.what());

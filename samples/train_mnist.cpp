@@ -43,22 +43,23 @@ int main(int argc, char** argv) try {
   flags.add_choice("lr-schedule", schedule, {"step", "one-cycle"},
                    "Drops, or a rise to --lr and a fall to 0");
   if (!flags.parse(argc, argv)) return 0;
-  sl::set_default_device(choose_device(options.gpus));
-  sl::seed(options.seed);
 
-  const auto training = open_part(folder, "train");
-  const sl::io::Image first = training->get(0).image;
-  const sl::io::LoaderOptions images{.image_shape = {first.channels, first.height, first.width},
-                                     .stddev = {255.0F}};
-  Job job{.image_shape = images.image_shape,
-          .training = training_feed(training, images, options),
-          .validation = validation_feed(open_part(folder, "t10k"), images, options),
-          .schedule = step_schedule(options, std::ssize(*training)),
-          .arguments = flags.describe()};
-  if (schedule == "one-cycle") {
-    job.schedule = one_cycle_schedule(options.lr, options.total_steps(job.training.batches_per_epoch));
-  }
-  fit(job, options);
+  fit(options, [&](const sl::parallel::Communicator& world) {
+    const auto training = open_part(folder, "train");
+    const auto validation = open_part(folder, "t10k");
+    const sl::io::Image first = training->get(0).image;
+    const sl::io::LoaderOptions images{.image_shape = {first.channels, first.height, first.width},
+                                       .stddev = {255.0F}};
+    Job job{.image_shape = images.image_shape,
+            .training = training_feed(training, images, options, world),
+            .validation = validation_feed(validation, images, options, world),
+            .schedule = step_schedule(options, std::ssize(*training) / world.processes()),
+            .arguments = flags.describe()};
+    if (schedule == "one-cycle") {
+      job.schedule = one_cycle_schedule(options.lr, options.total_steps(job.training.batches_per_epoch));
+    }
+    return job;
+  });
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "train_mnist: {}\n", error.what());

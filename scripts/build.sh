@@ -33,10 +33,12 @@ build_everything() {
   build_targets "$1" all meson-test-prereq
 }
 
-# build_with_gpu_support FOLDER TARGET: adds the CUDA module, if this machine could load it.
-build_with_gpu_support() {
+# build_with_modules FOLDER TARGET...: adds the MPI module, and the CUDA module if this machine could
+# load it.
+build_with_modules() {
   configure "$1"
-  local targets=("$2")
+  local targets=("${@:2}")
+  if ninja -C "$1" -t query libsluice_mpi.so &>/dev/null; then targets+=(libsluice_mpi.so); fi
   if python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null &&
     ninja -C "$1" -t query libsluice_cuda.so &>/dev/null; then
     targets+=(libsluice_cuda.so)

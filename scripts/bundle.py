@@ -1,7 +1,7 @@
 """bundle.py BUILD_FOLDER ARCHIVE: packs a build to run on a machine that has none of its dependencies.
 
 Files keep their place relative to the top of the project, so that they still find each other. The
-libraries from outside go into lib/, and `bundle_launcher.py` becomes `run`.
+libraries from outside go into lib/, MPI's launcher into bin/, and `bundle_launcher.py` becomes `run`.
 """
 
 import json
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from bundle_launcher import ROOT_MARK, TEST_LIST
 
 SCRIPTS = Path(__file__).resolve().parent
 ROOT = SCRIPTS.parent
+MPIRUN = f"{ROOT_MARK}/bin/mpirun"
 # The other machine's own: the C library and NVIDIA's libraries.
 HOST_LIBRARY = re.compile(r"lib(c|m|mvec|dl|rt|pthread|cuda\w*|cublas\w*|cudnn\w*|nccl|nv\w+)\.so")
 
@@ -30,6 +32,14 @@ def libraries_of(binary: Path) -> dict[str, Path]:
     listing = subprocess.run(["ldd", binary], check=True, capture_output=True, text=True).stdout
     found = re.findall(r"^\t(\S+) => (.+) \(0x\w+\)$", listing, re.MULTILINE)
     return {name: Path(path) for name, path in found if "/" not in name and not HOST_LIBRARY.match(name)}
+
+
+def mpi_launchers(binaries: Iterable[Path]) -> list[Path]:
+    """MPICH's mpirun and the helper that it starts, if MPI is used. Other launchers are not self-contained."""
+    proxy = shutil.which("hydra_pmi_proxy")
+    if proxy is None or all(binary.name != "libsluice_mpi.so" for binary in binaries):
+        return []
+    return [Path(proxy), Path(proxy).with_name("mpirun")]
 
 
 def add_binaries(build: Path, stage: Path) -> None:
@@ -45,6 +55,9 @@ def add_binaries(build: Path, stage: Path) -> None:
             files[(folder.relative_to(ROOT) if folder.is_relative_to(build) else Path("lib")) / name] = (
                 library
             )
+    for launcher in mpi_launchers(files.values()):
+        files[Path("bin", launcher.name)] = launcher
+        files |= {Path("lib", name): library for name, library in libraries_of(launcher).items()}
     for place, source in files.items():
         (stage / place).parent.mkdir(parents=True, exist_ok=True)
         subprocess.run(["strip", "-o", stage / place, source], check=True)
@@ -59,22 +72,29 @@ def add_data(path: Path, stage: Path) -> None:
         shutil.copy(path, place)
 
 
+def relocate(word: str) -> str:
+    return MPIRUN if Path(word).name == "mpirun" else word.replace(str(ROOT), ROOT_MARK)
+
+
 def add_tests(build: Path, stage: Path) -> None:
     """Lists the tests as Meson runs them, and adds the files that their settings name."""
     tests = []
     for test in introspect(build, "tests"):
-        environment = {name: value for name, value in test["env"].items() if name != "LD_LIBRARY_PATH"}
-        if Path(test["cmd"][0]).is_relative_to(build):
-            for path in map(Path, [*test["cmd"], *environment.values()]):
-                if ROOT in path.parents and not path.is_relative_to(build) and path.exists():
+        command = [relocate(word) for word in test["cmd"]]
+        environment = {
+            name: relocate(value) for name, value in test["env"].items() if name != "LD_LIBRARY_PATH"
+        }
+        if Path(test["cmd"][0]).is_relative_to(build) or command[0] == MPIRUN:
+            for word in [*test["cmd"], *test["env"].values()]:
+                path = Path(word)
+                is_source = ROOT in path.parents and not path.is_relative_to(build) and path.exists()
+                if is_source and relocate(word) != MPIRUN and word != test["env"].get("LD_LIBRARY_PATH"):
                     add_data(path, stage)
         tests.append(
             {
                 "name": test["name"],
-                "command": [word.replace(str(ROOT), ROOT_MARK) for word in test["cmd"]],
-                "environment": {
-                    name: value.replace(str(ROOT), ROOT_MARK) for name, value in environment.items()
-                },
+                "command": command,
+                "environment": environment,
                 "timeout": test["timeout"] if test["timeout"] > 0 else None,
             }
         )

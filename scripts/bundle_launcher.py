@@ -3,7 +3,7 @@
 
 run test [NAME...]    the tests, or those with these names
 run SAMPLE [ARGS]     a sample, such as train_mnist
-run COMMAND [ARGS]    any other command, with the libraries on its path
+run COMMAND [ARGS]    any other command, such as mpirun, with the libraries on its path
 """
 
 import json
@@ -31,8 +31,8 @@ def run_test(test: dict[str, Any]) -> Tally:
     command = [word.replace(ROOT_MARK, str(ROOT)) for word in test["command"]]
     settings = {name: value.replace(ROOT_MARK, str(ROOT)) for name, value in test["environment"].items()}
     print(f"== {test['name']}", flush=True)
-    if not Path(command[0]).is_relative_to(ROOT / "build"):
-        output, status = "skipped: it needs the source tree\n", SKIP_STATUS
+    if not Path(command[0]).is_relative_to(ROOT) or not Path(command[0]).exists():
+        output, status = "skipped: its program is not in the bundle\n", SKIP_STATUS
     else:
         try:
             result = subprocess.run(
@@ -64,6 +64,7 @@ def main(command: str = "--help", *arguments: str) -> None:
         print(__doc__, end="")
         return
     os.environ["LD_LIBRARY_PATH"] = library_path()
+    os.environ["PATH"] = f"{ROOT / 'bin'}:{os.environ.get('PATH', os.defpath)}"
     if command == "test":
         sys.exit(run_tests(list(arguments)))
     program = shutil.which(command, path=ROOT / "build/samples") or shutil.which(command)

@@ -1,5 +1,9 @@
 # Each folder adds its Catch2 programs.
 test_dependencies = [sluice_internals, catch2]
-foreach folder : ['engine', 'memory', 'ops', 'graph', 'io', 'cuda', 'samples']
+mpirun = find_program('mpirun', required: get_option('mpi').disable_auto_if(not mpi.found()))
+# Open MPI asks for leave to start more processes than there are cores.
+mpirun_environment = {'OMPI_MCA_rmaps_base_oversubscribe': '1', 'PRTE_MCA_rmaps_default_mapping_policy': ':oversubscribe'}
+
+foreach folder : ['engine', 'memory', 'ops', 'graph', 'parallel', 'io', 'cuda', 'samples']
   subdir(folder)
 endforeach

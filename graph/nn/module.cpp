@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ops/core/apply.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/recorder.h"
 
 namespace sluice::nn {
@@ -47,6 +48,9 @@ struct Module::State {
     for (const Child& child : children) child.module->state_->collect(list, prefix + child.name + ".", items);
   }
 
+  /// Set if it was made under an `OnDevice`.
+  std::optional<Device> device =
+      detail::call_settings().moves_operands ? detail::call_settings().device : std::nullopt;
   std::set<std::string> names;
   std::vector<Parameter> parameters;
   std::vector<Buffer> buffers;
@@ -64,7 +68,9 @@ Array Module::operator()(const Array& x, Where where) {
   // What a layer computes from its parameters alone belongs to the input's graph too.
   const detail::RecordingScope scope(
       detail::checked_call("module", where, [&] { return detail::recorder_for({&x, 1}); }));
-  return forward(x);
+  if (!state_->device.has_value()) return forward(x);
+  const OnDevice placed(*state_->device);
+  return forward(x.defined() ? to_device(x, *state_->device, where) : x);
 }
 
 Where Module::caller() { return current_caller; }

@@ -8,7 +8,8 @@ void remove_dead_steps(Program& program) {
   std::vector<bool> needed = Dataflow(program).escapes;
   std::vector<Step> live;
   for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
-    if (std::ranges::none_of(step->outputs, [&](ValueId output) { return needed[output]; })) continue;
+    const bool is_used = std::ranges::any_of(step->outputs, [&](ValueId output) { return needed[output]; });
+    if (!is_used && !step->op->traits().communicates) continue;
     for (const ValueRef& input : step->inputs) needed[input.value] = true;
     live.push_back(std::move(*step));
   }

@@ -37,12 +37,13 @@ void hoist_updates(Program& program) {
   std::iota(rank.begin(), rank.end(), 0);
   std::vector<std::size_t> order = rank;
   for (std::size_t index = 0; index < rank.size(); ++index) {
-    if (replaced[index].empty() || program.steps[index].op->traits().differentiable_inputs != 0) continue;
+    const Step& step = program.steps[index];
+    if (replaced[index].empty() || step.background || step.op->traits().differentiable_inputs != 0) continue;
     std::size_t earliest = 0;
     const auto follow = [&](std::size_t other) {
       earliest = std::max(earliest, other < index ? rank[other] : 0);
     };
-    for (const ValueRef& input : program.steps[index].inputs) follow(flow.producer[input.value]);
+    for (const ValueRef& input : step.inputs) follow(flow.producer[input.value]);
     for (const ValueId old : replaced[index]) std::ranges::for_each(flow.readers[old], follow);
     rank[index] = earliest;
   }

@@ -5,7 +5,7 @@
 
 namespace sluice::detail {
 
-/// Drops the steps and the captured arrays that no result or write-back needs.
+/// Drops the steps and the captured arrays that no result, write-back or other rank needs.
 void remove_dead_steps(Program& program);
 
 /// Merges ReLU into the normalisation before it, in both directions, and a sum into the convolution
@@ -17,7 +17,7 @@ void fuse(Program& program);
 void assign_layouts(Program& program);
 
 /// Moves each optimiser's update, a write-back that is not differentiable, as early as it can go, so
-/// that its gradient is used and freed while the backward pass goes on.
+/// that its gradient is used and freed while the backward pass goes on. Background steps stay put.
 void hoist_updates(Program& program);
 
 /// Adds copies until every result and write-back is a value of its own, which its step can write

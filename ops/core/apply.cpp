@@ -1,10 +1,12 @@
 #include "ops/core/apply.h"
 
 #include <fmt/format.h>
+#include <sluice/ops/movement.h>
 
 #include <algorithm>
 
 #include "engine/fork.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
 #include "ops/core/recorder.h"
@@ -27,9 +29,10 @@ std::vector<TensorType> types_of(std::span<const Array> inputs) {
     require(input.defined(), "operand {} is an Array that names nothing", types.size() + 1);
     types.push_back(data_of(input).type);
     if (types.back().device == types.front().device) continue;
-    throw Error(fmt::format("the operand {} is on {}, but {} is on {}; move one with to_device",
-                            types.front().shape, to_string(types.front().device), types.back().shape,
-                            to_string(types.back().device)));
+    throw Error(
+        fmt::format("the operand {} is on {}, but {} is on {}; move one with to_device, or use OnDevice",
+                    types.front().shape, to_string(types.front().device), types.back().shape,
+                    to_string(types.back().device)));
   }
   return types;
 }
@@ -80,9 +83,25 @@ std::vector<Array> record(Recorder& recorder, const OpPtr& op, std::span<const A
   return outputs;
 }
 
+/// The inputs on the device that `OnDevice` has chosen, or on that of the first target.
+std::vector<Array> moved_operands(std::span<const Array> inputs, std::span<const Array> targets,
+                                  Where where) {
+  const auto target = std::ranges::find_if(targets, &Array::defined);
+  const Device device = target != targets.end() ? target->device() : default_device();
+  std::vector<Array> moved;
+  for (const Array& input : inputs)
+    moved.push_back(input.defined() ? to_device(input, device, where) : input);
+  return moved;
+}
+
 /// With a recorder, all the operands are symbolic.
 std::vector<Array> dispatch(Recorder* recorder, const OpPtr& op, std::span<const Array> inputs,
                             std::span<const Array> targets, Where where) {
+  std::vector<Array> moved;
+  if (call_settings().moves_operands && !op->traits().stays)
+    inputs = moved = moved_operands(inputs, targets, where);
+  const StayingPut placed;
+
   const std::vector<TensorType> input_types = types_of(inputs);
   const std::vector<TensorType> output_types = op->infer(input_types);
   for (const TensorType& type : output_types) check_shape(type.shape);

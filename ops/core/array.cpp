@@ -3,7 +3,6 @@
 #include <sluice/ops/movement.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 
 #include "engine/scheduler.h"
@@ -20,8 +19,6 @@ namespace sluice {
 namespace {
 
 using detail::data_of;
-
-constinit std::atomic<int> default_gpu{-1};
 
 const detail::TensorType& type_of(const Array& array) {
   if (!array.defined()) throw Error("the Array names nothing");
@@ -108,16 +105,6 @@ Array& Array::assign(const Array& values, Where where) {
     detail::apply_into(detail::Copy(type.shape, type.layout), {source}, {*this}, where);
   });
   return *this;
-}
-
-Device default_device() {
-  const int index = default_gpu;
-  return index < 0 ? cpu() : gpu(index);
-}
-
-void set_default_device(Device device) {
-  if (device.is_gpu()) detail::gpu_backend(device);
-  default_gpu = device.is_gpu() ? device.index : -1;
 }
 
 detail::HostArray detail::make_host_array(const Shape& shape, DType dtype, Device destination) {

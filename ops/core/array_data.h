@@ -58,6 +58,7 @@ struct ArrayData {
 struct ArrayAccess {
   /// `array` must be defined.
   static ArrayData& data(const Array& array) { return *array.data_; }
+  static bool is_only_handle(const Array& array) { return array.data_.use_count() == 1; }
   static Array wrap(ArrayData data) {
     Array array;
     array.data_ = std::make_shared<ArrayData>(std::move(data));

@@ -1,13 +1,14 @@
 #include "ops/core/eager.h"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 #include "engine/scheduler.h"
 #include "ops/core/array_data.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/fault_check.h"
 #include "ops/core/kernel.h"
+#include "ops/core/operand_pointers.h"
 #include "ops/movement/movement.h"
 
 namespace sluice::detail {
@@ -20,7 +21,10 @@ class KernelNode final : public Node {
              std::span<const Array> outputs, Access output_access, Where called_at)
       : kernel_(std::move(kernel)), input_count_(inputs.size()) {
     device = runs_on;
-    role = kernel_->needs().stream;
+    const CallSettings& settings = call_settings();
+    role = stream_for(kernel_->needs(), settings.background);
+    priority = settings.priority + (settings.background ? kBackgroundPriority : 0);
+    channel = kernel_->needs().channel;
     where = called_at;
     updates_survive = true;  // a kernel fails before it writes, or not at all
     bytes = kernel_->needs().workspace;
@@ -39,10 +43,9 @@ class KernelNode final : public Node {
   }
 
   void run(Stream* stream) override {
-    std::array<void*, 8 * sizeof(Slots)> pointers;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    std::ranges::transform(operands_, pointers.begin(),
-                           [](const StoragePtr& each) { return each->block.data(); });
-    const std::span<void* const> all(pointers.data(), operands_.size());
+    OperandPointers pointers(operands_.size());
+    const std::span<void*> all = pointers.all();
+    std::ranges::transform(operands_, all.begin(), [](const StoragePtr& each) { return each->block.data(); });
     const KernelNeeds& needs = kernel_->needs();
     kernel_->run({.inputs = all.first(input_count_),
                   .outputs = all.subspan(input_count_),

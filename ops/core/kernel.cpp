@@ -41,7 +41,7 @@ class Key final : public Attributes {
     append(typeid(op).name());
     bytes_ += op.name();
     op.describe(*this);
-    append(static_cast<std::uint8_t>(request.inputs.size()));
+    append(request.inputs.size());
     for (const TensorType& type : request.inputs) append_type(type);
     for (const TensorType& type : request.outputs) append_type(type);
     return bytes_;
@@ -102,7 +102,9 @@ class KernelCache {
 std::string label_of(const Op& op, const KernelRequest& request) {
   const std::span<const TensorType> shown = request.inputs.empty() ? request.outputs : request.inputs;
   std::string label(op.name());
-  for (std::size_t i = 0; i < shown.size(); ++i) {
+  constexpr std::size_t kMostShown = 8;
+  if (shown.size() > kMostShown) label += fmt::format(" of {} arrays", shown.size());
+  for (std::size_t i = 0; i < shown.size() && shown.size() <= kMostShown; ++i) {
     const char* before_last = i == 0 ? " of " : " and ";
     label += i == 0 || i + 1 == shown.size() ? before_last : ", ";
     label += to_string(shown[i].shape);

@@ -15,6 +15,8 @@
 
 namespace sluice::detail {
 
+class Channel;
+
 /// How a kernel reports a bad value in its input, since a GPU cannot throw. It starts zeroed, in
 /// host memory that the device can write.
 struct Fault {
@@ -61,6 +63,9 @@ struct KernelNeeds {
   StreamRole stream = StreamRole::compute;
   /// It may raise `KernelCall::fault`.
   bool checks_values = false;
+  /// Set if it communicates with other ranks. On the host it runs on the channel's thread, where it
+  /// alone of all kernels may wait.
+  std::shared_ptr<Channel> channel{};
 };
 
 /// A kernel never allocates, waits or sees the engine. Its constructor does the planning, on any
@@ -113,6 +118,11 @@ bool register_kernel(Device::Kind device) noexcept {
 
 /// The kernel for this call, from a bounded cache that all threads share.
 std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& request);
+
+/// Background work on a GPU takes the side stream in place of the compute stream.
+inline StreamRole stream_for(const KernelNeeds& needs, bool background) {
+  return background && needs.stream == StreamRole::compute ? StreamRole::side : needs.stream;
+}
 
 /// The device that runs an operator with these operands.
 Device running_device(std::span<const TensorType> inputs, std::span<const TensorType> outputs);

@@ -14,13 +14,15 @@
 
 namespace sluice::detail {
 
-/// A set of an operator's inputs or outputs: bit i stands for number i.
+/// A set of an operator's inputs or outputs: bit i stands for number i, and the last bit for all
+/// from 31 on.
 using Slots = std::uint32_t;
+constexpr Slots slot(std::size_t index) { return Slots{1} << (index < 31 ? index : 31); }
 template <typename... Index>
 constexpr Slots slots(Index... index) {
-  return (Slots{0} | ... | (Slots{1} << static_cast<unsigned>(index)));
+  return (Slots{0} | ... | slot(static_cast<std::size_t>(index)));
 }
-constexpr bool contains(Slots set, std::size_t index) { return ((set >> index) & 1U) != 0; }
+constexpr bool contains(Slots set, std::size_t index) { return (set & slot(index)) != 0; }
 inline constexpr Slots kAllSlots = ~Slots{0};
 
 struct Traits {
@@ -29,6 +31,10 @@ struct Traits {
   Slots differentiable_outputs = slots(0);
   /// The output is the row-major input under another shape. There is no kernel.
   bool view = false;
+  /// `OnDevice` leaves its operands where they are.
+  bool stays = false;
+  /// Other ranks wait for it, so it is never dropped or moved.
+  bool communicates = false;
 };
 
 /// The values that a gradient rule reads.

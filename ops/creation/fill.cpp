@@ -8,6 +8,7 @@
 
 #include "engine/stream.h"
 #include "ops/core/apply.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/host_array.h"
 #include "ops/core/recorder.h"
@@ -41,6 +42,7 @@ Array from_host(std::span<const T> values, const Shape& shape, Device device, Wh
     return to_device(host.array, device, where);
   }();
   // Each run of a graph starts from these values, even if the last one wrote into them.
+  const StayingPut on_its_device;
   return recording ? copy(constant, where) : constant;
 }
 

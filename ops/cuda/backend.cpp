@@ -58,6 +58,12 @@ class CudaBackend final : public GpuBackend {
  public:
   [[nodiscard]] int device_count() const override { return count_; }
 
+  [[nodiscard]] bool has_peer_access(int from, int to) const override {
+    int possible = 0;
+    check(cudaDeviceCanAccessPeer(&possible, from, to), "ask whether two GPUs are peers");
+    return possible != 0;
+  }
+
   std::unique_ptr<Stream> create_stream(int device, StreamRole role) override {
     return make_stream(device, role);
   }

@@ -3,6 +3,7 @@
 # Each names a program header, the kernels that launch its programs (.cpp) and the list of them
 # for nvcc (.cu). Only the .cu file needs CUDA, so the tests can run the rest on any machine.
 program_families = [
+  'comm/flat',
   'creation/fill',
   'elementwise/elementwise',
   'loss/loss',
@@ -76,3 +77,17 @@ cuda_module_sources = cuda_program_kernels + files(
   '../matmul/matmul_cuda.cpp',
   '../movement/transfer_cuda.cpp',
 )
+
+# NCCL too is in the toolkit or among the system's libraries. Its calls stopped blocking in 2.14.
+nccl = dependency('cuda', modules: ['cudart', 'nccl'], include_type: 'system', required: false)
+if not nccl.found()
+  nccl = cpp.find_library('nccl', required: get_option('nccl'))
+endif
+have_nccl = nccl.found() and cpp.has_header_symbol('nccl.h', 'ncclCommFinalize', dependencies: [cuda_libraries, nccl],
+                                                   required: get_option('nccl'))
+summary('NCCL', have_nccl, bool_yn: true)
+if have_nccl
+  cuda_module_sources += files('../comm/link_cuda.cpp')
+else
+  nccl = []
+endif

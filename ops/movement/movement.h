@@ -8,7 +8,7 @@ namespace sluice::detail {
 struct Reshape final : Op {
   explicit Reshape(const Shape& result) : shape(result) {}
   [[nodiscard]] std::string_view name() const override { return "reshape"; }
-  [[nodiscard]] Traits traits() const override { return {.view = true}; }
+  [[nodiscard]] Traits traits() const override { return {.view = true, .stays = true}; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
 
@@ -28,10 +28,11 @@ struct Copy final : Op {
   Layout layout;
 };
 
-/// (x) -> x on another device, row-major. Only GPUs have a kernel for it.
+/// (x) -> x on another device, row-major.
 struct Transfer final : Op {
   explicit Transfer(Device destination) : device(destination) {}
   [[nodiscard]] std::string_view name() const override { return "to_device"; }
+  [[nodiscard]] Traits traits() const override { return {.stays = true}; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
 

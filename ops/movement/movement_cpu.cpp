@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "ops/core/kernel.h"
 #include "ops/core/walks.h"
 #include "ops/cpu/runs.h"
@@ -66,7 +68,19 @@ class CastKernel final : public Kernel {
   DType dtype_;
 };
 
+/// From one of the CPUs that stand in for GPUs to another.
+class TransferKernel final : public Kernel {
+ public:
+  TransferKernel(const Transfer& /*op*/, const KernelRequest& request) : bytes_(request.inputs[0].bytes()) {}
+
+  void run(const KernelCall& call) const override { std::memcpy(call.outputs[0], call.inputs[0], bytes_); }
+
+ private:
+  std::size_t bytes_;
+};
+
 const bool registered = register_kernel<Copy, CopyKernel>(Device::Kind::cpu) &&
+                        register_kernel<Transfer, TransferKernel>(Device::Kind::cpu) &&
                         register_kernel<Cast, CastKernel>(Device::Kind::cpu);
 
 }  // namespace

@@ -10,9 +10,7 @@ namespace {
 /// Lets `reader` read the memory of `owner`, where the hardware can. Otherwise CUDA passes copies
 /// between the two through the host.
 void allow_peer_access(int reader, int owner) {
-  int possible = 0;
-  check(cudaDeviceCanAccessPeer(&possible, reader, owner), "ask whether two GPUs are peers");
-  if (possible == 0) return;
+  if (!has_peer_access(gpu(reader), gpu(owner))) return;
   const DeviceScope scope(reader);
   const cudaError_t status = cudaDeviceEnablePeerAccess(owner, 0);
   if (status == cudaErrorPeerAccessAlreadyEnabled || status == cudaErrorTooManyPeers) {

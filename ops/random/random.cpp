@@ -15,8 +15,8 @@ namespace detail {
 namespace {
 
 constinit std::mutex sequence_mutex;
-constinit std::uint64_t sequence_seed = 0;
-constinit std::int64_t draws_made = 0;
+constinit RandomSequence shared_sequence;
+thread_local RandomSequence* sequence = &shared_sequence;
 
 Array draw(Distribution distribution, const Shape& shape, Device device, Where where) {
   Random op(distribution, shape, 0);
@@ -41,12 +41,30 @@ std::vector<TensorType> Random::infer(std::span<const TensorType> inputs) const 
   return {{.shape = shape, .device = inputs[0].device}};
 }
 
+OwnRandomSequence::OwnRandomSequence(RandomSequence start, bool continued)
+    : sequence_(start), continued_(continued) {
+  sequence = &sequence_;
+}
+
+OwnRandomSequence::~OwnRandomSequence() {
+  sequence = &shared_sequence;
+  const std::scoped_lock lock(sequence_mutex);
+  if (continued_) shared_sequence = {.seed = sequence_.seed, .draws = sequence_.draws};
+}
+
+RandomSequence current_random_sequence() {
+  const std::scoped_lock lock(sequence_mutex);
+  return *sequence;
+}
+
 Array reserve_draws(std::int64_t draws, Device device, Where where) {
   std::array<std::int64_t, 2> key{};
   {
     const std::scoped_lock lock(sequence_mutex);
-    key = {static_cast<std::int64_t>(sequence_seed), draws_made};
-    draws_made += draws;
+    constexpr std::uint64_t kRankStride = 0x9e3779b97f4a7c15;  // odd, and far from any seed that is typed
+    const std::uint64_t seed = sequence->seed + (kRankStride * static_cast<std::uint64_t>(sequence->rank));
+    key = {static_cast<std::int64_t>(seed), sequence->draws};
+    sequence->draws += draws;
   }
   return array(key, {2}, device, where);
 }
@@ -58,8 +76,8 @@ void seed(std::uint64_t value) {
     throw Error("seed: it would take effect once, not at every call; set it outside the compiled function");
   }
   const std::scoped_lock lock(detail::sequence_mutex);
-  detail::sequence_seed = value;
-  detail::draws_made = 0;
+  detail::sequence->seed = value;
+  detail::sequence->draws = 0;
 }
 
 Array rand(const Shape& shape, Device device, Where where) {

@@ -15,6 +15,7 @@ struct Random final : Op {
       : distribution(kind), shape(size), offset(place) {}
   [[nodiscard]] std::string_view name() const override;
   void describe(Attributes& attributes) const override;
+  [[nodiscard]] Traits traits() const override { return {.stays = true}; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 
   Distribution distribution;
@@ -22,7 +23,30 @@ struct Random final : Op {
   std::int64_t offset;
 };
 
-/// Takes the next `draws` places in the process's sequence, and returns the key of the first.
+struct RandomSequence {
+  std::uint64_t seed = 0;
+  std::int64_t draws = 0;
+  /// Each rank draws other numbers from the same seed, and rank 0 those of a lone program.
+  int rank = 0;
+};
+
+/// While it lasts, this thread draws from a sequence of its own, and if that is
+/// `continued`, the process's goes on from where it ends.
+class OwnRandomSequence {
+ public:
+  OwnRandomSequence(RandomSequence start, bool continued);
+  ~OwnRandomSequence();
+  OwnRandomSequence(const OwnRandomSequence&) = delete;
+  OwnRandomSequence& operator=(const OwnRandomSequence&) = delete;
+
+ private:
+  RandomSequence sequence_;
+  bool continued_;
+};
+
+RandomSequence current_random_sequence();
+
+/// Takes the next `draws` places in the sequence, and returns the key of the first.
 Array reserve_draws(std::int64_t draws, Device device, Where where);
 
 }  // namespace sluice::detail

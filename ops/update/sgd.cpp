@@ -8,6 +8,7 @@ void SgdUpdate::describe(Attributes& attributes) const {
   attributes.add("momentum", rule.momentum);
   attributes.add("weight_decay", rule.weight_decay);
   if (rule.nesterov) attributes.add("nesterov", 1);
+  if (scales) attributes.add("scales", 1);
 }
 
 std::vector<TensorType> SgdUpdate::infer(std::span<const TensorType> inputs) const {

@@ -8,9 +8,10 @@ namespace sluice::detail {
 /// (weight, velocity, gradient, rate, gate) -> (weight, velocity); see `sgd_step`. The rate and the
 /// gate have one element each, in memory so that one plan serves every step. If the gate is NaN,
 /// the outputs equal the inputs. The gate is the loss: that is how a bad label on a GPU, where work
-/// already queued cannot be skipped, stops the update.
+/// already queued cannot be skipped, stops the update. With `scales`, the gate is instead a factor
+/// for the gradient.
 struct SgdUpdate final : Op {
-  explicit SgdUpdate(const SgdRule& settings) : rule(settings) {}
+  explicit SgdUpdate(const SgdRule& settings, bool by_gate = false) : rule(settings), scales(by_gate) {}
   [[nodiscard]] std::string_view name() const override { return "sgd_update"; }
   void describe(Attributes& attributes) const override;
   [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
@@ -18,6 +19,7 @@ struct SgdUpdate final : Op {
   [[nodiscard]] Slots in_place(std::size_t output) const override { return slots(output); }
 
   SgdRule rule;
+  bool scales;
 };
 
 }  // namespace sluice::detail

@@ -10,13 +10,14 @@ namespace {
 class SgdKernel final : public Kernel {
  public:
   SgdKernel(const SgdUpdate& op, const KernelRequest& request)
-      : rule_(op.rule), size_(request.inputs[0].shape.size()) {}
+      : rule_(op.rule), scales_(op.scales), size_(request.inputs[0].shape.size()) {}
 
   void run(const KernelCall& call) const override {
     const float rate = *call.input(3);
     const bool skips = std::isnan(*call.input(4));
+    const float factor = scales_ ? *call.input(4) : 1;
     parallel_for(size_, kElementsPerTask,
-                 [&call, rate, skips, rule = rule_](std::int64_t begin, std::int64_t end) {
+                 [&call, rate, skips, factor, rule = rule_](std::int64_t begin, std::int64_t end) {
                    const float* weight = call.input(0);
                    const float* velocity = call.input(1);
                    const float* gradient = call.input(2);
@@ -25,7 +26,7 @@ class SgdKernel final : public Kernel {
 #pragma omp simd
                    for (std::int64_t i = begin; i < end; ++i) {
                      const SgdState old{.weight = weight[i], .velocity = velocity[i]};
-                     const SgdState next = sgd_step(rule, old, gradient[i], rate);
+                     const SgdState next = sgd_step(rule, old, factor * gradient[i], rate);
                      new_weight[i] = skips ? old.weight : next.weight;
                      new_velocity[i] = skips ? old.velocity : next.velocity;
                    }
@@ -34,6 +35,7 @@ class SgdKernel final : public Kernel {
 
  private:
   SgdRule rule_;
+  bool scales_;
   std::int64_t size_;
 };
 

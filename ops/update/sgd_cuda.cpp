@@ -9,11 +9,12 @@ namespace {
 class SgdKernel final : public Kernel {
  public:
   SgdKernel(const SgdUpdate& op, const KernelRequest& request)
-      : rule_(op.rule), packs_{request.outputs[0].shape.size()} {}
+      : rule_(op.rule), scales_(op.scales), packs_{request.outputs[0].shape.size()} {}
 
   void run(const KernelCall& call) const override {
     for_each(*call.stream, packs_.count(),
              StepWeights{.rule = rule_,
+                         .scales = scales_,
                          .packs = packs_,
                          .weight = call.input(0),
                          .velocity = call.input(1),
@@ -26,6 +27,7 @@ class SgdKernel final : public Kernel {
 
  private:
   SgdRule rule_;
+  bool scales_;
   Packs packs_;
 };
 

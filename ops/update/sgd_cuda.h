@@ -10,6 +10,7 @@ namespace sluice::detail::cuda {
 
 struct StepWeights {
   SgdRule rule;
+  bool scales;
   Packs packs;
   const float* weight;
   const float* velocity;
@@ -24,8 +25,10 @@ struct StepWeights {
     Pack<kWide> velocities = packs.read(velocity, index);
     const Pack<kWide> gradients = packs.read(gradient, index);
     if (!std::isnan(*gate)) {
+      const float factor = scales ? *gate : 1;
       for (int lane = 0; lane < kWide; ++lane) {
-        const SgdState next = sgd_step(rule, {weights[lane], velocities[lane]}, gradients[lane], *rate);
+        const SgdState next =
+            sgd_step(rule, {weights[lane], velocities[lane]}, factor * gradients[lane], *rate);
         weights[lane] = next.weight;
         velocities[lane] = next.velocity;
       }

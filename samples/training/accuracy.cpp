@@ -4,6 +4,8 @@
 #include <sluice/autograd.h>
 #include <sluice/ops.h>
 
+#include <cmath>
+
 namespace sluice::training {
 
 Score& Score::operator+=(const Score& other) {
@@ -13,6 +15,17 @@ Score& Score::operator+=(const Score& other) {
     metrics[i] = {.name = other.metrics[i].name, .hits = metrics[i].hits + other.metrics[i].hits};
   }
   return *this;
+}
+
+Score Score::summed_over(const parallel::Communicator& world) const {
+  if (world.size() == 1) return *this;
+  std::vector<std::int64_t> counts;
+  for (const Metric& metric : metrics) counts.push_back(std::llround(metric.hits));
+  counts.push_back(samples);
+  counts = all_reduce(array(counts, {std::ssize(counts)}, cpu()), world).to_vector<std::int64_t>();
+  Score total{.samples = counts.back(), .metrics = metrics};
+  for (std::size_t i = 0; i < metrics.size(); ++i) total.metrics[i].hits = static_cast<double>(counts[i]);
+  return total;
 }
 
 std::vector<std::string> Score::describe() const {

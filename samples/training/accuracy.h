@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sluice/array.h>
+#include <sluice/parallel/communicator.h>
 
 #include <cstdint>
 #include <string>
@@ -19,6 +20,8 @@ struct Score {
   std::vector<Metric> metrics{};
 
   Score& operator+=(const Score& other);
+  /// Waits for the other ranks' scores, and adds them.
+  [[nodiscard]] Score summed_over(const parallel::Communicator& world) const;
   /// "accuracy=0.500000" and the like, one for each metric.
   [[nodiscard]] std::vector<std::string> describe() const;
 };

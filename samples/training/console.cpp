@@ -21,14 +21,14 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-Console::Console() : terminal_(isatty(STDERR_FILENO) == 1) {}
+Console::Console(bool speaks) : speaks_(speaks), terminal_(speaks && isatty(STDERR_FILENO) == 1) {}
 
 Console::~Console() {
   if (!bar_.empty()) std::fputs(kEraseLine, stderr);
 }
 
 void Console::log(const std::string& line) const {
-  fmt::print(stderr, "{}INFO:root:{}\n{}", bar_.empty() ? "" : kEraseLine, line, bar_);
+  if (speaks_) fmt::print(stderr, "{}INFO:root:{}\n{}", bar_.empty() ? "" : kEraseLine, line, bar_);
 }
 
 void Console::progress(std::int64_t done, std::int64_t total) {

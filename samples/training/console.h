@@ -20,7 +20,8 @@ class Stopwatch {
 /// Writes MXNet's log lines to stderr and, if that is a terminal, keeps a progress bar below them.
 class Console {
  public:
-  Console();
+  /// Only one of a job's ranks `speaks`.
+  explicit Console(bool speaks);
   /// Erases the bar.
   ~Console();
   Console(const Console&) = delete;
@@ -31,6 +32,7 @@ class Console {
   void progress(std::int64_t done, std::int64_t total);
 
  private:
+  bool speaks_;
   bool terminal_;
   std::string bar_;
   Stopwatch since_first_step_;

@@ -1,7 +1,8 @@
 // The settings that all training programs share.
 #pragma once
 
-#include <sluice/device.h>
+#include <sluice/parallel/communicator.h>
+#include <sluice/parallel/distribute.h>
 
 #include <cstdint>
 #include <string>
@@ -18,6 +19,7 @@ struct Options {
   int num_layers = 110;
   int num_classes = 10;
   std::string gpus{};
+  std::string devices{};
   int num_epochs = 300;
   int batch_size = 128;
   double lr = 0.05;
@@ -33,6 +35,13 @@ struct Options {
   int max_steps = 0;
   std::uint64_t seed = 0;
   bool eager = false;
+  std::string kv_store = "device";
+  int num_servers = 0;
+  std::string gc_type = "none";
+  double gc_threshold = 0.5;
+  int overlap = 1;
+  double timeout = parallel::LaunchOptions().timeout_seconds;
+  double patience = parallel::LaunchOptions().patience_seconds;
 
   /// The length of the whole run.
   [[nodiscard]] std::int64_t total_steps(std::int64_t batches_per_epoch) const;
@@ -40,7 +49,10 @@ struct Options {
 
 void add_flags(Flags& flags, Options& options);
 
-/// The device that a value of `--gpus` names.
-Device choose_device(const std::string& gpus);
+/// These throw if the flags do not fit together.
+parallel::LaunchOptions launch_options(const Options& options);
+parallel::DistributeOptions distribute_options(const Options& options, const parallel::Communicator& world);
+/// A rank's part of its process's `--batch-size`.
+int batch_of_rank(const Options& options, const parallel::Communicator& world);
 
 }  // namespace sluice::training

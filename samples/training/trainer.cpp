@@ -5,7 +5,7 @@
 
 namespace sluice::training {
 
-Trainer::Trainer(nn::Module& model, const Options& options)
+Trainer::Trainer(nn::Module& model, const Options& options, const parallel::Communicator& world)
     : model_(model),
       sgd_(model.parameters(), {.learning_rate = options.lr,
                                 .momentum = options.mom,
@@ -14,7 +14,9 @@ Trainer::Trainer(nn::Module& model, const Options& options)
       hits_(options.top_k),
       eager_(options.eager),
       compiled_training_(std::bind_front(&Trainer::training_step, this)),
-      compiled_evaluation_(std::bind_front(&Trainer::evaluation_step, this)) {}
+      compiled_evaluation_(std::bind_front(&Trainer::evaluation_step, this)) {
+  parallel::distribute(model, sgd_, world, distribute_options(options, world));
+}
 
 Array Trainer::training_step(const Array& images, const Array& labels) {
   const Array scores = model_(images);

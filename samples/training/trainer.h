@@ -15,8 +15,8 @@ namespace sluice::training {
 /// `Options::eager` is set. Only `take_score` waits.
 class Trainer {
  public:
-  /// `model` must outlive it.
-  Trainer(nn::Module& model, const Options& options);
+  /// `model` must outlive it. Every rank of `world` makes one.
+  Trainer(nn::Module& model, const Options& options, const parallel::Communicator& world = {});
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
 
@@ -24,7 +24,7 @@ class Trainer {
   Array train(const io::Batch& batch, double learning_rate);
   /// Only scores a batch, with the model in evaluation mode.
   void evaluate(const io::Batch& batch);
-  /// The score of all batches since the last call.
+  /// This rank's score of all batches since the last call.
   Score take_score();
 
   /// That of the training step, once it has been called. An eager one has none.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ops/comm/flat.h"
 #include "ops/creation/fill.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/movement/movement.h"
@@ -242,6 +243,31 @@ TEST_CASE("the gradient of a global pool has its channels last") {
   const PoolWindows global{pool_axis(7, 7, 7, 0), pool_axis(7, 7, 7, 0)};
   CHECK(simulate(Pool(PoolKind::average, true, global), {noise({2, 4, 1, 1})}).outputs[0].type.layout ==
         channels_last);
+}
+
+TEST_CASE("flat buffers are unpacked, and codes stand for their values") {
+  const Tensor flat = noise({192});
+  const Outcome parts = simulate(UnpackFlat({{3, 23}, {5}}), {flat});
+  check_close(parts.outputs[0], tensor({3, 23}, {flat.values.begin(), flat.values.begin() + 69}), 0);
+  check_close(parts.outputs[1], tensor({5}, {flat.values.begin() + 128, flat.values.begin() + 133}), 0);
+  const Tensor front = noise({64});
+  Values both = front.values;
+  both.insert(both.end(), flat.values.begin(), flat.values.end());
+  check_close(simulate(PackFlat(), {front, flat}).outputs[0], tensor({256}, both), 0);
+
+  // Only the first 16 elements of each 32 are sent, so that a word of codes fits a double.
+  const Codec codec{.kind = Codec::Kind::two_bit, .threshold = 0.5, .step = 0.5};
+  Tensor values = noise({64});
+  Tensor sent = filled({64});
+  Tensor left = filled({64});
+  for (std::int64_t i = 0; i < 64; ++i) {
+    if (i % 32 >= 16) values[i] = 0;
+    if (std::abs(values[i] + 0.25) >= 0.5) sent[i] = std::copysign(0.5, values[i] + 0.25);
+    left[i] = values[i] + 0.25 - sent[i];
+  }
+  const Outcome encoded = simulate(Encode(codec, {0, 64}), {values, filled({64}, 0.25)});
+  check_close(encoded.outputs[1], left);
+  check_close(simulate(Decode(codec, {0, 64}), {values, encoded.outputs[0]}).outputs[0], sent, 0);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "engine/stream.h"
+#include "ops/comm/server_exchange.h"
 #include "ops/core/kernel.h"
 #include "ops/movement/movement.h"
 
@@ -30,7 +31,8 @@ CudaEntryPoint load_module() {
   if (module == nullptr) {
     const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread
     // The driver is the one NVIDIA library that the module must do without.
-    if (reason.starts_with("libcu") && !reason.starts_with("libcuda.so")) SKIP(reason);
+    const bool is_nvidias = reason.starts_with("libcu") || reason.starts_with("libnccl");
+    if (is_nvidias && !reason.starts_with("libcuda.so")) SKIP(reason);
     FAIL(reason);
   }
   void* entry = dlsym(module, kCudaEntryPoint);
@@ -53,7 +55,8 @@ TEST_CASE("the module registers a GPU kernel for every operator that has a CPU k
   REQUIRE(std::ranges::count(kernels, Device::Kind::cpu, &KernelEntry::device) > 0);
   for (const KernelEntry& entry : kernels) {
     INFO(entry.op.name());
-    CHECK(gpu_kernels_of(entry.op) == 1);
+    CHECK(gpu_kernels_of(entry.op) ==
+          (entry.op == typeid(ServerExchange) ? 0 : 1));  // servers are reached from the host
   }
   CHECK(gpu_kernels_of(typeid(Transfer)) == 1);
 }

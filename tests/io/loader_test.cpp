@@ -80,6 +80,38 @@ int settled(const std::atomic<int>& count, int target) {
   return count;
 }
 
+TEST_CASE("shards split each batch of one loader, and are always equal") {
+  for (const LastBatch last : {LastBatch::smaller, LastBatch::wrap, LastBatch::drop}) {
+    for (const std::size_t size : {25, 31, 36}) {
+      LoaderOptions options = augmented(1);
+      options.last_batch = last;
+      options.batch_size = 12;
+      Loader whole(std::make_shared<Numbered>(size), options);
+      options.batch_size = 4;
+      options.shards = 3;
+      for (std::int64_t index = 0; index < whole.batches_per_epoch(); ++index) {
+        CAPTURE(last, size, index);
+        const Batch all = whole.batch(1, index);
+        Values expected;
+        expected.add(all);
+        Values joined;
+        std::int64_t real = 0;
+        for (options.shard = 0; options.shard < options.shards; ++options.shard) {
+          Loader shard(std::make_shared<Numbered>(size), options);
+          CHECK(shard.batches_per_epoch() == whole.batches_per_epoch());
+          const Batch part = shard.batch(1, index);
+          CHECK(part.labels.size() == (all.labels.size() + 2) / 3);
+          real += part.labels.size() - part.filler;
+          joined.add(part);
+        }
+        CHECK(real == all.labels.size() - all.filler);
+        joined.images.resize(expected.images.size());
+        CHECK(joined.images == expected.images);
+      }
+    }
+  }
+}
+
 TEST_CASE("a batch is normalised NCHW images and int64 labels") {
   LoaderOptions options = plain(3);
   options.mean = {1, 2, 3};

@@ -4,6 +4,7 @@ array_test_support = declare_dependency(
     '../support/arrays.cpp',
     '../support/main.cpp',
     '../support/simulated_kernels.cpp',
+    '../support/simulated_link.cpp',
     dependencies: test_dependencies,
     override_options: ['optimization=1']),
   link_with: simulated_gpu,

@@ -22,4 +22,7 @@ samples_environment = {
 if get_option('b_sanitize') == 'none'
   samples_environment += {'SLUICE_PKG_CONFIG_PATH': meson.global_build_root() / 'meson-uninstalled'}
 endif
+if mpirun.found()
+  samples_environment += {'SLUICE_MPIRUN': mpirun.full_path()} + mpirun_environment
+endif
 test('samples', samples_tests, env: samples_environment, depends: [train_cifar10, train_mnist], timeout: 600)

@@ -34,9 +34,9 @@ class Programs {
 
   /// Later flags override the small defaults given here.
   Outcome cifar10(const std::string& flags) {
-    return run(folder, fmt::format("'{}' --data-train train.rec --data-val val.rec --num-layers 8 "
+    return run(folder, fmt::format("{} '{}' --data-train train.rec --data-val val.rec --num-layers 8 "
                                    "--num-classes 3 --batch-size 4 --num-epochs 1 {}",
-                                   path_from("SLUICE_TRAIN_CIFAR10").string(), flags));
+                                   launcher, path_from("SLUICE_TRAIN_CIFAR10").string(), flags));
   }
 
   Outcome mnist(const std::string& flags) {
@@ -60,6 +60,7 @@ class Programs {
   }
 
   Scratch folder;
+  std::string launcher;
 };
 
 TEST_CASE_METHOD(Programs, "train_cifar10 prints MXNet's log lines") {
@@ -89,14 +90,18 @@ TEST_CASE_METHOD(Programs, "train_cifar10 has MXNet's defaults") {
   const Lines log = log_of(run(folder, "'" + path_from("SLUICE_TRAIN_CIFAR10").string() + "' --test-io 1"));
   CHECK(log.at(0) ==
         "INFO:root:start with arguments Namespace(batch_size=128, benchmark=0, data_nthreads=4, "
-        "data_train='data/cifar10_train.rec', data_val='data/cifar10_val.rec', disp_batches=20, "
-        "dtype='float32', eager=False, gpus=None, image_shape='3,28,28', kv_store='device', "
+        "data_train='data/cifar10_train.rec', data_val='data/cifar10_val.rec', devices=None, "
+        "disp_batches=20, "
+        "dtype='float32', eager=False, gc_threshold=0.5, gc_type='none', "
+        "gpus=None, image_shape='3,28,28', kv_store='device', "
         "load_epoch=None, lr=0.05, lr_factor=0.1, lr_step_epochs='200,250', max_random_aspect_ratio=0, "
         "max_random_h=36, max_random_l=50, max_random_rotate_angle=0, max_random_s=50, max_random_scale=1, "
         "max_random_shear_ratio=0, max_steps=0, min_random_scale=1, model_prefix=None, mom=0.9, monitor=0, "
         "network='resnet', num_classes=10, num_epochs=300, num_examples=50000, num_layers=110, "
-        "optimizer='sgd', pad_size=4, random_crop=1, random_mirror=1, rgb_mean='123.68,116.779,103.939', "
-        "seed=0, test_io=1, top_k=0, wd=0.0001)");
+        "num_servers=0, "
+        "optimizer='sgd', overlap=1, pad_size=4, patience=1800, "
+        "random_crop=1, random_mirror=1, rgb_mean='123.68,116.779,103.939', "
+        "seed=0, test_io=1, timeout=60, top_k=0, wd=0.0001)");
 }
 
 TEST_CASE_METHOD(Programs, "flags may be shortened, joined to their values, and repeated") {
@@ -133,9 +138,17 @@ TEST_CASE_METHOD(Programs, "a bad flag gets one line") {
       {"--top-k 4", "3 classes"},
       {"--gpus first", "'first'"},
       {"--gpus 99", "gpu:99"},
-      {"--gpus 0,1", "several GPUs"},
+      {"--gpus 98,99", "gpu:9"},
+      {"--gpus 0 --devices cpu", "not both"},
+      {"--devices tpu:0", "'tpu:0'"},
+      {"--devices cpu:0,cpu:1,cpu:2", "--batch-size 4 does not divide among 3"},
       {"--dtype float16", "--dtype float16"},
-      {"--kv-store dist_sync", "--kv-store dist_sync"},
+      {"--kv-store remote", "'remote'"},
+      {"--kv-store nccl", "needs GPUs"},
+      {"--kv-store dist_async", "--num-servers"},
+      {"--num-servers 1", "does not use servers"},
+      {"--kv-store dist_sync --num-servers 1", "mpirun"},
+      {"--gc-type 2bit --gc-threshold 0", "threshold"},
       {"--model-prefix out", "checkpoints"},
       {"--load-epoch 3", "checkpoints"},
       {"--monitor 10", "--monitor 10"},
@@ -144,6 +157,32 @@ TEST_CASE_METHOD(Programs, "a bad flag gets one line") {
   }));
   CAPTURE(flags);
   CHECK_THAT(refusal(cifar10(flags)), Says(says));
+}
+
+TEST_CASE_METHOD(Programs, "several devices log what one does, once") {
+  const auto scores = [&](const std::string& flags) {
+    return find_all(log_of(cifar10("--network lenet --lr 0.0001 --num-epochs 2 --disp-batches 2 " + flags)),
+                    R"((accuracy=\S+))");
+  };
+  const Lines alone = scores("");
+  CHECK(alone.size() == 8);
+  CHECK(scores("--devices 'CPU:0, cpu:1'") == alone);
+  CHECK(scores("--devices cpu:0,cpu:1,cpu:2,cpu:3 --kv-store local --eager") == alone);
+}
+
+TEST_CASE_METHOD(Programs, "several processes log what one does, once, and say where they are") {
+  const std::string flags = "--network lenet --lr 0.0001 --num-epochs 2 --disp-batches 2";
+  const Lines alone = find_all(log_of(cifar10(flags)), R"((accuracy=\S+))");
+  for (const int servers : {0, 1}) {
+    launcher = fmt::format("'{}' -n {}", path_from("SLUICE_MPIRUN").string(), 2 + servers);
+    const Lines log = log_of(
+        cifar10(fmt::format("{} --batch-size 2 --kv-store dist_sync --num-servers {}", flags, servers)));
+    CHECK(find_all(log, R"((accuracy=\S+))") == alone);
+    CHECK(std::ssize(find_all(log, R"(((rank|server) \d: .*pid \d+ on ))")) == 2 + servers);
+  }
+  const Outcome missing = cifar10("--data-train absent.rec");
+  CHECK(missing.status == 1);
+  CHECK(find_all(missing.errors, "(absent.rec)").size() == 1);
 }
 
 TEST_CASE_METHOD(Programs, "--gpus 0 trains on a GPU, or says that there is none") {
@@ -209,7 +248,8 @@ TEST_CASE_METHOD(Programs, "--benchmark reads no file, and has epochs of 500 bat
 
 TEST_CASE_METHOD(Programs, "--test-io only loads") {
   const Lines log = log_of(cifar10("--test-io 1 --disp-batches 3"));
-  CHECK(log.size() == 3);
+  CHECK(log.size() == 4);
+  CHECK_THAT(log.back(), StartsWith("INFO:root:Epoch[0] Time cost="));
   CHECK(find_all(log, R"(^INFO:root:Batch \[(\d+)\]\tSpeed: \d+\.\d\d samples/sec$)") == Lines{"2", "5"});
 }
 

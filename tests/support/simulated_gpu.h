@@ -35,6 +35,7 @@ class SimulatedGpu final : public detail::GpuBackend {
   [[nodiscard]] const Counters& counters() const { return counters_; }
 
   [[nodiscard]] int device_count() const override { return kDevices; }
+  [[nodiscard]] bool has_peer_access(int /*from*/, int /*to*/) const override { return true; }
   std::unique_ptr<detail::Stream> create_stream(int device, detail::StreamRole role) override;
   /// New memory is filled with 0xff, which reads as NaN.
   void* allocate(int device, std::size_t bytes) override;

@@ -5,10 +5,12 @@
 #include <limits>
 #include <utility>
 
+#include "ops/comm/communicate.h"
 #include "ops/core/kernel.h"
 #include "ops/loss/loss.h"
 #include "ops/movement/movement.h"
 #include "tests/support/simulated_gpu.h"
+#include "tests/support/simulated_link.h"
 
 namespace sluice::testing {
 namespace {
@@ -71,6 +73,7 @@ class TransferKernel final : public Kernel {
 void simulate_gpu_kernels() {
   simulated_gpu().set_delays(1, std::chrono::microseconds(20));
   for (const detail::KernelEntry& entry : detail::registered_kernels()) {
+    if (entry.op == typeid(detail::Transfer) || entry.op == typeid(detail::Communicate)) continue;
     detail::register_kernel({entry.op, Device::Kind::gpu,
                              [make = entry.make](const detail::Op& op, const KernelRequest& request) {
                                return std::make_unique<QueuedKernel>(
@@ -78,6 +81,7 @@ void simulate_gpu_kernels() {
                              }});
   }
   detail::register_kernel<detail::Transfer, TransferKernel>(Device::Kind::gpu);
+  simulate_gpu_links();
 }
 
 }  // namespace sluice::testing

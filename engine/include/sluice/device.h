@@ -17,14 +17,19 @@ struct Device {
   friend constexpr bool operator==(Device, Device) = default;
 };
 
-constexpr Device cpu() { return {}; }
+/// CPUs with different numbers share the same cores and memory. They stand in for several GPUs.
+constexpr Device cpu(int index = 0) { return {.kind = Device::Kind::cpu, .index = index}; }
 /// Names a GPU. Whether it exists is checked when it is first used.
 constexpr Device gpu(int index = 0) { return {.kind = Device::Kind::gpu, .index = index}; }
 
 /// The number of usable GPUs. With no NVIDIA driver it is 0, and no CUDA library is loaded.
 int gpu_count();
 
-/// "cpu" or "gpu:0".
+/// Whether `from` can read the memory of `to` directly. Copies between GPUs that cannot pass through
+/// the host.
+bool has_peer_access(Device from, Device to);
+
+/// "cpu", "cpu:1" or "gpu:0".
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& out, Device device);
 

@@ -101,6 +101,7 @@ class Engine {
   /// if a failure made an update that it depends on be skipped.
   void wait(const Variable& variable, Where where = Where::current());
   /// Waits for every node pushed so far, then throws the first failure that no wait has reported.
+  /// A rank of `parallel::launch` waits only for its own nodes.
   void wait_all(Where where = Where::current());
 
   [[nodiscard]] int threads() const;

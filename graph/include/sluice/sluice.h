@@ -10,3 +10,4 @@
 #include <sluice/nn.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>
+#include <sluice/parallel.h>

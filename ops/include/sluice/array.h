@@ -8,6 +8,7 @@
 
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace sluice {
@@ -72,8 +73,24 @@ class Array {
 std::ostream& operator<<(std::ostream& out, const Array& array);
 
 /// Where new arrays and layers go unless they are told otherwise. It starts as the CPU, and is
-/// shared by all threads. Setting a GPU that does not exist throws.
+/// shared by all threads, except that a rank of `parallel::launch` and an `OnDevice` have their own.
+/// Setting a GPU that does not exist throws.
 Device default_device();
 void set_default_device(Device device);
+
+/// While one exists, this thread's operators run on `device` and copy to it the operands that are
+/// elsewhere; gradients are copied back. It is the default device meanwhile, and a module that is
+/// made meanwhile runs on it whenever it is called. A write in place runs where its target is.
+class OnDevice {
+ public:
+  explicit OnDevice(Device device);
+  ~OnDevice();
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+ private:
+  std::optional<Device> device_before_;
+  bool moved_before_;
+};
 
 }  // namespace sluice

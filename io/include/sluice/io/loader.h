@@ -49,6 +49,10 @@ struct LoaderOptions {
   /// With the epoch and a sample's index, it decides every random choice.
   std::uint64_t seed = 0;
   LastBatch last_batch = LastBatch::smaller;
+  /// For data parallelism: loaders that differ only in `shard`, from 0 to `shards` − 1, split each
+  /// batch of `shards` × `batch_size` samples. All get as many batches, of the same sizes.
+  int shard = 0;
+  int shards = 1;
   Augmentation augment{};
   /// Pixels, from 0 to 255, become (pixel - mean) / stddev. One value, or one for each channel.
   std::vector<float> mean{0.0F};
@@ -70,7 +74,8 @@ struct Batch {
   Array images{};
   /// int64, (samples).
   Array labels{};
-  /// How many samples at the end only fill the batch up, under `LastBatch::wrap`.
+  /// How many samples at the end only fill the batch up: under `LastBatch::wrap`, or to make
+  /// the shards equal.
   int filler = 0;
 };
 

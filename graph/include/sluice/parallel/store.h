@@ -1,0 +1,51 @@
+// How gradients travel, for `distribute` and `KVStore` alike.
+#pragma once
+
+#include <sluice/error.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace sluice::parallel {
+
+/// MXNet's kinds of key-value store. Each spans all the ranks of its communicator.
+enum class StoreType : std::uint8_t {
+  /// Sums in host memory.
+  local,
+  /// Sums where the values are: GPUs through NCCL, if Sluice was built with it.
+  device,
+  /// The same, but insists on GPUs and NCCL.
+  nccl,
+  /// A process sums its devices on the host. The servers, if there are any, sum the processes.
+  dist_sync,
+  /// The same, but a process sums on its devices.
+  dist_device_sync,
+  /// The servers hold the weights, and apply each process's gradient as it arrives.
+  dist_async,
+};
+
+/// Takes the names above in any case, and MXNet's "dist" and "dist_sync_device".
+StoreType parse_store_type(std::string_view name, Where where = Where::current());
+std::string to_string(StoreType type);
+
+/// Shrinks the gradients that are sent. What a code leaves out is added to the next gradient.
+struct Compression {
+  enum class Type : std::uint8_t {
+    none,
+    /// Sends +1 for a value above the threshold, and else −1.
+    one_bit,
+    /// Sends ±threshold for a value that has reached it, and else 0.
+    two_bit,
+    float16,
+    bfloat16,
+  };
+
+  Type type = Type::none;
+  double threshold = 0.5;
+  /// MXNet's threshold applies to a gradient that is summed over a sender's batch. If the loss is a
+  /// mean, give the size of one rank's batch here, and the threshold keeps that meaning.
+  int batch_size = 1;
+};
+
+}  // namespace sluice::parallel

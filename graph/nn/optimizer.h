@@ -1,0 +1,111 @@
+// What all optimisers share: the way from a loss to each parameter's update.
+#pragma once
+
+#include <sluice/optim.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graph/gradients.h"
+#include "ops/update/sgd_step.h"
+
+namespace sluice::detail {
+
+/// Copies of a one-element array, made for each device as it is asked for.
+class PerDevice {
+ public:
+  explicit PerDevice(const Array& first) : copies_{first} {}
+  Array on(Device device);
+
+ private:
+  std::vector<Array> copies_;
+};
+
+/// Takes the place of `minimize` when other ranks have a say in it.
+class SharedStep {
+ public:
+  virtual ~SharedStep() = default;
+  virtual void minimize(OptimizerState& optimizer, const Array& loss, Where where) = 0;
+};
+
+class OptimizerState {
+ public:
+  struct Slot {
+    std::string name;
+    Array weight;
+    bool decay;
+    /// Shared by the slots of one device.
+    Array rate;
+    /// The formula's own arrays, such as the velocity.
+    std::vector<Array> state{};
+    /// Defined if there are micro-batches.
+    Array accumulated{};
+  };
+
+  OptimizerState(const std::vector<nn::Parameter>& parameters, double rate, const optim::StepOptions& step);
+  virtual ~OptimizerState() = default;
+
+  /// If the gate is NaN it changes nothing. With `scales`, the gate also multiplies the gradient.
+  virtual void update(const Slot& slot, const Array& gradient, const Array& gate, bool scales) const = 0;
+  /// The formula, for a server to apply. Throws if servers do not have it.
+  [[nodiscard]] virtual SgdRule rule_for_servers() const = 0;
+
+  [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
+  [[nodiscard]] const optim::StepOptions& options() const { return options_; }
+  [[nodiscard]] double rate() const { return rate_; }
+  void set_rate(double rate);
+
+  void accumulate(const Array& loss, Where where);
+  /// A scalar that is NaN if any loss of this step is. Call it once a step.
+  Array take_gate(const Array& loss);
+  /// Streams the step's gradients, with those accumulated, as `stream_gradients` does.
+  void backward(const Array& loss, const GradientSink& sink, Where where);
+
+  /// Gradients are divided by this, so that their sum over so many ranks is their mean.
+  int ranks = 1;
+  std::unique_ptr<SharedStep> shared;
+  /// Whether a step has been queued or recorded.
+  bool used = false;
+
+ protected:
+  std::vector<Slot> slots_;
+
+ private:
+  void stream(const Array& loss, const GradientSink& sink, Where where);
+
+  optim::StepOptions options_;
+  double rate_;
+  std::vector<Array> rates_;
+  Array accumulated_loss_;
+};
+
+/// The updates of one step. Each follows its gradient at once, unless all must wait for the norm.
+class Updates {
+ public:
+  Updates(const OptimizerState& optimizer, const Array& gate);
+
+  void add(std::size_t slot, const Array& gradient);
+  /// Undefined unless updates are waiting. Otherwise the number to multiply their gradients by, or
+  /// NaN to skip them, which `finish` is to be given.
+  [[nodiscard]] Array factor();
+  void finish(const Array& factor);
+
+ private:
+  const OptimizerState& optimizer_;
+  PerDevice gate_;
+  std::vector<std::pair<std::size_t, Array>> waiting_;
+  Array squares_;
+};
+
+/// Throws unless it is finite and not negative.
+void check_setting(const char* name, double value);
+SgdRule checked_rule(const optim::SgdOptions& options);
+
+struct OptimizerAccess {
+  static OptimizerState& state(const optim::Optimizer& optimizer) { return *optimizer.state_; }
+};
+
+}  // namespace sluice::detail

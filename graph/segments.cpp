@@ -1,0 +1,69 @@
+#include <map>
+#include <set>
+
+#include "graph/plan.h"
+#include "ops/core/call_settings.h"
+
+namespace sluice::detail {
+namespace {
+
+Segment segment_of(const Step& step, std::size_t index) {
+  const KernelNeeds none;
+  const KernelNeeds& needs = step.kernel == nullptr ? none : step.kernel->needs();
+  return {.begin = index,
+          .end = index + 1,
+          .device = step.device,
+          .role = stream_for(needs, step.background),
+          .background = step.background,
+          .priority = step.priority + (step.background ? kBackgroundPriority : 0),
+          .channel = needs.channel};
+}
+
+bool can_merge(const Segment& a, const Segment& b) {
+  return a.device == b.device && a.role == b.role && a.background == b.background &&
+         a.priority == b.priority && a.channel == nullptr && b.channel == nullptr;
+}
+
+/// For each external that a background step writes: the stretch of such steps that does.
+std::map<ValueId, std::size_t> late_writers(const Program& program, const Dataflow& flow) {
+  std::map<ValueId, std::size_t> writers;
+  for (const External& external : program.externals) {
+    if (!external.written.has_value()) continue;
+    std::size_t index = flow.producer[external.written->value];
+    if (!program.steps[index].background) continue;
+    while (index > 0 && program.steps[index - 1].background &&
+           !program.steps[index].op->traits().communicates)
+      --index;
+    writers[external.value] = index;
+  }
+  return writers;
+}
+
+}  // namespace
+
+void form_segments(Plan& plan, const Dataflow& flow, bool merge_nodes) {
+  const std::vector<Step>& steps = plan.program.steps;
+  const std::map<ValueId, std::size_t> writers = late_writers(plan.program, flow);
+  std::set<std::size_t> awaited;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    // A node waits for all that it reads. Cut here, the first layers start while the weights of
+    // later ones are still on their way from the run before.
+    bool awaits_more = false;
+    for (const ValueRef& input : steps[index].inputs) {
+      const auto writer = writers.find(input.value);
+      if (writer != writers.end() && !steps[index].background)
+        awaits_more |= awaited.insert(writer->second).second;
+    }
+    Segment next = segment_of(steps[index], index);
+    if (merge_nodes && !awaits_more && !plan.segments.empty() && can_merge(plan.segments.back(), next)) {
+      ++plan.segments.back().end;
+    } else {
+      plan.segments.push_back(std::move(next));
+    }
+  }
+  while (plan.first_foreground < plan.segments.size() && plan.segments[plan.first_foreground].background) {
+    ++plan.first_foreground;
+  }
+}
+
+}  // namespace sluice::detail

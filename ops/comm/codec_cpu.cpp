@@ -1,0 +1,47 @@
+#include "ops/comm/codec.h"
+
+#include "ops/cpu/runs.h"
+
+namespace sluice::detail {
+namespace {
+
+/// The kind is a constant in each loop, so the loop has no choice left to make.
+template <Codec::Kind Kind, typename Body>
+void for_each_of_kind(std::int64_t items, const Body& body) {
+  parallel_for(items, kElementsPerTask, [&body](std::int64_t begin, std::int64_t end) {
+    Body own = body;
+    own.codec.kind = Kind;
+    for (std::int64_t item = begin; item < end; ++item) own(item);
+  });
+}
+
+template <typename Body>
+void for_each(std::int64_t items, const Body& body) {
+  using Kind = Codec::Kind;
+  switch (body.codec.kind) {
+    case Kind::none:
+      return for_each_of_kind<Kind::none>(items, body);
+    case Kind::one_bit:
+      return for_each_of_kind<Kind::one_bit>(items, body);
+    case Kind::two_bit:
+      return for_each_of_kind<Kind::two_bit>(items, body);
+    case Kind::float16:
+      return for_each_of_kind<Kind::float16>(items, body);
+    case Kind::bfloat16:
+      return for_each_of_kind<Kind::bfloat16>(items, body);
+  }
+}
+
+}  // namespace
+
+void encode_all(const Codec& codec, const float* values, const float* residual, float* new_residual,
+                std::uint32_t* words, std::int64_t count) {
+  for_each(codec.words(count), EncodeWord{codec, values, residual, new_residual, words});
+}
+
+void decode_all(const Codec& codec, const std::uint32_t* words, int senders, float* values,
+                std::int64_t count) {
+  for_each(count, DecodeValue{codec, words, codec.words(count), senders, values});
+}
+
+}  // namespace sluice::detail

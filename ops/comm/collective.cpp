@@ -1,0 +1,90 @@
+#include "ops/comm/collective.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cmath>
+
+#include "ops/comm/half.h"
+
+namespace sluice::detail {
+namespace {
+
+template <typename T, typename Function>
+void fold(void* total, const void* values, std::int64_t count, Function function) {
+  auto* into = static_cast<T*>(total);
+  std::transform(into, into + count, static_cast<const T*>(values), into, function);
+}
+
+template <typename T>
+void fold_numbers(Combine combine, void* total, const void* values, std::int64_t count) {
+  switch (combine) {
+    case Combine::sum:
+      return fold<T>(total, values, count, std::plus());
+    case Combine::max:
+      return fold<T>(total, values, count, [](T a, T b) { return std::max(a, b); });
+    case Combine::min:
+      return fold<T>(total, values, count, [](T a, T b) { return std::min(a, b); });
+  }
+}
+
+template <auto Encode, auto Decode>
+void add_halves(void* total, const void* values, std::int64_t count) {
+  fold<std::uint16_t>(total, values, count, [](std::uint16_t a, std::uint16_t b) {
+    return static_cast<std::uint16_t>(Encode(Decode(a) + Decode(b)));
+  });
+}
+
+template <typename Enum, std::size_t N>
+const char* pick(Enum value, const std::array<const char*, N>& names) {
+  return names.at(static_cast<std::size_t>(value));
+}
+
+}  // namespace
+
+std::size_t size_of(Wire wire) {
+  constexpr std::array<std::size_t, 5> kSizes = {4, 8, 2, 2, 1};
+  return kSizes.at(static_cast<std::size_t>(wire));
+}
+
+std::size_t Collective::bytes() const { return static_cast<std::size_t>(count) * size_of(wire); }
+
+const char* name_of(Collective::Kind kind) {
+  return pick(kind,
+              std::array{"all_reduce", "broadcast", "reduce_scatter", "all_gather", "barrier", "launch"});
+}
+
+std::string to_string(const Collective& collective) {
+  using Kind = Collective::Kind;
+  if (collective.kind == Kind::end) return "the end of its work";
+  if (collective.kind == Kind::barrier) return "a barrier";
+  std::string text = name_of(collective.kind);
+  if (collective.key != 0) {
+    text = fmt::format("exchange {} with the servers", collective.key);
+  } else if (collective.kind == Kind::broadcast) {
+    text += fmt::format(" from rank {}", collective.root);
+  } else if (collective.kind != Kind::all_gather) {
+    text += fmt::format(" ({})", pick(collective.combine, std::array{"sum", "max", "min"}));
+  }
+  return fmt::format("{} of {} {}{}{}", text, collective.count,
+                     pick(collective.wire, std::array{"float32", "int64", "float16", "bfloat16", "bytes"}),
+                     collective.on_gpu ? " on its GPU" : "",
+                     collective.among == Among::process ? " within its process" : "");
+}
+
+void combine_into(Wire wire, Combine combine, void* total, const void* values, std::int64_t count) {
+  switch (wire) {
+    case Wire::float32:
+      return fold_numbers<float>(combine, total, values, count);
+    case Wire::int64:
+      return fold_numbers<std::int64_t>(combine, total, values, count);
+    case Wire::float16:
+      return add_halves<to_float16, from_float16>(total, values, count);
+    case Wire::bfloat16:
+      return add_halves<to_bfloat16, from_bfloat16>(total, values, count);
+    case Wire::byte:
+      return fold_numbers<std::uint8_t>(combine, total, values, count);
+  }
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,39 @@
+// Collectives between GPUs. The CUDA module implements them with NCCL; so do the tests, with threads.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/stream.h"
+#include "ops/comm/collective.h"
+
+namespace sluice::detail {
+
+/// One rank's end. Any thread may call `is_ready` and `abort` while another is in any method.
+class DeviceLink {
+ public:
+  virtual ~DeviceLink() = default;
+
+  /// Whether it has finished connecting. Never blocks, and throws if the link has failed.
+  virtual bool is_ready() = 0;
+  /// Queues it on the stream. `in` may be `out` if they have one size.
+  virtual void run(const Collective& collective, const void* in, void* out, Stream& stream) = 0;
+  /// Lets the streams go on without the peers. Later calls of `run` throw.
+  virtual void abort() noexcept = 0;
+  /// For when every rank's work has finished.
+  virtual void close() = 0;
+};
+
+class DeviceLinker {
+ public:
+  virtual ~DeviceLinker() = default;
+  /// Bytes that one rank makes, and all pass to `connect`.
+  virtual std::string new_id() = 0;
+  /// Only starts connecting.
+  virtual std::unique_ptr<DeviceLink> connect(const std::string& id, int rank, int ranks, Device device) = 0;
+};
+
+/// The CUDA module sets it as it loads. It stays null without NCCL, and data then goes through the host.
+DeviceLinker*& device_linker();
+
+}  // namespace sluice::detail

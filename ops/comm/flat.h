@@ -1,0 +1,85 @@
+// Operators on flat buffers, which hold many arrays so that one transfer carries them all.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ops/comm/codec.h"
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+struct KernelCall;
+
+/// The floats that an array of `count` takes in a flat buffer.
+constexpr std::int64_t flat_size(std::int64_t count) {
+  return (count + kFlatUnit - 1) / kFlatUnit * kFlatUnit;
+}
+
+/// Where each array lies in a flat buffer. What is between them has no meaning.
+std::vector<Range> flat_ranges(std::span<const TensorType> arrays);
+
+struct FlatOp : Op {
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0, .stays = true}; }
+};
+
+/// (arrays...) -> flat. An array that is in its place already is not copied, and the callers of
+/// kernels see to it that most are.
+struct PackFlat final : FlatOp {
+  [[nodiscard]] std::string_view name() const override { return "pack"; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+};
+
+/// (flat) -> arrays..., likewise.
+struct UnpackFlat final : FlatOp {
+  explicit UnpackFlat(std::vector<Shape> results) : shapes(std::move(results)) {}
+  [[nodiscard]] std::string_view name() const override { return "unpack"; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+
+  std::vector<Shape> shapes;
+};
+
+/// Calls `copy(to, from, count)` for each array of a `PackFlat` or an `UnpackFlat` that is out of place.
+void move_arrays(const KernelCall& call, std::span<const Range> ranges, bool packs,
+                 void (*copy)(const KernelCall& call, float* to, const float* from, std::int64_t count));
+/// How many floats that has had to copy since the process started.
+std::int64_t floats_copied_by_packing();
+
+/// (flat, residual) -> (codes, residual), for a range of the buffer; see `EncodeWord`. The codes are
+/// held as int64.
+struct Encode final : FlatOp {
+  Encode(const Codec& code, Range part) : codec(code), range(part) {}
+  [[nodiscard]] std::string_view name() const override { return "encode"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t output) const override { return output == 1 ? slots(1) : 0; }
+
+  [[nodiscard]] EncodeWord functor(const KernelCall& call) const;
+
+  Codec codec;
+  Range range;
+};
+
+/// (flat, codes) -> flat, with a range replaced by the sum of one or more senders' codes.
+struct Decode final : FlatOp {
+  Decode(const Codec& code, Range part) : codec(code), range(part) {}
+  [[nodiscard]] std::string_view name() const override { return "decode"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
+
+  [[nodiscard]] DecodeValue functor(const KernelCall& call, const TensorType& codes) const;
+
+  Codec codec;
+  Range range;
+};
+
+void describe_range(Attributes& attributes, Range range);
+void describe_codec(Attributes& attributes, const Codec& codec);
+
+/// An operator that writes only a range of a buffer leaves the rest to its running in place, which a
+/// buffer that is nobody's result always allows. Throws otherwise.
+void check_in_place(const KernelCall& call);
+
+}  // namespace sluice::detail

@@ -1,0 +1,10 @@
+#include "ops/comm/flat_cuda.h"
+#include "ops/cuda/launch.cuh"
+
+namespace sluice::detail::cuda {
+
+template struct Launcher<ForEach<CopyFloats>>;
+template struct Launcher<ForEach<EncodeWord>>;
+template struct Launcher<ForEach<DecodeValue>>;
+
+}  // namespace sluice::detail::cuda

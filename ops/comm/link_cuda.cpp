@@ -1,0 +1,131 @@
+// Collectives between GPUs, through NCCL.
+#include <nccl.h>
+#include <sluice/error.h>
+
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "ops/comm/device_link.h"
+#include "ops/cuda/device_scope.h"
+#include "ops/cuda/stream.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+/// Whether the call has finished. `action` completes "NCCL cannot ...".
+bool check_nccl(ncclResult_t status, const char* action) {
+  if (status == ncclSuccess || status == ncclInProgress) return status == ncclSuccess;
+  std::string message = std::string("NCCL cannot ") + action + ": " + ncclGetErrorString(status);
+  std::string detail = ncclGetLastError(nullptr);
+  std::ranges::replace(detail, '\n', ' ');
+  throw Error(detail.empty() ? message : message + " (" + detail + ")");
+}
+
+/// The communicator does not block, which is what lets another thread abort it. In exchange, a call
+/// may return before it has taken effect, and must be polled until it has.
+class NcclLink final : public DeviceLink {
+ public:
+  NcclLink(const ncclUniqueId& id, int rank, int ranks, Device device)
+      : ranks_(ranks), device_(device.index) {
+    const DeviceScope scope(device_);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    check_nccl(ncclCommInitRankConfig(&communicator_, ranks, id, rank, &config), "connect the GPUs");
+  }
+  ~NcclLink() override { NcclLink::abort(); }
+  NcclLink(const NcclLink&) = delete;
+  NcclLink& operator=(const NcclLink&) = delete;
+
+  bool is_ready() override {
+    const std::scoped_lock lock(mutex_);
+    if (closed_) return true;
+    ncclResult_t state = ncclSuccess;
+    check_nccl(ncclCommGetAsyncError(communicator(), &state), "report its state");
+    return check_nccl(state, "communicate");
+  }
+
+  void run(const Collective& collective, const void* in, void* out, Stream& stream) override {
+    call([&] { return start(collective, in, out, native(stream)); }, "start a collective");
+  }
+
+  void abort() noexcept override {
+    const std::scoped_lock lock(mutex_);
+    if (communicator_ != nullptr) ncclCommAbort(std::exchange(communicator_, nullptr));
+  }
+
+  void close() override {
+    const DeviceScope scope(device_);
+    call([&] { return ncclCommFinalize(communicator()); }, "disconnect");
+    const std::scoped_lock lock(mutex_);
+    ncclComm_t finalized = communicator();
+    communicator_ = nullptr;
+    closed_ = true;
+    check_nccl(ncclCommDestroy(finalized), "disconnect");
+  }
+
+ private:
+  [[nodiscard]] ncclComm_t communicator() const {
+    if (communicator_ == nullptr) throw Error("the link between the GPUs has been shut down");
+    return communicator_;
+  }
+
+  template <typename Call>
+  void call(Call nccl, const char* action) {
+    std::unique_lock lock(mutex_);
+    if (check_nccl(nccl(), action)) return;
+    lock.unlock();
+    while (!is_ready()) std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+
+  ncclResult_t start(const Collective& collective, const void* in, void* out, cudaStream_t stream) const {
+    using Kind = Collective::Kind;
+    constexpr std::array kTypes = {ncclFloat32, ncclInt64, ncclFloat16, ncclBfloat16, ncclUint8};
+    constexpr std::array kCombinations = {ncclSum, ncclMax, ncclMin};
+    const ncclDataType_t type = kTypes.at(static_cast<std::size_t>(collective.wire));
+    const ncclRedOp_t how = kCombinations.at(static_cast<std::size_t>(collective.combine));
+    const auto count = static_cast<std::size_t>(collective.count);
+    switch (collective.kind) {
+      case Kind::all_reduce:
+        return ncclAllReduce(in, out, count, type, how, communicator(), stream);
+      case Kind::broadcast:
+        return ncclBroadcast(in, out, count, type, collective.root, communicator(), stream);
+      case Kind::reduce_scatter:
+        return ncclReduceScatter(in, out, count / ranks_, type, how, communicator(), stream);
+      case Kind::all_gather:
+        return ncclAllGather(in, out, count, type, communicator(), stream);
+      default:
+        return ncclInvalidUsage;  // ranks meet on the host
+    }
+  }
+
+  int ranks_;
+  int device_;
+  std::mutex mutex_;
+  ncclComm_t communicator_ = nullptr;
+  bool closed_ = false;
+};
+
+class NcclLinker final : public DeviceLinker {
+ public:
+  std::string new_id() override {
+    ncclUniqueId id;
+    check_nccl(ncclGetUniqueId(&id), "start");
+    return {static_cast<const char*>(id.internal), sizeof id.internal};
+  }
+
+  std::unique_ptr<DeviceLink> connect(const std::string& bytes, int rank, int ranks, Device device) override {
+    ncclUniqueId id;
+    if (bytes.size() != sizeof id.internal) throw Error("rank 0 runs another NCCL, or none");
+    std::memcpy(static_cast<char*>(id.internal), bytes.data(), bytes.size());
+    return std::make_unique<NcclLink>(id, rank, ranks, device);
+  }
+};
+
+const bool registered = (device_linker() = new NcclLinker) != nullptr;
+
+}  // namespace
+}  // namespace sluice::detail::cuda

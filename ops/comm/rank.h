@@ -1,0 +1,87 @@
+#pragma once
+
+#include <sluice/parallel/communicator.h>
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "engine/channel.h"
+#include "ops/comm/device_link.h"
+#include "ops/comm/team.h"
+
+namespace sluice::detail {
+
+/// One rank of a job: its channel, its seat in its process's team, and its GPU's links.
+class Rank final : public Channel {
+ public:
+  Rank(std::shared_ptr<Team> team, int member, Device device);
+  ~Rank() override;
+
+  [[nodiscard]] Team& team() const { return *team_; }
+  [[nodiscard]] int member() const { return member_; }
+  [[nodiscard]] int number() const { return team_->rank_of(member_); }
+  [[nodiscard]] Device device() const { return device_; }
+  /// No other in this process has had it.
+  [[nodiscard]] std::int64_t id() const { return id_; }
+  /// A name for data on the servers. Ranks that ask in the same order get the same names.
+  std::int64_t next_key() { return ++keys_; }
+
+  /// Waits until the link is ready. Call it before any collective on the GPU.
+  void connect(Among among, std::unique_ptr<DeviceLink> link);
+  /// Whether data on `device` can stay there for a collective.
+  [[nodiscard]] bool reaches(Device device, Among among) const;
+
+  /// Without a stream it waits for the other ranks. With one it only queues the work.
+  void run(const Collective& collective, const void* in, void* out, Stream* stream);
+  void count_push(std::size_t bytes);
+  [[nodiscard]] parallel::Traffic traffic() const {
+    return {.transfers = transfers_, .bytes_pushed = bytes_pushed_};
+  }
+
+  void abandon(const std::string& reason) noexcept override;
+  void finished() override;
+  /// For when its nodes have ended: closes the links, and ends the threads.
+  void end() noexcept;
+
+  /// See `Communicator::describe`.
+  std::string description;
+
+ private:
+  [[nodiscard]] DeviceLink* link(Among among) const;
+  /// A stream whose peers have failed would wait for ever, so a thread looks out for that.
+  void watch();
+
+  const std::shared_ptr<Team> team_;
+  const int member_;
+  const Device device_;
+  const std::int64_t id_;
+  std::atomic<std::int64_t> keys_{0};
+  std::atomic<std::int64_t> transfers_{0};
+  std::atomic<std::int64_t> bytes_pushed_{0};
+
+  std::atomic<std::int64_t> queued_on_gpu_{0};
+  std::atomic<std::int64_t> finished_on_gpu_{0};
+  /// Guards the watcher's view of the links, and `ended_`.
+  std::mutex mutex_;
+  std::array<std::unique_ptr<DeviceLink>, 2> links_;
+  std::condition_variable wake_;
+  bool ended_ = false;
+  std::thread watcher_;
+};
+
+struct CommunicatorAccess {
+  /// Null for one that stands alone.
+  static const std::shared_ptr<Rank>& rank(const parallel::Communicator& world) { return world.rank_; }
+  static parallel::Communicator wrap(std::shared_ptr<Rank> rank) {
+    parallel::Communicator world;
+    world.rank_ = std::move(rank);
+    return world;
+  }
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,113 @@
+#include "ops/comm/server.h"
+
+#include <map>
+
+#include "ops/core/checks.h"
+
+namespace sluice::detail {
+namespace {
+
+using Verb = Request::Verb;
+using Words = std::vector<std::uint32_t>;
+
+class Server {
+ public:
+  Server(Network& network, int workers) : network_(network), workers_(workers) {}
+
+  void answer(int worker, const Request& request) {
+    if (request.verb == Verb::sum) return add_to_sum(worker, request);
+    Held& held = held_[request.key];
+    if (request.sets()) {
+      (request.verb == Verb::set_weights ? held.weights : held.decay) = receive(worker, request);
+      held.velocity.assign(request.count, 0);
+      return reply(worker, std::make_shared<Words>());
+    }
+    require(std::ssize(held.weights) == request.count,
+            "MPI rank {} speaks of {} weights, but the server holds {}", worker, request.count,
+            held.weights.size());
+    if (request.sends_values()) update(held, request, receive(worker, request));
+    if (request.gets_values()) reply(worker, encoded(held.weights, {}));
+  }
+
+ private:
+  struct Held {
+    std::vector<float> weights;
+    std::vector<float> velocity;
+    /// Empty if all decay.
+    std::vector<float> decay;
+  };
+
+  /// Keeps each worker's values apart until all are here, so that the order of the sum is fixed.
+  void add_to_sum(int worker, const Request& request) {
+    const std::int64_t each = request.codec.words(request.count);
+    if (terms_arrived_ == 0) terms_.resize(each * workers_);
+    require(std::ssize(terms_) == each * workers_, "MPI rank {} sends another code than the others", worker);
+    receive_words(worker, terms_.data() + (worker * each), each);
+    if (++terms_arrived_ < workers_) return;
+    terms_arrived_ = 0;
+    const auto total = encoded(decoded(terms_, request, workers_), request.reply_codec());
+    for (int to = 0; to < workers_; ++to) reply(to, total);
+  }
+
+  static void update(Held& held, const Request& request, const std::vector<float>& gradient) {
+    SgdRule rule = request.rule;
+    for (std::size_t i = 0; i < gradient.size(); ++i) {
+      if (!held.decay.empty()) rule.weight_decay = request.rule.weight_decay * held.decay[i];
+      const SgdState next = sgd_step(rule, {held.weights[i], held.velocity[i]}, gradient[i], request.rate);
+      held.weights[i] = next.weight;
+      held.velocity[i] = next.velocity;
+    }
+  }
+
+  void receive_words(int worker, std::uint32_t* words, std::int64_t count) {
+    const Incoming message{.from = worker, .data = words, .bytes = count * sizeof(std::uint32_t)};
+    network_.exchange({}, {&message, 1});
+  }
+
+  std::vector<float> receive(int worker, const Request& request) {
+    Words words(request.codec.words(request.count));
+    receive_words(worker, words.data(), std::ssize(words));
+    return decoded(words, request, 1);
+  }
+
+  void reply(int worker, const std::shared_ptr<const Words>& words) {
+    network_.send_later({.to = worker, .data = words->data(), .bytes = words->size() * sizeof(std::uint32_t)},
+                        words);
+  }
+
+  static std::vector<float> decoded(const Words& words, const Request& request, int senders) {
+    std::vector<float> values(request.count);
+    decode_all(request.codec, words.data(), senders, values.data(), request.count);
+    return values;
+  }
+
+  static std::shared_ptr<const Words> encoded(const std::vector<float>& values, const Codec& codec) {
+    auto words = std::make_shared<Words>(codec.words(std::ssize(values)));
+    encode_all(codec, values.data(), nullptr, nullptr, words->data(), std::ssize(values));
+    return words;
+  }
+
+  Network& network_;
+  int workers_;
+  std::map<std::int64_t, Held> held_;
+  /// A worker waits for each sum before it asks for the next, so only one is ever open.
+  Words terms_;
+  int terms_arrived_ = 0;
+};
+
+}  // namespace
+
+void serve(Network& network, int workers) {
+  Server server(network, workers);
+  for (int working = workers; working > 0;) {
+    Request request;
+    const int worker = network.receive_request(&request, sizeof request);
+    if (request.verb == Verb::stop) {
+      --working;
+    } else {
+      server.answer(worker, request);
+    }
+  }
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,46 @@
+// What a thread's scopes add to each operator that it calls.
+#pragma once
+
+#include <sluice/device.h>
+
+#include <optional>
+
+namespace sluice::detail {
+
+struct CallSettings {
+  /// This thread's default device, if it has its own.
+  std::optional<Device> device{};
+  /// Operators run on `device`, and fetch the operands that are elsewhere.
+  bool moves_operands = false;
+  /// The work goes beside the main line, which it should neither wait behind nor hold up.
+  bool background = false;
+  int priority = 0;
+};
+
+/// Background work is short, and other ranks may be waiting for it.
+inline constexpr int kBackgroundPriority = 1;
+
+CallSettings& call_settings();
+
+/// Puts this thread's settings back when it ends.
+class ScopedSettings {
+ public:
+  ScopedSettings() : before_(call_settings()) {}
+  ~ScopedSettings() { call_settings() = before_; }
+  ScopedSettings(const ScopedSettings&) = delete;
+  ScopedSettings& operator=(const ScopedSettings&) = delete;
+
+ private:
+  CallSettings before_;
+};
+
+/// While it lasts, operators run where their operands are, even inside an `OnDevice`.
+struct StayingPut : ScopedSettings {
+  StayingPut() { call_settings().moves_operands = false; }
+};
+
+struct InBackground : StayingPut {
+  InBackground() { call_settings().background = true; }
+};
+
+}  // namespace sluice::detail

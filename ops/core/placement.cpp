@@ -1,0 +1,49 @@
+// Which device new arrays and operators go to.
+#include <sluice/array.h>
+
+#include <atomic>
+
+#include "engine/stream.h"
+#include "ops/core/call_settings.h"
+
+namespace sluice {
+namespace {
+
+constinit std::atomic<Device> shared_default{Device{}};
+
+Device checked(Device device) {
+  if (device.is_gpu()) detail::gpu_backend(device);
+  if (device.index < 0) throw Error("cannot use " + to_string(device) + ": devices are counted from 0");
+  return device;
+}
+
+}  // namespace
+
+detail::CallSettings& detail::call_settings() {
+  thread_local constinit CallSettings settings;
+  return settings;
+}
+
+Device default_device() { return detail::call_settings().device.value_or(shared_default.load()); }
+
+void set_default_device(Device device) {
+  std::optional<Device>& own = detail::call_settings().device;
+  if (own.has_value()) {
+    own = checked(device);
+  } else {
+    shared_default = checked(device);
+  }
+}
+
+OnDevice::OnDevice(Device device)
+    : device_before_(detail::call_settings().device), moved_before_(detail::call_settings().moves_operands) {
+  detail::call_settings().device = checked(device);
+  detail::call_settings().moves_operands = true;
+}
+
+OnDevice::~OnDevice() {
+  detail::call_settings().device = device_before_;
+  detail::call_settings().moves_operands = moved_before_;
+}
+
+}  // namespace sluice

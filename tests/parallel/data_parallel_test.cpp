@@ -1,0 +1,321 @@
+// The oracle is one rank with the whole batch, and for compression, MXNet's rules in plain loops.
+#include <sluice/sluice.h>
+
+#include <cmath>
+
+#include "ops/comm/flat.h"
+#include "tests/parallel/jobs.h"
+#include "tests/support/mistakes.h"
+
+namespace sluice::testing {
+namespace {
+
+using parallel::DistributeOptions;
+using parallel::StoreType;
+using Code = parallel::Compression::Type;
+
+constexpr int kBatch = 24;
+constexpr int kSteps = 4;
+
+struct Recipe {
+  std::string name;
+  DistributeOptions options{};
+  optim::StepOptions step{};
+  double tolerance = 0;
+};
+
+nn::Sequential make_network() {
+  return nn::Sequential(nn::Conv2d(2, 16, {3, 3}), nn::Tanh(), nn::Conv2d(16, 16, {3, 3}), nn::Tanh(),
+                        nn::Flatten(), nn::Linear(64, 40), nn::Tanh(), nn::Linear(40, 5));
+}
+
+Floats weights_of(const nn::Module& model) {
+  Floats all;
+  for (const nn::Parameter& each : model.parameters())
+    std::ranges::copy(values(each.value), std::back_inserter(all));
+  return all;
+}
+
+/// A rank's rows of one of a fixed series of batches.
+std::pair<Array, Array> batch_of(int number, int rank, int ranks) {
+  Generator random(number + 100);
+  Floats images;
+  std::vector<std::int64_t> labels;
+  for (int row = 0; row < kBatch; ++row) {
+    const std::int64_t label = random.below(5);
+    Floats image(72);
+    for (float& pixel : image) pixel = static_cast<float>(random.uniform(-1, 1));
+    if (row * ranks / kBatch != rank) continue;
+    labels.push_back(label);
+    std::ranges::copy(image, std::back_inserter(images));
+  }
+  return {array(images, {kBatch / ranks, 2, 6, 6}), array(labels, {kBatch / ranks})};
+}
+
+/// Each rank starts from other weights, and rank 0 from those of a lone program.
+Floats train(const Recipe& recipe, bool compiled, const Communicator& world) {
+  seed(3);
+  nn::Sequential model = make_network();
+  optim::Sgd sgd(model.parameters(), {.learning_rate = 0.2, .momentum = 0.9, .weight_decay = 0.01},
+                 recipe.step);
+  distribute(model, sgd, world, recipe.options);
+  const auto accumulate = [&](const Array& x, const Array& y) { sgd.accumulate(cross_entropy(model(x), y)); };
+  const auto minimize = [&](const Array& x, const Array& y) { sgd.minimize(cross_entropy(model(x), y)); };
+  const auto compiled_accumulate = compile(accumulate);
+  const auto compiled_minimize = compile(minimize);
+  for (int number = 1; number <= kSteps * recipe.step.micro_batches; ++number) {
+    const auto [x, y] = batch_of(number, world.rank(), world.size());
+    if (number % recipe.step.micro_batches != 0) {
+      compiled ? compiled_accumulate(x, y) : accumulate(x, y);
+    } else {
+      compiled ? compiled_minimize(x, y) : minimize(x, y);
+      sgd.set_learning_rate(sgd.learning_rate() * 0.9);
+    }
+  }
+  return weights_of(model);
+}
+
+std::vector<Recipe> recipes(const Job& job) {
+  const StoreType store = job.servers > 0 ? StoreType::dist_sync : StoreType::device;
+  std::vector<Recipe> all = {{"local", {.store = StoreType::local}},
+                             {"device", {.store = StoreType::device}},
+                             {"dist_sync", {.store = StoreType::dist_sync}},
+                             {"dist_device_sync", {.store = StoreType::dist_device_sync}},
+                             {"no overlap", {.store = store, .overlap = false}},
+                             {"cut gradients", {.store = store, .bucket_bytes = 1024}},
+                             {"cut gradients on the host", {.store = StoreType::local, .bucket_bytes = 1024}},
+                             {"clipping", {.store = store}, {.clip_norm = 0.3}},
+                             {"loss scaling", {.store = store}, {.loss_scale = 1024}},
+                             {"all of a step's options",
+                              {.store = store, .bucket_bytes = 2048},
+                              {.micro_batches = 3, .clip_norm = 0.2, .loss_scale = 64}},
+                             {"float16",
+                              {.store = store, .compression = {Code::float16}, .bucket_bytes = 2048},
+                              {.loss_scale = 128},
+                              1e-3},
+                             {"bfloat16", {.store = store, .compression = {Code::bfloat16}}, {}, 1e-2}};
+  if (default_device().is_gpu() && has_links(job)) all.push_back({"nccl", {.store = StoreType::nccl}});
+  if (job.servers > 0 && job.workers == 1)
+    all.push_back({"dist_async", {.store = StoreType::dist_async, .bucket_bytes = 2048}});
+  return all;
+}
+
+TEST_CASE("ranks match one rank with the whole batch, and stay bit-identical", "[ranks]") {
+  for (const Job& job : jobs()) {
+    for (const Recipe& recipe : recipes(job)) {
+      const Floats alone = train({.name = "", .step = recipe.step}, false, {});
+      const auto results = on_ranks(job, [&](const Communicator& world) {
+        std::vector<std::pair<Floats, bool>> runs;
+        for (const bool compiled : {false, true}) {
+          const Floats weights = train(recipe, compiled, world);
+          runs.emplace_back(weights, is_same_everywhere(weights, world));
+        }
+        return runs;
+      });
+      for (const auto& [rank, runs] : results) {
+        for (const auto& [weights, identical] : runs) {
+          CAPTURE(job.name(), recipe.name, rank, &weights == &runs[0].first);
+          CHECK(identical);
+          CHECK(relative_error(weights, {alone.begin(), alone.end()}) <
+                recipe.tolerance + (on_real_gpu() ? 3e-3 : 1e-5));
+        }
+      }
+    }
+  }
+}
+
+/// Its gradient is the mean of the rows of its input.
+struct Dot : nn::Module {
+  explicit Dot(std::int64_t size) : weight(add_parameter("weight", zeros({size}))) {}
+  Array forward(const Array& x) override { return mean(sum(x * weight, {.axes = {1}})); }
+  Array weight;
+};
+
+constexpr int kRows = 4;
+constexpr int kSize = 20032;
+
+/// Eighths and a little, so that no residual falls exactly on a threshold.
+Floats rows_of(int rank, int step) {
+  Generator random((100 * rank) + step);
+  Floats rows(kRows * kSize);
+  for (float& value : rows) value = static_cast<float>(random.below(7) - 3) / 8 + 0x1p-12F;
+  return rows;
+}
+
+std::vector<double> compressed_descent(const Job& job, const parallel::Compression& code) {
+  const int senders = job.servers > 0 ? job.workers : job.ranks();
+  std::vector<double> weights(kSize);
+  std::vector<std::vector<double>> residuals(senders, weights);
+  for (int step = 0; step < kSteps; ++step) {
+    for (int rank = 0; rank < job.ranks(); ++rank) {
+      const Floats rows = rows_of(rank, step);
+      for (std::size_t i = 0; i < rows.size(); ++i)
+        residuals[rank * senders / job.ranks()][i % kSize] += rows[i];
+    }
+    for (std::vector<double>& residual : residuals) {
+      for (int i = 0; i < kSize; ++i) {
+        double sent = residual[i] > code.threshold ? 1 : -1;
+        if (code.type == Code::two_bit)
+          sent = std::abs(residual[i]) >= code.threshold ? std::copysign(code.threshold, residual[i]) : 0;
+        residual[i] -= sent;
+        weights[i] -= sent / (kRows * job.ranks());
+      }
+    }
+  }
+  return weights;
+}
+
+TEST_CASE("compression follows MXNet's rules, and pushes a sixteenth or a thirty-second of the bytes",
+          "[ranks]") {
+  for (const Job& job : jobs()) {
+    for (const auto& [code, shrinks] : {std::pair(parallel::Compression{Code::two_bit, 0.53, kRows}, 16),
+                                        std::pair(parallel::Compression{Code::one_bit, 0.03, kRows}, 32)}) {
+      const auto results = on_ranks(job, [&](const Communicator& world) {
+        const auto descend = [&](const parallel::Compression& compression, bool compiled) {
+          Dot model(kSize);
+          optim::Sgd sgd(model.parameters(), {.learning_rate = 1});
+          distribute(model, sgd, world,
+                     {.store = StoreType::dist_device_sync,
+                      .compression = compression,
+                      .bucket_bytes = compiled ? 16384U : 0U});
+          const auto step = [&](const Array& x) { sgd.minimize(model(x)); };
+          const auto compiled_step = compile(step);
+          wait_all();
+          const std::int64_t before = world.traffic().bytes_pushed;
+          for (int number = 0; number < kSteps; ++number) {
+            const Array x = array(rows_of(world.rank(), number), {kRows, kSize});
+            compiled ? compiled_step(x) : step(x);
+          }
+          wait_all();
+          const std::int64_t of_losses = world.size() > 1 ? kSteps * sizeof(float) : 0;
+          return std::pair(values(model.weight), world.traffic().bytes_pushed - before - of_losses);
+        };
+        return std::array{descend({}, false), descend(code, false), descend(code, true)};
+      });
+      for (const auto& [rank, runs] : results) {
+        CAPTURE(job.name(), rank, shrinks);
+        for (const int run : {1, 2})
+          CHECK(relative_error(runs[run].first, compressed_descent(job, code)) < 1e-5);
+        if (rank % job.members != 0) continue;  // only the first of a process speaks to servers
+        if (job.servers > 0 && job.members > 1 && default_device().is_gpu())
+          continue;  // the sum within it counts too
+        CHECK(runs[0].second == kSteps * kSize * 4);
+        CHECK(runs[1].second * shrinks == runs[0].second);
+        CHECK(runs[2].second * shrinks == runs[0].second);
+      }
+    }
+  }
+}
+
+TEST_CASE("under dist_async every process's gradient is applied once, whenever it comes", "[ranks]") {
+  std::vector<Job> with_servers = jobs();
+  std::erase_if(with_servers, [](const Job& job) { return job.servers == 0; });
+  if (with_servers.empty()) SKIP("servers need several processes");
+  for (const Job& job : with_servers) {
+    const auto results = on_ranks(job, [&](const Communicator& world) {
+      Dot model(kSize);
+      optim::Sgd sgd(model.parameters(), {.learning_rate = 1});
+      distribute(model, sgd, world, {.store = StoreType::dist_async});
+      const auto step = compile([&](const Array& x) { sgd.minimize(model(x)); });
+      for (int number = 0; number < 2 + world.process(); ++number)
+        step(full({1, kSize}, world.process() + 1));
+      step(full({1, kSize}, NAN));
+      barrier(world);
+      step(zeros({1, kSize}));
+      return values(model.weight);
+    });
+    float total = 0;
+    for (int process = 0; process < job.workers; ++process)
+      total -= static_cast<float>((2 + process) * (process + 1));
+    for (const auto& [rank, weights] : results) CHECK(weights == Floats(kSize, total));
+  }
+}
+
+TEST_CASE("gradients are computed straight into their buckets") {
+  const auto results = on_ranks(job_of_one_process(), [&](const Communicator& world) {
+    nn::Sequential model = make_network();
+    optim::Sgd sgd(model.parameters());
+    distribute(model, sgd, world);
+    const auto step = [&](const Array& x, const Array& y) { sgd.minimize(cross_entropy(model(x), y)); };
+    const auto [x, y] = batch_of(0, world.rank(), world.size());
+    barrier(world);
+    const std::int64_t before = detail::floats_copied_by_packing();
+    barrier(world);
+    step(x, y);
+    compile(step)(x, y);
+    barrier(world);
+    return std::pair(before, detail::floats_copied_by_packing() - before);
+  });
+  for (const auto& [rank, copied] : results) {
+    CHECK(copied.first > 0);  // the first broadcast does copy
+    CHECK(copied.second == 0);
+  }
+}
+
+TEST_CASE("with accumulation, only the last micro-batch is reduced", "[ranks]") {
+  for (const Job& job : jobs()) {
+    const auto results = on_ranks(job, [&](const Communicator& world) {
+      Dot model(64);
+      optim::Sgd sgd(model.parameters(), {}, {.micro_batches = 2});
+      distribute(model, sgd, world);
+      const auto transfers = [&] {
+        wait_all();
+        return world.traffic().transfers;
+      };
+      const std::int64_t before = transfers();
+      sgd.accumulate(model(ones({1, 64})));
+      const std::int64_t between = transfers();
+      sgd.minimize(model(ones({1, 64})));
+      return std::pair(between - before, transfers() - between);
+    });
+    for (const auto& [rank, transfers] : results)
+      CHECK(transfers == std::pair<std::int64_t, std::int64_t>(0, 2));
+  }
+}
+
+struct Branches : nn::Module {
+  Array first = add_parameter("first", ones({3}));
+  Array second = add_parameter("second", ones({3}));
+  Array unused = add_parameter("unused", ones({3}));
+  Array count = add_buffer("count", zeros({}));
+  Array forward(const Array& x) override { return x; }
+};
+
+TEST_CASE("ranks may use different parameters, and a NaN on one skips the step on all", "[ranks]") {
+  for (const Job& job : jobs()) {
+    const auto results = on_ranks(job, [&](const Communicator& world) {
+      Branches model;
+      optim::Sgd sgd(model.parameters(), {.learning_rate = static_cast<double>(world.size())});
+      distribute(model, sgd, world, {.bucket_bytes = 1});
+      const bool is_first = world.rank() == 0;
+      sgd.minimize(sum(is_first ? model.first : model.second));
+      sgd.minimize(sum(model.first) + (is_first ? NAN : 0));
+      model.count += world.rank();
+      average_buffers(model, world);
+      Floats all = weights_of(model);
+      all.push_back(model.count.item<float>());
+      return all;
+    });
+    const double others = job.ranks() - 1;
+    for (const auto& [rank, found] : results) {
+      CHECK(relative_error(found, {0, 0, 0, 1 - others, 1 - others, 1 - others, 1, 1, 1, others / 2}) < 1e-6);
+    }
+  }
+}
+
+TEST_CASE("distribute refuses what it cannot honour") {
+  Dot model(4);
+  optim::Sgd sgd(model.parameters(), {}, {.loss_scale = 8});
+  const Communicator alone;
+  check_throws([&] { distribute(model, sgd, alone, {.store = StoreType::dist_async}); },
+               {"at least one server"});
+  check_throws([&] { distribute(model, sgd, alone, {.compression = {Code::two_bit}}); }, {"loss scaling"});
+  check_throws([&] { distribute(model, sgd, alone, {.compression = {Code::two_bit, 0}}); }, {"above 0"});
+  sgd.minimize(model(ones({1, 4})));
+  check_throws([&] { distribute(model, sgd, alone); }, {"before the optimiser's first step"});
+  CHECK(parallel::parse_store_type("Dist_Sync_Device") == StoreType::dist_device_sync);
+  check_throws([&] { parallel::parse_store_type("devise"); }, {"\"devise\"", "dist_async"});
+}
+
+}  // namespace
+}  // namespace sluice::testing

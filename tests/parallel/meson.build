@@ -1,0 +1,66 @@
+overlap_test = []
+if get_option('samples')
+  overlap_test = declare_dependency(sources: 'overlap_test.cpp', dependencies: training)
+endif
+
+parallel_tests = executable('parallel_tests',
+  'buckets_test.cpp',
+  'collectives_test.cpp',
+  'data_parallel_test.cpp',
+  'half_test.cpp',
+  'jobs.cpp',
+  'kvstore_test.cpp',
+  'launch_test.cpp',
+  'model_parallel_test.cpp',
+  dependencies: [array_test_support, overlap_test],
+  override_options: ['optimization=0'])
+
+foreach name, arguments : array_test_runs
+  test('parallel_' + name, parallel_tests, args: arguments, timeout: 300)
+endforeach
+test('parallel_one_worker', parallel_tests, args: ['--threads', '1'], timeout: 300)
+test('parallel_serial', parallel_tests, args: ['--serial', '~*four reductions*'], timeout: 300)
+
+if not mpirun.found()
+  subdir_done()
+endif
+
+# Every process runs the tests that launch jobs, in one order.
+foreach name, run : {
+  '2_processes': [2, ['--threads', '2']],
+  '4_processes': [4, ['--threads', '2']],
+  '2_processes_simulated_gpu': [2, ['--device', 'simulated', '--threads', '2']],
+}
+  test('parallel_' + name, mpirun,
+    args: ['-n', run[0].to_string(), parallel_tests, run[1], '[ranks]'],
+    env: {'SLUICE_TEST_PROCESSES': run[0].to_string()} + mpirun_environment,
+    depends: mpi_module,
+    is_parallel: false,
+    timeout: 600)
+endforeach
+
+# NCCL refuses two ranks on one GPU, unless they seem to be on two hosts.
+test('parallel_nccl', mpirun,
+  args: ['-n', '1', 'env', 'NCCL_HOSTID=first', parallel_tests, '--device', 'gpu', '[ranks]', ':',
+         '-n', '1', 'env', 'NCCL_HOSTID=second', parallel_tests, '--device', 'gpu', '[ranks]'],
+  env: mpirun_environment + {
+    'SLUICE_TEST_PROCESSES': '2',
+    'NCCL_NET': 'Socket',
+    'NCCL_SOCKET_IFNAME': 'lo',
+    'NCCL_P2P_DISABLE': '1',
+    'NCCL_SHM_DISABLE': '1',
+    'NCCL_IB_DISABLE': '1',
+    'NCCL_RAS_ENABLE': '0',
+  },
+  depends: mpi_module,
+  is_parallel: false,
+  timeout: 600)
+
+troubled_job = executable('troubled_job', 'troubled_job.cpp', dependencies: sluice, override_options: ['optimization=0'])
+test('parallel_trouble',
+  executable('processes_test', 'processes_test.cpp', '../samples/support.cpp',
+    dependencies: test_dependencies,
+    override_options: ['optimization=0']),
+  env: {'SLUICE_MPIRUN': mpirun.full_path(), 'SLUICE_TROUBLED_JOB': troubled_job.full_path()} + mpirun_environment,
+  depends: [mpi_module, troubled_job],
+  timeout: 600)

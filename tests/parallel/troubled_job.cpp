@@ -1,0 +1,50 @@
+// troubled_job TROUBLE RANK SERVERS: trains under mpirun, where one MPI rank runs into trouble.
+#include <sluice/sluice.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+using namespace sluice;
+using namespace std::chrono_literals;
+
+int main(int argc, char** argv) {
+  if (argc != 4) return 2;
+  const char* own = std::getenv("PMI_RANK");
+  if (own == nullptr) own = std::getenv("OMPI_COMM_WORLD_RANK");
+  const std::string trouble = own != nullptr && own == std::string(argv[2]) ? argv[1] : "";
+  if (trouble == "absent") return 0;
+  if (trouble == "stop-server") {
+    std::thread([] {
+      std::this_thread::sleep_for(3s);
+      static_cast<void>(std::raise(SIGSTOP));
+    }).detach();
+  }
+
+  const auto train = [&](const parallel::Communicator& world) {
+    nn::Linear model(4, trouble == "model" ? 5 : 3);
+    optim::Sgd sgd(model.parameters());
+    distribute(model, sgd, world, {.store = parallel::StoreType::dist_sync});
+    if (argv[1] == std::string("none")) {
+      std::cout << "threads " + std::to_string(default_engine().threads()) + "\n";
+      return;
+    }
+    for (int step = 0;; ++step) {
+      const bool now = step == 3;
+      if (now && trouble == "kill") static_cast<void>(std::raise(SIGKILL));
+      if (now && trouble == "stop") static_cast<void>(std::raise(SIGSTOP));
+      if (now && trouble == "sleep") std::this_thread::sleep_for(1h);
+      if (now && trouble == "throw") throw std::runtime_error("my own mistake");
+      if (now && trouble == "exit") std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+      if (now && trouble == "return") return;
+      sgd.minimize(cross_entropy(model(ones({2, 4})),
+                                 full({2}, now && trouble == "label" ? 9 : 0, {.dtype = DType::int64})));
+      wait_all();
+    }
+  };
+  parallel::launch(train, {.servers = std::stoi(argv[3]),
+                           .timeout_seconds = 3,
+                           .patience_seconds = argv[1] == std::string("sleep") ? 5.0 : 600.0});
+}
