@@ -50,6 +50,8 @@ class ReverseWalk {
     }
   }
 
+  [[nodiscard]] bool reaches_a_goal() const { return std::ranges::any_of(order_, &Visit::is_goal); }
+
   /// Undefined if no gradient reached it.
   [[nodiscard]] Array gradient_at(const TapeEdge& edge) const {
     const std::vector<Array>& gradients = visits_.at(edge.node.get()).gradients;
@@ -203,7 +205,7 @@ TapeEdge checked_start(const Array& output, std::span<const Array> inputs) {
   TapeEdge start = data_of(output).edge;
   require(start.node != nullptr,
           "the output does not depend on any parameter; was it detached, computed under NoGrad, "
-          "or returned by a compiled function?");
+          "or returned by a compiled step?");
   check_edge(data_of(output));
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     require(data_of(inputs[i]).edge.node != nullptr,
@@ -221,6 +223,7 @@ auto in_graph_of(const Array& output, std::span<const Array> inputs, const GradO
     const RecordingScope scope(recorder_for({&output, 1}));
     const StayingPut placed;
     require(recorder_for(inputs).get() == active_recorder(), "an input is symbolic, but the output is not");
+    if (Recorder* recorder = active_recorder()) recorder->differentiates = true;
     std::vector<Array> goals;
     std::ranges::transform(inputs, std::back_inserter(goals), as_recorded);
     // A symbolic tape holds no memory, so there is nothing to gain by releasing it.
@@ -256,9 +259,10 @@ void stream_gradients(const Array& output, const std::vector<Array>& parameters,
   in_graph_of(output, parameters, {}, where,
               [&](const Array& loss, std::span<const Array> goals, const GradOptions& options) {
                 const TapeEdge start = checked_start(loss, goals);
+                ReverseWalk walk(start, goals, options);
+                require(walk.reaches_a_goal(), "the loss depends on none of the optimiser's parameters");
                 const NoGrad constant;
-                ReverseWalk(start, goals, options)
-                    .stream(start, full(loss.shape(), scale, {.device = loss.device()}), goals, sink);
+                walk.stream(start, full(loss.shape(), scale, {.device = loss.device()}), goals, sink);
               });
 }
 

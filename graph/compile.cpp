@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "graph/executable.h"
+#include "graph/result_edges.h"
 #include "graph/trace.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
@@ -28,6 +29,7 @@ struct CachedPlan {
   Signature signature;
   std::vector<Guard> guards;
   std::shared_ptr<Executable> executable;
+  ResultEdges edges;
 
   [[nodiscard]] bool serves(const Signature& call) const {
     return signature == call &&
@@ -48,31 +50,34 @@ struct PlanCache::State {
     for (const TensorType& type : signature.arguments) {
       arguments.push_back(graph->add_argument(type, fmt::format("argument {}", arguments.size() + 1)));
     }
+    std::vector<Array> untouched;  // a write in place gives an argument another edge
+    for (const Array& argument : arguments) untouched.push_back(ArrayAccess::wrap(data_of(argument)));
     const RecordingScope scope(graph);
     const std::vector<Array> results = body(arguments);
     Plan plan = checked_call("compile", where, [&] { return make_plan(graph->finish(results), options); });
     return {.signature = std::move(signature),
             .guards = graph->guards(),
-            .executable = std::make_shared<Executable>(std::move(plan))};
+            .executable = std::make_shared<Executable>(std::move(plan)),
+            // The loss that a whole step returns has been used up, and is only a number.
+            .edges = graph->differentiates ? ResultEdges() : ResultEdges(untouched, results)};
   }
 
-  std::shared_ptr<Executable> executable_for(Signature signature, Where where) {
+  std::shared_ptr<const CachedPlan> plan_for(Signature signature, Where where) {
     const std::scoped_lock lock(mutex);
-    const auto found =
-        std::ranges::find_if(plans, [&](const CachedPlan& plan) { return plan.serves(signature); });
+    const auto found = std::ranges::find_if(plans, [&](const auto& plan) { return plan->serves(signature); });
     if (found != plans.end()) {
       plans.splice(plans.begin(), plans, found);
     } else {
-      plans.push_front(trace(std::move(signature), where));
+      plans.push_front(std::make_shared<const CachedPlan>(trace(std::move(signature), where)));
       if (plans.size() > kMostPlans) plans.pop_back();
     }
-    return plans.front().executable;
+    return plans.front();
   }
 
   std::shared_ptr<Executable> latest(Where where) {
     const std::scoped_lock lock(mutex);
     if (plans.empty()) throw Error("a compiled function has no plan until it is called", where);
-    return plans.front().executable;
+    return plans.front()->executable;
   }
 
   const Body body;
@@ -80,7 +85,7 @@ struct PlanCache::State {
   /// Held while tracing too, so the function never runs on two threads at once.
   std::recursive_mutex mutex;
   /// The most recently used comes first.
-  std::list<CachedPlan> plans;
+  std::list<std::shared_ptr<const CachedPlan>> plans;
 };
 
 PlanCache::PlanCache(Body body, const CompileOptions& options)
@@ -99,7 +104,12 @@ std::vector<Array> PlanCache::run(std::span<const Array> arguments, Where where)
     }
     return recorder_for(arguments);
   });
-  if (outer == nullptr) return state_->executable_for(std::move(signature), where)->run(arguments, where);
+  if (outer == nullptr) {
+    const std::shared_ptr<const CachedPlan> plan = state_->plan_for(std::move(signature), where);
+    std::vector<Array> results = plan->executable->run(arguments, where);
+    if (is_taping()) plan->edges.attach(arguments, results, where);
+    return results;
+  }
   // Inside another graph, it is part of that one.
   const RecordingScope scope(outer);
   return state_->body(arguments);

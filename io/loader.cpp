@@ -12,6 +12,7 @@
 #include "engine/scheduler.h"
 #include "io/batch_job.h"
 #include "ops/core/array_data.h"
+#include "ops/core/recorder.h"
 
 namespace sluice::io {
 
@@ -64,9 +65,7 @@ std::size_t window_slots(const LoaderOptions& options) {
   return std::clamp<std::size_t>(batches, 2, kMaxWindow);
 }
 
-Variable variable_of(const Array& array, Where where) {
-  if (array.is_symbolic())
-    throw Error("Loader: a compiled function cannot load a batch; pass it in as an argument", where);
+Variable variable_of(const Array& array) {
   return detail::EngineAccess::wrap(detail::data_of(array).storage->variable);
 }
 
@@ -167,7 +166,7 @@ class Loader::State {
     Batch batch{.images = to_device(job->images().array, options().device, where),
                 .labels = to_device(job->labels().array, options().device, where),
                 .filler = front.filler};
-    current_variables_ = {variable_of(batch.images, where), variable_of(batch.labels, where)};
+    current_variables_ = {variable_of(batch.images), variable_of(batch.labels)};
     current_job_ = job;
     return batch;
   }
@@ -208,6 +207,9 @@ std::int64_t Loader::batches_per_epoch() const { return state_->batches_per_epoc
 Loader::Epoch Loader::epoch(std::int64_t number, Where where) { return {this, number, where}; }
 
 Batch Loader::batch(std::int64_t epoch, std::int64_t index, Where where) {
+  if (detail::active_recorder() != nullptr) {
+    throw Error("Loader: a compiled function cannot load a batch; pass it in as an argument", where);
+  }
   if (epoch < 0 || index < 0 || index >= batches_per_epoch()) {
     throw Error(
         fmt::format(

@@ -273,7 +273,8 @@ void run(const Options& options) {
   io::RecordWriter writer(options.output);
   write_records(entries, options, writer);
   writer.commit();
-  std::cout << "wrote " << entries.size() << " images to " << options.output.string() << ", with its .idx\n";
+  std::cout << "wrote " << entries.size() << (entries.size() == 1 ? " image to " : " images to ")
+            << options.output.string() << ", with its .idx\n";
 }
 
 }  // namespace
@@ -299,6 +300,8 @@ int main(int argc, char** argv) try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     return app.exit(help);
+  } catch (const CLI::ExtrasError&) {
+    throw std::runtime_error("unexpected '" + app.remaining().front() + "'; see --help");
   }
   run(options);
   return 0;

@@ -84,7 +84,7 @@ int main(int argc, char** argv) try {
       return job;
     }
     job.training = training_feed(sl::io::open_record_dataset(data.train), images, options, world);
-    if (!data.validation.empty()) {
+    if (!data.validation.empty() && options.test_io == 0) {
       job.validation = validation_feed(sl::io::open_record_dataset(data.validation), images, options, world);
     }
     return job;

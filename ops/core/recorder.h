@@ -32,6 +32,9 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   virtual Draw next_draw(Device device) = 0;
   /// Notes that the graph holds only while `flag` is as it is now.
   virtual void depend_on(const std::shared_ptr<const Switch>& flag) = 0;
+
+  /// Whether it holds a backward pass.
+  bool differentiates = false;
 };
 
 /// The graph that records everything this thread calls, or null.

@@ -55,10 +55,10 @@ Array full(const Shape& shape, double value, const ArrayOptions& options, Where 
 }
 
 Array zeros(const Shape& shape, const ArrayOptions& options, Where where) {
-  return full(shape, 0, options, where);
+  return detail::apply(detail::Fill({shape, options.dtype, options.device}, 0, "zeros"), {}, where);
 }
 Array ones(const Shape& shape, const ArrayOptions& options, Where where) {
-  return full(shape, 1, options, where);
+  return detail::apply(detail::Fill({shape, options.dtype, options.device}, 1, "ones"), {}, where);
 }
 
 Array array(std::initializer_list<float> values, const Shape& shape, Device device, Where where) {

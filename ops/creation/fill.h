@@ -6,13 +6,15 @@ namespace sluice::detail {
 
 /// () -> an array of one value.
 struct Fill final : Op {
-  Fill(const TensorType& result, double number) : type(result), value(number) {}
-  [[nodiscard]] std::string_view name() const override { return "full"; }
+  Fill(const TensorType& result, double number, std::string_view called = "full")
+      : type(result), value(number), function(called) {}
+  [[nodiscard]] std::string_view name() const override { return function; }
   void describe(Attributes& attributes) const override;
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 
   TensorType type;
   double value;
+  std::string_view function;
 };
 
 }  // namespace sluice::detail

@@ -1,5 +1,6 @@
 #include "training/feed.h"
 
+#include <fmt/format.h>
 #include <sluice/ops.h>
 
 #include <utility>
@@ -7,22 +8,30 @@
 namespace sluice::training {
 namespace {
 
-/// A rank's stretch of a data set.
+/// One of `parts` equal stretches of a data set, whose labels must be among the classes.
 class Stretch final : public io::Dataset {
  public:
-  Stretch(std::shared_ptr<const io::Dataset> whole, const parallel::Communicator& world)
+  Stretch(std::shared_ptr<const io::Dataset> whole, int classes, int part, int parts)
       : whole_(std::move(whole)),
-        begin_(whole_->size() * world.rank() / world.size()),
-        end_(whole_->size() * (world.rank() + 1) / world.size()) {}
+        classes_(classes),
+        begin_(whole_->size() * part / parts),
+        end_(whole_->size() * (part + 1) / parts) {}
 
   [[nodiscard]] std::size_t size() const override { return end_ - begin_; }
-  [[nodiscard]] io::Sample get(std::size_t index) const override { return whole_->get(begin_ + index); }
   [[nodiscard]] std::string describe(std::size_t index) const override {
     return whole_->describe(begin_ + index);
   }
 
+  [[nodiscard]] io::Sample get(std::size_t index) const override {
+    io::Sample sample = whole_->get(begin_ + index);
+    if (sample.label >= 0 && sample.label < classes_) return sample;
+    throw Error(fmt::format("its label is {}, but --num-classes {} allows 0 to {}", sample.label, classes_,
+                            classes_ - 1));
+  }
+
  private:
   std::shared_ptr<const io::Dataset> whole_;
+  int classes_;
   std::size_t begin_;
   std::size_t end_;
 };
@@ -47,14 +56,15 @@ Feed training_feed(std::shared_ptr<const io::Dataset> dataset, io::LoaderOptions
   images.last_batch = io::LastBatch::wrap;
   images.shard = world.rank();
   images.shards = world.size();
-  return load(std::move(dataset), std::move(images), options, world);
+  return load(std::make_shared<Stretch>(std::move(dataset), options.num_classes, 0, 1), std::move(images),
+              options, world);
 }
 
 Feed validation_feed(const std::shared_ptr<const io::Dataset>& dataset, io::LoaderOptions images,
                      const Options& options, const parallel::Communicator& world) {
   images.augment = {};
   images.last_batch = io::LastBatch::smaller;
-  auto own = std::make_shared<Stretch>(dataset, world);
+  auto own = std::make_shared<Stretch>(dataset, options.num_classes, world.rank(), world.size());
   if (own->size() == 0 && dataset->size() > 0) return {};
   return load(std::move(own), std::move(images), options, world);
 }

@@ -179,6 +179,10 @@ bool Flags::parse(int argc, const char* const* argv) {
   } catch (const CLI::Success& help) {
     state_->app.exit(help);
     return false;
+  } catch (const CLI::ExtrasError&) {
+    throw Error(fmt::format("unexpected '{}'; see --help", fmt::join(state_->app.remaining(), " ")));
+  } catch (const CLI::ArgumentMismatch&) {
+    throw Error(words.back() + " needs a value");  // any other flag has taken the word after it
   } catch (const CLI::ParseError& error) {
     throw Error(error.what());
   }

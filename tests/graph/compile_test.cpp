@@ -171,10 +171,18 @@ TEST_CASE("compiled functions nest") {
   CHECK(calls.item<float>() == 5);
 }
 
-TEST_CASE("the results are constants to grad") {
+TEST_CASE("a gradient through a compiled function is refused, and a whole step's results are constants") {
   const Array w = parameter(full({}, 3));
+  const Array later = parameter(full({}, 2));
   const Array result = compile([&] { return square(w); })();
-  CHECK(grad(result * w, {w})[0].item<float>() == 9);
+  const auto twice = compile([](const Array& x) { return x + x; });
+  check_throws([&] { grad(result * w, {w}); }, {"through the compiled function", "compile_test.cpp"});
+  check_throws([&] { grad(twice(w + 1) * w, {w}); }, {"through the compiled function"});
+  CHECK(grad(result * later, {later})[0].item<float>() == 9);
+  CHECK(grad(detach(result) * w, {w})[0].item<float>() == 9);
+
+  const auto step = compile([&] { return square(w) + grad(square(w), {w})[0]; });
+  CHECK(grad(step() * w, {w})[0].item<float>() == 15);
 }
 
 TEST_CASE("an array that a compiled function overwrote no longer passes its old gradient") {

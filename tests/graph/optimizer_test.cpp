@@ -66,6 +66,13 @@ TEST_CASE("a parameter is not updated while the backward pass still needs a deta
   CHECK(model.weights() == Floats{-2, -1, 2});
 }
 
+TEST_CASE("a loss of another model is refused") {
+  Pair model;
+  Pair other;
+  optim::Sgd sgd(model.parameters());
+  check_throws([&] { sgd.minimize(other(ones({}))); }, {"none of the optimiser's parameters"});
+}
+
 TEST_CASE("a step's options are checked") {
   Pair model;
   check_throws([&] { optim::Sgd(model.parameters(), {}, {.micro_batches = 0}); }, {"at least 1 micro-batch"});

@@ -1,3 +1,4 @@
+#include <sluice/compile.h>
 #include <sluice/io.h>
 #include <sluice/memory.h>
 
@@ -78,6 +79,11 @@ int settled(const std::atomic<int>& count, int target) {
   while (count < target) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   std::this_thread::sleep_for(std::chrono::milliseconds(30));
   return count;
+}
+
+TEST_CASE("a compiled function may not load, as it would replay one batch") {
+  Loader loader(std::make_shared<Numbered>(4), plain(2));
+  CHECK_THROWS_WITH(compile([&] { return loader.batch(0, 0).labels; })(), Says("pass it in as an argument"));
 }
 
 TEST_CASE("shards split each batch of one loader, and are always equal") {

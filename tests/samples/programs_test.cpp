@@ -136,6 +136,8 @@ TEST_CASE_METHOD(Programs, "a bad flag gets one line") {
       {"--optimizer adam", "sgd or nag"},
       {"--num-layers 21", "depth 21"},
       {"--top-k 4", "3 classes"},
+      {"--eager 1", "train_cifar10: unexpected '1'"},
+      {"--lr", "--lr needs a value"},
       {"--gpus first", "'first'"},
       {"--gpus 99", "gpu:99"},
       {"--gpus 98,99", "gpu:9"},
@@ -210,7 +212,9 @@ TEST_CASE_METHOD(Programs, "a bad file gets one line, before any training") {
 TEST_CASE_METHOD(Programs, "a label outside the classes, or a diverging loss, ends the run") {
   write_records("eleven.rec", {0, 11, 1, 2});
   const auto [flags, says] = GENERATE(table<std::string, std::string>(
-      {{"--data-train eleven.rec", "11"}, {"--network mlp --lr 1e30", "diverged"}}));
+      {{"--data-train eleven.rec", "eleven.rec, record 1: its label is 11, but --num-classes 3"},
+       {"--data-val eleven.rec", "record 1"},
+       {"--network mlp --lr 1e30", "diverged"}}));
   const Outcome outcome = cifar10(flags);
   CAPTURE(outcome.errors);
   CHECK(outcome.status == 1);

@@ -114,7 +114,10 @@ class Compiled<Result(Arguments...)> {
 /// are captured by reference, and writes into them, or into an argument, happen at every call.
 /// An argument that is written may not share its storage with another, or with a captured array.
 /// Inside, `grad` can differentiate by any float32 argument, so writing into a reshape of one, or of
-/// what is computed from one, takes `NoGrad`. The results are constants to `grad`.
+/// what is computed from one, takes `NoGrad`.
+///
+/// Outside, no gradient passes through a call. If the function calls `grad` or `minimize`, its results
+/// are constants. Otherwise asking for such a gradient is an error.
 template <typename Function>
 auto compile(Function function, const CompileOptions& options = {}) {
   return [&]<typename Signature>(std::function<Signature> typed) {
