@@ -31,18 +31,18 @@ std::size_t size_of_class(std::size_t index) {
 BlockPool::BlockPool(std::string name, std::unique_ptr<MemorySource> source)
     : name_(std::move(name)), source_(std::move(source)) {}
 
-BlockPool::~BlockPool() { evict_down_to(0); }
+BlockPool::~BlockPool() { trim(); }
 
 void* BlockPool::allocate(std::size_t bytes) {
   const std::size_t index = class_of(bytes);
-  const std::scoped_lock lock(mutex_);
+  Lock lock(mutex_);
   void* memory = nullptr;
   if (index < kClasses && !classes_[index].free.empty()) {
     memory = classes_[index].free.back();
     classes_[index].free.pop_back();
     usage_.cached -= size_of_class(index);
   } else if (index < kClasses) {
-    memory = allocate_new(index);
+    memory = allocate_new(lock, index);
   }
   if (memory == nullptr) {
     throw Error(fmt::format("out of memory on {}: asked for {} with {} in use", name_, format_bytes(bytes),
@@ -54,22 +54,25 @@ void* BlockPool::allocate(std::size_t bytes) {
   return memory;
 }
 
-void* BlockPool::allocate_new(std::size_t index) {
+void* BlockPool::allocate_new(Lock& lock, std::size_t index) {
   SizeClass& size_class = classes_[index];
   if (size_class.free.capacity() <= size_class.blocks) {
     size_class.free.reserve((2 * size_class.blocks) + 1);  // so that `release` cannot fail
   }
+  ++size_class.blocks;
   const std::size_t bytes = size_of_class(index);
   const std::size_t in_use = usage_.in_use + bytes;
   const std::size_t peak = std::max(usage_.peak, in_use);
-  evict_down_to(peak + (peak / 4) + kSpareBytes - in_use);
-
-  void* memory = source_->allocate(bytes);
-  if (memory == nullptr && usage_.cached > 0) {
-    evict_down_to(0);
-    memory = source_->allocate(bytes);
-  }
-  if (memory != nullptr) ++size_class.blocks;
+  const auto attempt = [&](std::size_t cached_bytes) {
+    evict_down_to(lock, cached_bytes);
+    lock.unlock();
+    void* memory = source_->allocate(bytes);
+    lock.lock();
+    return memory;
+  };
+  void* memory = attempt(peak + (peak / 4) + kSpareBytes - in_use);
+  if (memory == nullptr && usage_.cached > 0) memory = attempt(0);
+  if (memory == nullptr) --size_class.blocks;
   return memory;
 }
 
@@ -82,21 +85,25 @@ void BlockPool::release(void* memory, std::size_t bytes) noexcept {
   usage_.cached += size_of_class(index);
 }
 
-void BlockPool::evict_down_to(std::size_t cached_bytes) {
+void BlockPool::evict_down_to(Lock& lock, std::size_t cached_bytes) {
+  std::vector<void*> evicted;
   while (usage_.cached > cached_bytes) {
     SizeClass& stalest = *std::ranges::min_element(
         classes_, {}, [](const SizeClass& each) { return each.free.empty() ? UINT64_MAX : each.last_used; });
     for (; usage_.cached > cached_bytes && !stalest.free.empty(); stalest.free.pop_back()) {
-      source_->release(stalest.free.back());
+      evicted.push_back(stalest.free.back());
       --stalest.blocks;
       usage_.cached -= size_of_class(static_cast<std::size_t>(&stalest - classes_.data()));
     }
   }
+  lock.unlock();
+  for (void* memory : evicted) source_->release(memory);
+  lock.lock();
 }
 
 void BlockPool::trim() {
-  const std::scoped_lock lock(mutex_);
-  evict_down_to(0);
+  Lock lock(mutex_);
+  evict_down_to(lock, 0);
   usage_.peak = usage_.in_use;
 }
 

@@ -12,7 +12,7 @@
 
 namespace sluice::detail {
 
-/// Where a pool's memory comes from.
+/// Where a pool's memory comes from. Several threads may call it at once.
 class MemorySource {
  public:
   virtual ~MemorySource() = default;
@@ -52,8 +52,12 @@ class BlockPool {
   };
   static constexpr std::size_t kClasses = 400;
 
-  void evict_down_to(std::size_t cached_bytes);
-  void* allocate_new(std::size_t index);
+  using Lock = std::unique_lock<std::mutex>;
+
+  // These drop the lock to call the source. A driver may wait there for a collective, which another
+  // rank can only join once it has used the pool.
+  void evict_down_to(Lock& lock, std::size_t cached_bytes);
+  void* allocate_new(Lock& lock, std::size_t index);
 
   std::string name_;
   std::unique_ptr<MemorySource> source_;

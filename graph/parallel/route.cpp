@@ -89,6 +89,8 @@ Store::Store(StoreType store_type, const parallel::Communicator& job,
   require(world.device().is_gpu(), "the nccl store needs GPUs, but this rank is on {}",
           to_string(world.device()));
   require(device_linker() != nullptr, "the nccl store needs NCCL, which Sluice was built without");
+  require(world.size() == 1 || rank->reaches(world.device(), Among::all),
+          "the nccl store needs a GPU for each rank, but some share one");
 }
 
 bool Store::uses_servers() const { return type >= StoreType::dist_sync && world.servers() > 0; }

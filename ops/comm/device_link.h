@@ -27,6 +27,8 @@ class DeviceLink {
 class DeviceLinker {
  public:
   virtual ~DeviceLinker() = default;
+  /// Names a GPU among those of all hosts. Ranks that get the same name cannot be linked.
+  virtual std::string identify(Device device) = 0;
   /// Bytes that one rank makes, and all pass to `connect`.
   virtual std::string new_id() = 0;
   /// Only starts connecting.

@@ -3,6 +3,7 @@
 #include <sluice/parallel/communicator.h>
 
 #include <atomic>
+#include <set>
 #include <thread>
 
 #include "engine/pushing.h"
@@ -123,6 +124,8 @@ class Worker {
     DeviceLinker* linker = device_linker();
     if (linker == nullptr) return;
     Rank& rank = *CommunicatorAccess::rank(world);
+    const std::vector<std::string> gpus = gather_texts(linker->identify(rank.device()), world, where_);
+    if (std::set(gpus.begin(), gpus.end()).size() < gpus.size()) return;  // they sum through the host
     const auto connect = [&](Among among) {
       const int first = among == Among::all ? 0 : team_->rank_of(0);
       const std::string id =

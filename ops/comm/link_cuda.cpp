@@ -4,6 +4,7 @@
 
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <thread>
@@ -11,6 +12,7 @@
 
 #include "ops/comm/device_link.h"
 #include "ops/cuda/device_scope.h"
+#include "ops/cuda/status.h"
 #include "ops/cuda/stream.h"
 
 namespace sluice::detail::cuda {
@@ -78,7 +80,15 @@ class NcclLink final : public DeviceLink {
     std::unique_lock lock(mutex_);
     if (check_nccl(nccl(), action)) return;
     lock.unlock();
-    while (!is_ready()) std::this_thread::sleep_for(std::chrono::microseconds(20));
+    // The shortest sleep outlasts a launch, and this thread has the GPU's other work to submit.
+    const auto patient_from = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (!is_ready()) {
+      if (std::chrono::steady_clock::now() < patient_from) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds(20));
+      }
+    }
   }
 
   ncclResult_t start(const Collective& collective, const void* in, void* out, cudaStream_t stream) const {
@@ -111,6 +121,15 @@ class NcclLink final : public DeviceLink {
 
 class NcclLinker final : public DeviceLinker {
  public:
+  // NCCL takes two ranks with different NCCL_HOSTIDs to be on different GPUs.
+  std::string identify(Device device) override {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, device.index), "identify a GPU");
+    const char* host = std::getenv("NCCL_HOSTID");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+    return std::string(static_cast<const char*>(properties.uuid.bytes), sizeof properties.uuid.bytes) +
+           (host != nullptr ? host : "");
+  }
+
   std::string new_id() override {
     ncclUniqueId id;
     check_nccl(ncclGetUniqueId(&id), "start");

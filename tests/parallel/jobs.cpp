@@ -43,7 +43,10 @@ Job job_of_one_process() {
   return jobs().front();
 }
 
-bool has_links(const Job& job) { return on_real_gpu() || (on_simulated_gpu() && job.workers == 1); }
+bool has_links(const Job& job) {
+  if (!on_real_gpu()) return on_simulated_gpu() && job.workers == 1;
+  return gpu_count() >= job.ranks() || std::getenv("NCCL_HOSTID") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+}
 
 parallel::LaunchOptions options_for(const Job& job) {
   // Simulated links do not leave their process, so between processes it is as without NCCL.

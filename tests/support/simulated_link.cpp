@@ -41,6 +41,8 @@ class SimulatedLink final : public detail::DeviceLink {
 
 class SimulatedLinker final : public detail::DeviceLinker {
  public:
+  std::string identify(Device device) override { return to_string(device); }
+
   std::string new_id() override {
     const std::scoped_lock lock(mutex_);
     return std::to_string(++ids_);

@@ -64,7 +64,8 @@ struct LaunchOptions {
 
 /// Calls `body` once for each of this process's ranks, side by side, and returns when every rank of
 /// the job has finished. Under `mpirun` or `srun` the job takes in all their processes, and those on
-/// one host share out its cores if no array has been made yet. A server never calls `body`.
+/// one host share out its cores if no array has been made yet. A server never calls `body`. MPI
+/// asks that the first call be on the main thread.
 ///
 /// A rank has its own default device and its own random numbers. If one fails, the job ends: a lone
 /// process throws the first failure from here, and several print it and exit.
