@@ -65,6 +65,7 @@ class Loop {
  private:
   Score train_epoch(std::int64_t epoch) {
     const std::int64_t batches = std::min(job_.training.batches_per_epoch, total_steps_ - queued_steps_);
+    wait_all();  // for the first broadcast and the averaging of buffers, which are no part of a step
     const std::int64_t pushed_before = world_.traffic().bytes_pushed;
     Score whole;
     Stopwatch window;

@@ -45,7 +45,8 @@ Job job_of_one_process() {
 
 bool has_links(const Job& job) {
   if (!on_real_gpu()) return on_simulated_gpu() && job.workers == 1;
-  return gpu_count() >= job.ranks() || std::getenv("NCCL_HOSTID") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+  return gpu_count() >= job.ranks() ||
+         std::getenv("NCCL_HOSTID") != nullptr;  // NOLINT(concurrency-mt-unsafe)
 }
 
 parallel::LaunchOptions options_for(const Job& job) {
