@@ -35,7 +35,7 @@ def libraries_of(binary: Path) -> dict[str, Path]:
 
 
 def mpi_launchers(binaries: Iterable[Path]) -> list[Path]:
-    """MPICH's mpirun and the helper that it starts, if MPI is used. Other launchers are not self-contained."""
+    """MPICH's mpirun and the helper that it starts, if MPI is used. Others are not self-contained."""
     proxy = shutil.which("hydra_pmi_proxy")
     if proxy is None or all(binary.name != "libsluice_mpi.so" for binary in binaries):
         return []

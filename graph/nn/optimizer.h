@@ -50,6 +50,8 @@ class OptimizerState {
 
   /// If the gate is NaN it changes nothing. With `scales`, the gate also multiplies the gradient.
   virtual void update(const Slot& slot, const Array& gradient, const Array& gate, bool scales) const = 0;
+  /// Its name and settings, for ranks to compare.
+  [[nodiscard]] virtual std::string describe() const = 0;
   /// The formula, for a server to apply. Throws if servers do not have it.
   [[nodiscard]] virtual SgdRule rule_for_servers() const = 0;
 

@@ -26,6 +26,7 @@ class SgdOptimizer final : public OptimizerState {
                {slot.weight, velocity});
   }
 
+  [[nodiscard]] std::string describe() const override { return to_string(SgdUpdate(rule_)); }
   [[nodiscard]] SgdRule rule_for_servers() const override { return rule_; }
 
  private:

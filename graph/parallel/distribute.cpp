@@ -3,6 +3,7 @@
 #include <sluice/autograd.h>
 #include <sluice/parallel/distribute.h>
 
+#include <array>
 #include <sstream>
 #include <unordered_set>
 
@@ -48,12 +49,14 @@ std::string describe(const nn::Module& model, const OptimizerState& optimizer,
   const auto& [micro_batches, clip_norm, loss_scale] = optimizer.options();
   text += fmt::format("{} micro-batch(es)\nclipping at {}\nthe loss scale {}\n", micro_batches, clip_norm,
                       loss_scale);
+  text += fmt::format("the optimiser {}\nthe learning rate {}\n", optimizer.describe(), optimizer.rate());
   const auto& [type, threshold, batch_size] = options.compression;
-  return text +
-         fmt::format(
-             "the store {}\ncompression of type {} at {} for batches of {}\nbuckets of {} bytes {} overlap\n",
-             to_string(options.store), static_cast<int>(type), threshold, batch_size, options.bucket_bytes,
-             options.overlap ? "with" : "without");
+  constexpr std::array kCodes = {"no", "1-bit", "2-bit", "float16", "bfloat16"};
+  return text + fmt::format(
+                    "the store {}\n{} compression\nthe threshold {}\nbatches of {}\nbuckets of {} bytes {} "
+                    "overlap\n",
+                    to_string(options.store), kCodes.at(static_cast<std::size_t>(type)), threshold,
+                    batch_size, options.bucket_bytes, options.overlap ? "with" : "without");
 }
 
 void require_same_models(const std::vector<std::string>& texts) {
@@ -65,8 +68,8 @@ void require_same_models(const std::vector<std::string>& texts) {
   std::string found;
   while (std::getline(theirs, expected) && std::getline(its, found) && expected == found) {
   }
-  require(false, "the ranks have different models: rank {} has {} where rank {} has {}", odd, found, usual,
-          expected);
+  require(false, "the ranks have different models or settings: rank {} has {} where rank {} has {}", odd,
+          found, usual, expected);
 }
 
 void copy_from_first_rank(const nn::Module& model, const OptimizerState& optimizer,

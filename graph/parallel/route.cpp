@@ -85,6 +85,8 @@ Store::Store(StoreType store_type, const parallel::Communicator& job,
     : type(store_type), world(job), rank(CommunicatorAccess::rank(job)), codec(codec_of(compression)) {
   divide_threshold(compression.batch_size);
   require(!is_async() || world.servers() > 0, "dist_async needs at least one server to hold the weights");
+  require(type < StoreType::dist_sync || rank != nullptr, "{} needs the Communicator that launch gives",
+          to_string(type));
   if (type != StoreType::nccl) return;
   require(world.device().is_gpu(), "the nccl store needs GPUs, but this rank is on {}",
           to_string(world.device()));
@@ -116,7 +118,8 @@ Route::Route(Store store, Device device, const std::vector<Range>& parts) : stor
                 stays_on(Among::process);
   through_host_ = device.is_gpu() && (to_servers || !stays_on(Among::all));
   for (const Range range : parts) {
-    parts_.push_back({.range = range, .key = to_servers ? store_.rank->next_key() : 0, .residual = {}});
+    parts_.push_back(
+        {.range = range, .key = store_.communicates() ? store_.rank->next_key() : 0, .residual = {}});
     if (store_.codec.kind == Codec::Kind::none) continue;
     parts_.back().residual = zeros({range.count}, {.device = through_host_ ? cpu() : device});
   }
@@ -134,15 +137,17 @@ void Route::sum(const Array& travelling, std::size_t part) const {
   const Codec& codec = store_.codec;
   if (codec.kind == Codec::Kind::none) {
     if (store_.communicates())
-      apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce}, range), {travelling}, {travelling});
+      apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce, .key = -key}, range), {travelling},
+                 {travelling});
     return;
   }
   Array codes = apply_into(Encode(codec, range), {travelling, residual}, {Array(), residual})[0];
   if (store_.communicates() && codec.is_summable()) {
     const Wire wire = codec.kind == Codec::Kind::float16 ? Wire::float16 : Wire::bfloat16;
-    apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce, .wire = wire}), {codes}, {codes});
+    apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce, .wire = wire, .key = -key}), {codes},
+               {codes});
   } else if (store_.communicates()) {
-    codes = communicate(store_.rank, {.kind = Kind::all_gather, .wire = Wire::int64}, codes);
+    codes = communicate(store_.rank, {.kind = Kind::all_gather, .wire = Wire::int64, .key = -key}, codes);
   }
   apply_into(Decode(codec, range), {travelling, codes}, {travelling});
 }

@@ -59,13 +59,14 @@ std::string to_string(const Collective& collective) {
   if (collective.kind == Kind::end) return "the end of its work";
   if (collective.kind == Kind::barrier) return "a barrier";
   std::string text = name_of(collective.kind);
-  if (collective.key != 0) {
+  if (collective.key > 0) {
     text = fmt::format("exchange {} with the servers", collective.key);
   } else if (collective.kind == Kind::broadcast) {
     text += fmt::format(" from rank {}", collective.root);
   } else if (collective.kind != Kind::all_gather) {
     text += fmt::format(" ({})", pick(collective.combine, std::array{"sum", "max", "min"}));
   }
+  if (collective.key < 0) text = fmt::format("a store's buffer {}, in {}", -collective.key, text);
   return fmt::format("{} of {} {}{}{}", text, collective.count,
                      pick(collective.wire, std::array{"float32", "int64", "float16", "bfloat16", "bytes"}),
                      collective.on_gpu ? " on its GPU" : "",

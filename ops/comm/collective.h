@@ -27,7 +27,7 @@ struct Collective {
   int root = 0;
   /// The elements that each rank brings.
   std::int64_t count = 0;
-  /// Not 0 if it goes through the servers, where it names the data.
+  /// Not 0 if it is a store's, where it names the data: above 0 if it goes through the servers.
   std::int64_t key = 0;
 
   [[nodiscard]] std::size_t bytes() const;

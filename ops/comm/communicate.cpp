@@ -59,6 +59,7 @@ void Communicate::describe(Attributes& attributes) const {
   if (collective.combine != Combine::sum) attributes.add("combine", static_cast<double>(collective.combine));
   if (collective.among == Among::process) attributes.add("within_process", 1);
   if (collective.kind == Kind::broadcast) attributes.add("root", collective.root);
+  if (collective.key != 0) attributes.add("buffer", static_cast<double>(-collective.key));
   if (range.has_value()) describe_range(attributes, *range);
 }
 

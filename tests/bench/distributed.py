@@ -75,9 +75,8 @@ class Link:
 
     def limit(self, megabits):
         for side in self.sides:
-            run(
-                f"tc -n {side} qdisc replace dev {INTERFACE} root tbf rate {megabits}mbit burst 32kb limit 8mb"
-            )
+            bucket = f"tbf rate {megabits}mbit burst 32kb limit 8mb"
+            run(f"tc -n {side} qdisc replace dev {INTERFACE} root {bucket}")
 
     def bytes_sent(self):
         (interface,) = json.loads(run(f"ip -n {self.sides[0]} -json -statistics link show {INTERFACE}"))
@@ -127,9 +126,7 @@ def overlap(args):
         before = link.bytes_sent()
         slow = time_sluice(link, args.rounds)
         carried = (link.bytes_sent() - before) / slow["bytes_pushed"]
-        print(
-            f"The link runs at {megabits} Mbit/s, and carried {carried:.2f} times the bytes that rank 0 pushed."
-        )
+        print(f"The link runs at {megabits} Mbit/s, and carried {carried:.2f} times the bytes pushed.")
         if carried < 1:
             sys.exit("some of the traffic took another way")
         print(f"Sluice's backward pass takes {1000 * (slow['alone'] - slow['forward']):.0f} ms.\n")
@@ -156,9 +153,7 @@ def scaling(args):
     apart, together = map(statistics.median, zip(*rounds, strict=True))
     ratios = sorted(joined / alone for alone, joined in rounds)
     print(f"Two runs apart: {apart:.1f} samples/s. Two ranks: {together:.1f}.")
-    print(
-        f"The median round's ratio is {statistics.median(ratios):.1%}, of {ratios[0]:.1%} to {ratios[-1]:.1%}."
-    )
+    print(f"The median ratio is {statistics.median(ratios):.1%}, of {ratios[0]:.1%} to {ratios[-1]:.1%}.")
 
 
 def main():

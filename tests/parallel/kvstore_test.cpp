@@ -24,7 +24,7 @@ std::vector<Array> on_both(const Floats& first, const Floats& second) {
 }
 
 TEST_CASE("a push sums its values and replaces the stored one") {
-  for (const StoreType type : {StoreType::local, StoreType::device, StoreType::dist_sync}) {
+  for (const StoreType type : {StoreType::local, StoreType::device}) {
     KVStore store(type);
     const std::vector<Array> outs = on_both({0, 0}, {0, 0});
     for (const KVStore::Key& key : {KVStore::Key(3), KVStore::Key("weight")}) {

@@ -81,6 +81,30 @@ TEST_CASE("ranks with different models are named, with the first difference") {
       Says("different models", "rank 1 has the parameter \"1.weight\" of float32 (3, 3) where rank 0 has"));
 }
 
+TEST_CASE("ranks with different optimisers are named") {
+  for (const optim::SgdOptions& other : {optim::SgdOptions{.learning_rate = 0.5}, {.momentum = 0.5}}) {
+    const auto body = [&](const Communicator& world) {
+      nn::Linear model(4, 3);
+      optim::Sgd sgd(model.parameters(), world.rank() == 1 ? other : optim::SgdOptions{});
+      distribute(model, sgd, world);
+    };
+    CHECK_THAT(failure_of(body), Says("settings: rank 1 has the", "0.5"));
+  }
+}
+
+TEST_CASE("keys that are pushed in different orders are not summed together") {
+  const auto body = [](const Communicator& world) {
+    parallel::KVStore store(parallel::StoreType::device, world);
+    for (const int key : {0, 1}) store.init(key, ones({2}));
+    for (const int key : {0, 1}) store.pushpull((key + world.rank()) % 2, {ones({2})});
+  };
+  CHECK_THAT(failure_of(body), Says("out of step", "buffer 1", "buffer 2"));
+}
+
+TEST_CASE("a distributed store is refused outside a launch") {
+  CHECK_THAT(error_of([] { const parallel::KVStore store(parallel::StoreType::dist_sync); }), Says("launch"));
+}
+
 TEST_CASE("launch refuses options that do not fit") {
   job_of_one_process();
   const auto refusal = [](const parallel::LaunchOptions& options) {
