@@ -17,5 +17,6 @@ dependencies:
   - libpng >=1.6,<2
   - zlib >=1.3,<2
   - fmt >=11,<13
+  - nlohmann_json >=3.11,<4
   - cli11 >=2.4,<3
   - mpich >=4.2,<6

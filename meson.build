@@ -14,6 +14,7 @@ dl = dependency('dl')
 fmt = dependency('fmt', include_type: 'system')
 tbb = dependency('tbb', include_type: 'system')
 highway = dependency('libhwy', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
 onednn = dependency('dnnl', method: 'cmake', modules: ['DNNL::dnnl'], version: '>=3.11', include_type: 'system')
 
 # conda-forge's libraries need the libstdc++ beside them, which is newer than the compiler's own.
@@ -72,7 +73,7 @@ subdir('ops/cuda')
 if have_cuda
   cuda_module = shared_module('sluice_cuda', cuda_module_sources,
     link_whole: [cuda_programs, cudnn_planning],
-    dependencies: [sluice_internals, cuda_libraries, nccl],
+    dependencies: [sluice_internals, cuda_libraries, nccl, dl],
     gnu_symbol_visibility: 'hidden',
     link_language: 'cpp',
     build_rpath: cuda_rpath,

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/parallel.h"
+#include "engine/profile/timeline.h"
 
 namespace sluice::detail {
 
@@ -28,6 +29,7 @@ void Channel::close() {
 }
 
 void Channel::serve() {
+  name_this_thread("communication");
   const ScopedRole role({.in_node = true});
   while (true) {
     std::unique_lock lock(mutex_);

@@ -16,7 +16,7 @@ bool try_grant(VariableState& variable, Access access) {
 }
 
 /// Leaves one use of each variable, with the accesses of all. Otherwise a node would wait for itself.
-void merge_repeats(std::vector<Use>& uses) {
+void merge_repeats(Uses& uses) {
   std::size_t kept = 0;
   for (Use& use : uses) {
     if (Use* earlier = use.variable->joining) {
@@ -107,12 +107,21 @@ void leave_variables(Node& node, const TicketPtr& ticket, std::vector<Node*>& gr
       variable.has_writer = false;
       leave_outcome(node, variable, use.access);
     }
-    while (variable.first != nullptr && try_grant(variable, variable.first->access)) {
-      Node* next = variable.first->node;
-      variable.first = variable.first->next;
-      if (--next->blockers == 0) granted.push_back(next);
-    }
+    grant_waiting(variable, granted);
   }
+}
+
+void grant_waiting(VariableState& variable, std::vector<Node*>& granted) {
+  while (variable.first != nullptr && try_grant(variable, variable.first->access)) {
+    Node* next = variable.first->node;
+    variable.first = variable.first->next;
+    if (--next->blockers == 0) granted.push_back(next);
+  }
+}
+
+bool is_ready_to_read(const VariableState& variable) {
+  return variable.first == nullptr && !variable.has_writer && variable.failure == nullptr &&
+         (variable.issued_write == nullptr || variable.issued_write->finished);
 }
 
 }  // namespace sluice::detail

@@ -18,4 +18,10 @@ void inherit(Node& node);
 /// stream. Adds the nodes that now hold all of theirs to `granted`.
 void leave_variables(Node& node, const TicketPtr& ticket, std::vector<Node*>& granted);
 
+/// Grants the uses at the head of its queue that can be, and adds the nodes that then hold all of theirs.
+void grant_waiting(VariableState& variable, std::vector<Node*>& granted);
+
+/// Whether a read would be granted at once, and would inherit nothing.
+bool is_ready_to_read(const VariableState& variable);
+
 }  // namespace sluice::detail

@@ -75,11 +75,16 @@ void GpuQueue::issue(Node* node) {
     for (const TicketPtr& before : node->predecessors) {
       if (before->stream != lane.stream.get()) lane.stream->wait(*before->event);
     }
+    if (node->trace != nullptr) {
+      clock_for(node->trace->timeline());
+      node->trace->begin(*node, lane.stream.get());
+    }
     try {
       node->run(lane.stream.get());
     } catch (...) {
       node->run_error = std::current_exception();  // part of its work may be queued, so it needs a ticket
     }
+    if (node->trace != nullptr) node->trace->end(lane.stream.get());
     ticket->stream = lane.stream.get();
     ticket->event = lane.stream->record();
   } catch (...) {  // the stream itself is unusable
@@ -90,6 +95,14 @@ void GpuQueue::issue(Node* node) {
   node->predecessors.clear();
   lane.in_flight.push_back({.node = node, .ticket = ticket, .order = issued_++});
   scheduler_.issued(*node, ticket);
+}
+
+const GpuClock& GpuQueue::clock_for(const std::shared_ptr<Timeline>& timeline) {
+  if (clock_.timeline == timeline) return clock_;
+  const std::unique_ptr<Stream> idle = backend_.create_stream(device_, StreamRole::copy_out);
+  std::unique_ptr<Event> mark = idle->record_time();
+  while (!mark->finished()) std::this_thread::yield();
+  return clock_ = {.timeline = timeline, .mark = std::move(mark), .time = timeline->now()};
 }
 
 bool GpuQueue::retire_finished() {
@@ -103,6 +116,7 @@ bool GpuQueue::retire_finished() {
         Issued& oldest = lane.in_flight.front();
         try {
           if (!oldest.ticket->event->finished()) break;
+          if (const auto& trace = oldest.node->trace) trace->finish(&clock_for(trace->timeline()));
           if (oldest.node->channel != nullptr) oldest.node->channel->finished();
           oldest.node->verify();
         } catch (...) {

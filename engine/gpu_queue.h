@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "engine/node.h"
+#include "engine/profile/node_trace.h"
 
 namespace sluice::detail {
 
@@ -45,6 +46,8 @@ class GpuQueue {
   void issue(Node* node);
   /// Returns whether anything had finished.
   bool retire_finished();
+  /// Sets it at the first call for a timeline, which waits for a mark on an idle stream.
+  const GpuClock& clock_for(const std::shared_ptr<Timeline>& timeline);
 
   Scheduler& scheduler_;
   GpuBackend& backend_;
@@ -52,6 +55,7 @@ class GpuQueue {
 
   // The thread's own.
   std::array<Lane, kStreamRoles> lanes_;
+  GpuClock clock_;
   std::uint64_t issued_ = 0;
   std::uint64_t retired_ = 0;
 

@@ -17,9 +17,15 @@ engine_part = static_library('engine',
   'gpu_queue.cpp',
   'module.cpp',
   'parallel.cpp',
+  'profile/chrome_trace.cpp',
+  'profile/node_trace.cpp',
+  'profile/summary.cpp',
+  'profile/timeline.cpp',
   'pushing.cpp',
+  'recycling.cpp',
   'scheduler.cpp',
+  'spin_mutex.cpp',
   include_directories: visible_headers,
   link_whole: workers,
-  dependencies: [dl, fmt, tbb, threads])
+  dependencies: [dl, fmt, json, tbb, threads])
 parts += engine_part

@@ -11,11 +11,13 @@
 #include <string>
 #include <vector>
 
+#include "engine/recycling.h"
 #include "engine/stream.h"
 
 namespace sluice::detail {
 
 class Channel;
+class NodeTrace;
 
 using VariablePtr = std::shared_ptr<VariableState>;
 
@@ -29,6 +31,7 @@ struct Use {
   Node* node = nullptr;
   Use* next = nullptr;
 };
+using Uses = std::vector<Use, RecyclingAllocator<Use>>;
 
 struct Failure {
   std::string message;
@@ -45,6 +48,12 @@ struct Ticket {
   std::vector<Node*> host_waiters;
 };
 using TicketPtr = std::shared_ptr<Ticket>;
+
+/// For a profiler: the last node that it saw write a variable, and those that have read it since.
+struct VariableHistory {
+  std::uint64_t writer = 0;
+  std::vector<std::uint64_t> readers{};
+};
 
 /// Guarded by the mutex of the scheduler that made it.
 struct VariableState {
@@ -66,6 +75,8 @@ struct VariableState {
   /// read since then on each stream.
   TicketPtr issued_write;
   std::vector<TicketPtr> issued_reads;
+
+  std::unique_ptr<VariableHistory> history;
 };
 
 /// The unfinished nodes of some threads. The scheduler's mutex guards it.
@@ -83,6 +94,9 @@ struct Node {
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   virtual ~Node() = default;
+  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized delete is its partner
+  static void* operator new(std::size_t size) { return allocate_recycled(size); }
+  static void operator delete(void* memory, std::size_t size) { release_recycled(memory, size); }
 
   /// Does the work, or on a GPU queues it on `stream`. Throwing fails the node.
   virtual void run(Stream* stream) = 0;
@@ -93,9 +107,11 @@ struct Node {
   virtual void discard() noexcept {}
   /// The subject of "... failed".
   [[nodiscard]] virtual std::string label() const = 0;
+  /// What a profile sums it under.
+  [[nodiscard]] virtual std::string name() const { return label(); }
 
   // Set before the node is pushed. A variable may be used more than once.
-  std::vector<Use> uses;
+  Uses uses;
   Device device;
   StreamRole role = StreamRole::compute;
   /// Set if it communicates with other ranks.
@@ -124,11 +140,13 @@ struct Node {
   /// On a GPU, the work that its stream must wait for.
   std::vector<TicketPtr> predecessors;
   /// Set if a thread is waiting to run this node itself.
-  std::condition_variable* caller = nullptr;
+  std::condition_variable_any* caller = nullptr;
   /// `run`, and a `Completion` if it has one, must both end before the node does.
   std::atomic<int> holds{1};
   /// Outranks a `failure` that the `Completion` has set.
   std::exception_ptr run_error;
+  /// Set if a profiler was recording when it was pushed.
+  std::shared_ptr<NodeTrace> trace;
 };
 
 /// Orders a heap so that its top is the node to run next.

@@ -10,8 +10,15 @@ namespace sluice::detail {
 namespace {
 
 thread_local ThreadRole current_role;
+constinit std::atomic<int> shared_loops{0};
 
 struct Loop {
+  Loop(void (*function)(const void*, std::int64_t, std::int64_t), const void* data)
+      : body(function), context(data) {
+    shared_loops.fetch_add(1, std::memory_order_relaxed);
+  }
+  ~Loop() { shared_loops.fetch_sub(1, std::memory_order_relaxed); }
+
   void (*body)(const void*, std::int64_t, std::int64_t);
   const void* context;
   /// TBB orders the hand-over in both directions, but in code that ThreadSanitizer cannot see.
@@ -28,6 +35,8 @@ struct Handover {
 
 }  // namespace
 
+bool is_any_loop_shared() { return shared_loops.load(std::memory_order_relaxed) > 0; }
+
 ThreadRole thread_role() { return current_role; }
 
 ScopedRole::ScopedRole(ThreadRole role) : before_(std::exchange(current_role, role)) {}
@@ -39,7 +48,7 @@ void share_loop(std::int64_t count, std::int64_t grain, void (*body)(const void*
     body(context, 0, count);
     return;
   }
-  Loop loop{.body = body, .context = context};
+  Loop loop(body, context);
   loop.handover.store(1, std::memory_order_release);
   const Handover back(loop);
   Workers::share(

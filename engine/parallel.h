@@ -24,6 +24,9 @@ void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {
       &body);
 }
 
+/// Whether a loop is waiting for idle workers, in any engine.
+bool is_any_loop_shared();
+
 /// What the calling thread is doing for an engine.
 struct ThreadRole {
   /// It must not wait for other nodes.

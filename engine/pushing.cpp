@@ -59,4 +59,14 @@ void HeldPushes::release() {
   }
 }
 
+// The variables do not know of the writes that are being held.
+IdleReads::IdleReads(Scheduler& scheduler, std::span<VariableState* const> variables)
+    : scheduler_(scheduler),
+      variables_(variables),
+      granted_(held_pushes == nullptr && scheduler.try_reading(variables)) {}
+
+IdleReads::~IdleReads() {
+  if (granted_) scheduler_.end_reading(variables_);
+}
+
 }  // namespace sluice::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "engine/node.h"
@@ -50,6 +51,23 @@ class HeldPushes {
   Scheduler& scheduler_;
   std::vector<std::unique_ptr<Node>> nodes_;
   HeldPushes* before_;
+};
+
+/// While it lasts, this thread may read some variables as a node would. It is `granted` only if that takes
+/// no wait, and none of them has a failure to pass on.
+class IdleReads {
+ public:
+  IdleReads(Scheduler& scheduler, std::span<VariableState* const> variables);
+  ~IdleReads();
+  IdleReads(const IdleReads&) = delete;
+  IdleReads& operator=(const IdleReads&) = delete;
+
+  [[nodiscard]] bool granted() const { return granted_; }
+
+ private:
+  Scheduler& scheduler_;
+  std::span<VariableState* const> variables_;
+  bool granted_;
 };
 
 }  // namespace sluice::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <thread>
 #include <utility>
 
 #include "engine/channel.h"
@@ -9,6 +10,7 @@
 #include "engine/fork.h"
 #include "engine/gpu_queue.h"
 #include "engine/parallel.h"
+#include "engine/profile/node_trace.h"
 #include "engine/pushing.h"
 
 namespace sluice::detail {
@@ -33,6 +35,11 @@ EngineOptions checked(const EngineOptions& options) {
 
 void tell_peers_of_failure(const Node& node) {
   if (node.channel != nullptr && node.failure != nullptr) node.channel->abandon(node.failure->message);
+}
+
+void start_trace(Node& node) {
+  if (std::shared_ptr<Timeline> timeline = Timeline::current())
+    node.trace = std::make_shared<NodeTrace>(std::move(timeline), node);
 }
 
 std::uint64_t new_scheduler_id() {
@@ -92,6 +99,7 @@ void Scheduler::enter(Lock& lock, std::unique_ptr<Node>& node, Backlog& backlog)
     if (queue == nullptr)
       queue = std::make_unique<GpuQueue>(*this, gpu_backend(node->device), node->device.index);
   }
+  if (Timeline::is_recording()) start_trace(*node);
   Node* pushed = node.release();
   admit(*pushed, backlog);
   join_variables(*pushed);
@@ -112,10 +120,31 @@ void Scheduler::enter(Lock& lock, std::unique_ptr<Node>& node, Backlog& backlog)
   start_workers();
 }
 
+bool Scheduler::try_reading(std::span<VariableState* const> variables) {
+  const Lock lock(mutex_);
+  if (!std::ranges::all_of(variables,
+                           [](const VariableState* variable) { return is_ready_to_read(*variable); }))
+    return false;
+  for (VariableState* variable : variables) ++variable->readers;
+  return true;
+}
+
+void Scheduler::end_reading(std::span<VariableState* const> variables) {
+  const Lock lock(mutex_);
+  for (VariableState* variable : variables) {
+    --variable->readers;
+    grant_waiting(*variable, granted_);
+  }
+  if (granted_.empty()) return;
+  route_granted();
+  start_workers();
+}
+
 void Scheduler::run_here(Node& node) {
   check_may_wait(node.where);
   HeldPushes::release_any(*this);
-  std::condition_variable runnable;
+  const Span waiting("wait for a value");
+  std::condition_variable_any runnable;
   Lock lock(mutex_);
   node.caller = &runnable;
   join_variables(node);
@@ -140,6 +169,7 @@ void Scheduler::run_here(Node& node) {
 void Scheduler::wait_all(Where where) {
   check_may_wait(where);
   HeldPushes::release_any(*this);
+  const Span waiting("wait_all");
   Lock lock(mutex_);
   wait_for_pushed(lock, next_sequence_);
   failures_.report_all();
@@ -167,6 +197,7 @@ void Scheduler::make_pushes_wait() {
 }
 
 Completion Scheduler::hold(Node& node) {
+  if (node.trace != nullptr) node.trace->leave_thread();
   node.holds.fetch_add(1, std::memory_order_relaxed);
   return Completion(&node);
 }
@@ -215,6 +246,7 @@ void Scheduler::finished(Node* node, Ticket& ticket, const std::exception_ptr& e
 
 void Scheduler::work() {
   handover_.load(std::memory_order_acquire);
+  name_this_thread("worker");
   Lock lock(mutex_);
   const ScopedRole role({.in_node = true, .may_share = threads() > 1});
   std::unique_ptr<Node> ended;  // kept until the mutex is next free
@@ -233,16 +265,28 @@ void Scheduler::work() {
       retire(*ended);
     }
     if (!ready_.empty()) continue;
+    has_news_.store(false, std::memory_order_relaxed);
     lock.unlock();
     ended.reset();
+    linger();
     lock.lock();
   }
   if (--working_ == 0 && draining_ > 0) progress_.notify_all();
 }
 
+void Scheduler::linger() const {
+  constexpr int kLooks = 16;
+  for (int look = 0; look < kLooks && !is_any_loop_shared(); ++look) {
+    relax(64);
+    if (has_news_.load(std::memory_order_relaxed)) return;
+    std::this_thread::yield();
+  }
+}
+
 bool Scheduler::run_on_host(Node& node) {
   if (!node.skipped) {
     try {
+      if (node.trace != nullptr) node.trace->begin(node, nullptr);
       node.run(nullptr);
     } catch (...) {
       node.run_error = std::current_exception();
@@ -254,6 +298,7 @@ bool Scheduler::run_on_host(Node& node) {
 }
 
 void Scheduler::wind_up(Node& node) {
+  if (node.trace != nullptr) node.trace->finish(nullptr);
   if (node.run_error != nullptr) node.failure = make_failure(node, std::exchange(node.run_error, nullptr));
   tell_peers_of_failure(node);
   node.discard();
@@ -267,6 +312,8 @@ bool Scheduler::is_full(const Backlog& backlog) const {
 void Scheduler::wait_for_room(Lock& lock, const Backlog& backlog) {
   // `retire` says nothing of a little room, and the nodes that are left may be waiting for this thread.
   constexpr std::chrono::milliseconds kPatience(10);
+  if (!is_full(backlog)) return;
+  const Span waiting("wait for room in the queue");
   while (is_full(backlog)) {
     ++waiting_for_room_;
     room_.wait_for(lock, kPatience);
@@ -320,12 +367,17 @@ void Scheduler::make_runnable(Node& node) {
     std::exchange(node.caller, nullptr)->notify_one();
   } else if (node.channel == nullptr || !node.channel->post([this, &node] { run_on_channel(&node); })) {
     ready_.push(&node);
+    if (!has_news_.load(std::memory_order_relaxed)) has_news_.store(true, std::memory_order_relaxed);
   }
 }
 
 void Scheduler::release(Node& node, const TicketPtr& ticket) {
   if (node.failure != nullptr && !node.skipped) failures_.add(node.failure, false);
   leave_variables(node, ticket, granted_);
+  route_granted();
+}
+
+void Scheduler::route_granted() {
   for (Node* next : granted_) {
     if (route(*next)) make_runnable(*next);
   }

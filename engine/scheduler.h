@@ -12,6 +12,7 @@
 
 #include "engine/failures.h"
 #include "engine/node.h"
+#include "engine/spin_mutex.h"
 #include "engine/workers.h"
 
 namespace sluice::detail {
@@ -46,6 +47,8 @@ class Scheduler {
   void wait_for(Backlog& backlog);
   /// Leaves in `nodes` those that have ended already.
   void push_together(std::span<std::unique_ptr<Node>> nodes);
+  bool try_reading(std::span<VariableState* const> variables);
+  void end_reading(std::span<VariableState* const> variables);
 
   /// Keeps a running node from ending until the result is used.
   static Completion hold(Node& node);
@@ -57,9 +60,11 @@ class Scheduler {
   void finished(Node* node, Ticket& ticket, const std::exception_ptr& error);
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<SpinMutex>;
 
   void work();
+  /// Waits a moment for a node, with no lock held, since being started again costs far more.
+  void linger() const;
   /// Runs a host node. Returns whether it has ended; if not, its `Completion` owns it.
   static bool run_on_host(Node& node);
   void run_on_channel(Node* node);
@@ -82,6 +87,7 @@ class Scheduler {
   bool route(Node& node);
   void make_runnable(Node& node);
   void release(Node& node, const TicketPtr& ticket);
+  void route_granted();
   void retire(Node& node);
   void start_workers();
 
@@ -90,8 +96,10 @@ class Scheduler {
   Workers workers_;
   /// Shows ThreadSanitizer, which cannot see into TBB, that a worker starts after it is asked for.
   std::atomic<bool> handover_{false};
+  /// For those who linger: `ready_` has had a node since one of them found it empty.
+  alignas(64) std::atomic<bool> has_news_{false};
 
-  std::mutex mutex_;
+  alignas(64) SpinMutex mutex_;
   bool push_waits_;
   std::priority_queue<Node*, std::vector<Node*>, RunsLater> ready_;
   std::vector<Node*> granted_;
@@ -106,11 +114,11 @@ class Scheduler {
   /// That of the threads which have none of their own.
   Backlog backlog_;
 
-  std::condition_variable room_;
+  std::condition_variable_any room_;
   int waiting_for_room_ = 0;
   /// Notified when every node before `awaited_` has finished, when an awaited backlog empties, and
   /// for `drain`, when the last worker rests.
-  std::condition_variable progress_;
+  std::condition_variable_any progress_;
   std::uint64_t awaited_ = UINT64_MAX;
   int draining_ = 0;
 
@@ -121,6 +129,11 @@ class Scheduler {
 struct EngineAccess {
   static Scheduler& scheduler(Engine& engine) { return *engine.scheduler_; }
   static const VariablePtr& state(const Variable& variable) { return variable.state_; }
+  template <typename Take>
+  static void take_each(VariableList& list, Take take) {
+    for (std::size_t i = 0; i < list.count_; ++i) take(std::move(list.first_[i].state_));
+    for (Variable& variable : list.rest_) take(std::move(variable.state_));
+  }
   static Variable wrap(VariablePtr state) {
     Variable variable;
     variable.state_ = std::move(state);

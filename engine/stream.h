@@ -5,7 +5,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
 
 namespace sluice::detail {
 
@@ -19,6 +21,15 @@ class Event {
   virtual ~Event() = default;
   /// Whether the work before the mark has finished. Never blocks. Throws if the device has failed.
   virtual bool finished() = 0;
+  /// Both are of one device, were recorded with their times, and have finished.
+  [[nodiscard]] virtual double seconds_since(const Event& earlier) const = 0;
+};
+
+/// Work that can be queued again as one launch, with the addresses and arguments that it had. Any thread
+/// may destroy one that is not running.
+class Capture {
+ public:
+  virtual ~Capture() = default;
 };
 
 /// An ordered queue of device work. Only its device's submitting thread calls it.
@@ -28,6 +39,36 @@ class Stream {
   virtual std::unique_ptr<Event> record() = 0;
   /// Holds back later work until `event`, which may be another device's, has finished.
   virtual void wait(Event& event) = 0;
+  /// A mark that also notes the time, which costs more.
+  virtual std::unique_ptr<Event> record_time() = 0;
+
+  /// A second stream, of lower priority. Its user makes it wait for this one first, and this one wait
+  /// for it at the end.
+  virtual Stream& branch() = 0;
+  /// Collects what `work` queues here and on the branch, and runs none of it. `work` may wait only for
+  /// events that it has recorded. Null if that fails, or if `work` throws.
+  virtual std::unique_ptr<Capture> capture(const std::function<void()>& work) = 0;
+  virtual void replay(Capture& work) = 0;
+
+  /// Name what is queued between them, for the vendor's profiler.
+  virtual void begin_range(const std::string& /*name*/) {}
+  virtual void end_range() {}
+};
+
+/// Does nothing if the stream is null.
+class StreamRange {
+ public:
+  StreamRange(Stream* stream, const std::string& name) : stream_(stream) {
+    if (stream != nullptr) stream->begin_range(name);
+  }
+  ~StreamRange() {
+    if (stream_ != nullptr) stream_->end_range();
+  }
+  StreamRange(const StreamRange&) = delete;
+  StreamRange& operator=(const StreamRange&) = delete;
+
+ private:
+  Stream* stream_;
 };
 
 /// The GPUs of this process. Any thread may call it.

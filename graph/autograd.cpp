@@ -176,7 +176,8 @@ class ReverseWalk {
                                                             .gradients = current.gradients,
                                                             .wanted = current.wanted});
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (contains(current.wanted, i) && gradients[i].defined()) accumulate(node.inputs[i], gradients[i]);
+      if (!contains(current.wanted, i) || !gradients[i].defined()) continue;
+      accumulate(node.inputs[i], astype(gradients[i], node.input_types[i].dtype));
     }
     if (!current.is_goal) current.gradients.clear();
     // A node that saved nothing, such as a view of a weight, may be on other threads' tapes too.
@@ -238,13 +239,14 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
   ReverseWalk walk(start, inputs, options);
   const NoGrad restores_taping;
   set_taping(options.differentiable);
-  walk.run(start, ones(output.shape(), {.device = output.device()}));
+  walk.run(start, ones(output.shape(), {.dtype = output.dtype(), .device = output.device()}));
 
   std::vector<Array> gradients;
   std::unordered_set<const Versions*> returned;
   for (const Array& input : inputs) {
     Array gradient = walk.gradient_at(data_of(input).edge);
-    if (!gradient.defined()) gradient = zeros(input.shape(), {.device = input.device()});
+    if (!gradient.defined())
+      gradient = zeros(input.shape(), {.dtype = input.dtype(), .device = input.device()});
     // The terms of a sum get one gradient, but the caller may write into each.
     if (!returned.insert(&data_of(gradient).versions()).second) gradient = copy(gradient);
     gradients.push_back(options.differentiable ? gradient : alias_of(gradient));
@@ -254,7 +256,7 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
 
 }  // namespace
 
-void stream_gradients(const Array& output, const std::vector<Array>& parameters, double scale,
+void stream_gradients(const Array& output, const std::vector<Array>& parameters, const Array& scale,
                       const GradientSink& sink, Where where) {
   in_graph_of(output, parameters, {}, where,
               [&](const Array& loss, std::span<const Array> goals, const GradOptions& options) {
@@ -262,7 +264,8 @@ void stream_gradients(const Array& output, const std::vector<Array>& parameters,
                 ReverseWalk walk(start, goals, options);
                 require(walk.reaches_a_goal(), "the loss depends on none of the optimiser's parameters");
                 const NoGrad constant;
-                walk.stream(start, full(loss.shape(), scale, {.device = loss.device()}), goals, sink);
+                walk.stream(start, astype(reshape(as_recorded(scale), loss.shape()), loss.dtype()), goals,
+                            sink);
               });
 }
 

@@ -5,6 +5,7 @@
 #include <list>
 #include <mutex>
 
+#include "graph/dump.h"
 #include "graph/executable.h"
 #include "graph/result_edges.h"
 #include "graph/trace.h"
@@ -22,6 +23,8 @@ struct Signature {
   bool taping;
   Device default_device;
   bool moves_operands;
+  DType precision;
+  Numerics numerics;
   friend bool operator==(const Signature&, const Signature&) = default;
 };
 
@@ -95,7 +98,9 @@ std::vector<Array> PlanCache::run(std::span<const Array> arguments, Where where)
   Signature signature{.arguments = {},
                       .taping = is_taping(),
                       .default_device = default_device(),
-                      .moves_operands = call_settings().moves_operands};
+                      .moves_operands = call_settings().moves_operands,
+                      .precision = call_settings().precision,
+                      .numerics = numerics()};
   const std::shared_ptr<Recorder> outer = checked_call("compiled function", where, [&] {
     for (const Array& argument : arguments) {
       require(argument.defined(), "argument {} is an Array that names nothing",
@@ -116,6 +121,8 @@ std::vector<Array> PlanCache::run(std::span<const Array> arguments, Where where)
 }
 
 MemoryPlan PlanCache::memory_plan(Where where) const { return state_->latest(where)->plan().memory; }
-std::string PlanCache::dump(Where where) const { return to_string(state_->latest(where)->plan().program); }
+std::string PlanCache::dump(DumpFormat format, Where where) const {
+  return detail::dump(state_->latest(where)->plan(), format);
+}
 
 }  // namespace sluice::detail

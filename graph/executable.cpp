@@ -2,134 +2,17 @@
 
 #include <fmt/format.h>
 
-#include <deque>
-#include <list>
-
 #include "engine/fork.h"
 #include "engine/pushing.h"
 #include "engine/scheduler.h"
 #include "ops/core/apply.h"
-#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
-#include "ops/core/fault_check.h"
-#include "ops/core/operand_pointers.h"
 #include "ops/core/recorder.h"
 #include "ops/random/random.h"
 
 namespace sluice::detail {
-
-struct Arenas {
-  std::deque<Block> blocks;
-  std::vector<StoragePtr> side_buffers;
-  /// One for each segment, which writes it. Every foreground segment reads that of the first, so a
-  /// run starts only when the last has left the arenas.
-  std::vector<VariablePtr> tokens;
-};
-
 namespace {
-
-/// What the nodes of one run share.
-struct Run {
-  std::shared_ptr<const Plan> plan;
-  std::shared_ptr<Arenas> arenas;
-  /// The externals, the results and the side buffers.
-  std::vector<StoragePtr> storage;
-
-  [[nodiscard]] void* at(const Address& address) const {
-    Block& block = address.base < storage.size() ? storage[address.base]->block
-                                                 : arenas->blocks[address.base - storage.size()];
-    return static_cast<char*>(block.data()) + address.offset;
-  }
-};
-
-class SegmentNode final : public Node {
- public:
-  SegmentNode(std::shared_ptr<const Run> run, std::size_t index, Where called_at)
-      : run_(std::move(run)), plan_(run_->plan), segment_(plan_->segments[index]) {
-    device = segment_.device;
-    role = segment_.role;
-    channel = segment_.channel;
-    priority = segment_.priority + call_settings().priority;
-    where = called_at;
-    updates_survive = true;  // a step fails before it writes, or not at all
-    const std::vector<VariablePtr>& tokens = run_->arenas->tokens;
-    uses.reserve(segment_.uses.size() + segment_.after.size() + 2);
-    uses.push_back({tokens[index], Access::write});
-    if (!segment_.background && index > plan_->first_foreground) {
-      uses.push_back({tokens[plan_->first_foreground], Access::read});
-    }
-    for (const std::size_t earlier : segment_.after) uses.push_back({tokens[earlier], Access::read});
-    for (const auto& [base, access] : segment_.uses) {
-      uses.push_back({run_->storage[base]->variable, access});
-      bytes += run_->storage[base]->charge();
-    }
-  }
-
-  void run(Stream* stream) override {
-    // All the memory comes first, so that running out of it leaves nothing half done.
-    if (!segment_.background) {
-      for (Block& block : run_->arenas->blocks) block.data();
-    }
-    for (const auto& [base, access] : segment_.uses) run_->storage[base]->block.data();
-    for (std::size_t index = segment_.begin; index < segment_.end; ++index) run_step(index, stream);
-  }
-
-  void verify() override {
-    for (const auto& [step, check] : checks_) {
-      blame(*step);
-      check.verify(*step->kernel);
-    }
-  }
-
-  void discard() noexcept override {
-    run_ = nullptr;
-    plan_ = nullptr;
-    blamed_ = nullptr;
-    checks_.clear();
-  }
-
-  [[nodiscard]] std::string label() const override {
-    return blamed_ == nullptr ? "a compiled graph" : blamed_->kernel->label();
-  }
-
- private:
-  struct PendingCheck {
-    const Step* step = nullptr;
-    FaultCheck check;
-  };
-
-  void blame(const Step& step) {
-    blamed_ = &step;
-    where = step.where;
-  }
-
-  void run_step(std::size_t index, Stream* stream) {
-    const Step& step = plan_->program.steps[index];
-    if (step.kernel == nullptr) return;
-    blame(step);
-    OperandPointers pointers(step.inputs.size() + step.outputs.size());
-    const std::span<void*> all = pointers.all();
-    std::size_t count = 0;
-    for (const ValueRef& input : step.inputs) all[count++] = run_->at(plan_->values[input.value]);
-    for (const ValueId output : step.outputs) all[count++] = run_->at(plan_->values[output]);
-
-    const KernelNeeds& needs = step.kernel->needs();
-    if (needs.checks_values) checks_.emplace_back().step = &step;
-    step.kernel->run({.inputs = all.first(step.inputs.size()),
-                      .outputs = all.subspan(step.inputs.size()),
-                      .workspace = needs.workspace > 0 ? run_->at(plan_->workspaces[index]) : nullptr,
-                      .stream = stream,
-                      .fault = needs.checks_values ? checks_.back().check.arm(device) : nullptr});
-    if (needs.checks_values && stream == nullptr) checks_.back().check.verify(*step.kernel);
-  }
-
-  std::shared_ptr<const Run> run_;
-  std::shared_ptr<const Plan> plan_;
-  const Segment& segment_;
-  const Step* blamed_ = nullptr;
-  std::list<PendingCheck> checks_;
-};
 
 /// A captured array may have gained an edge since it was traced, by a differentiated write. That
 /// edge does not describe what a run writes.
@@ -154,7 +37,8 @@ Device user_of(const Plan& plan, std::size_t base) {
 
 }  // namespace
 
-Executable::Executable(Plan plan) : plan_(std::make_shared<const Plan>(std::move(plan))) {
+Executable::Executable(Plan plan)
+    : shared_(std::make_shared<SharedPlan>(std::move(plan))), plan_(&shared_->plan) {
   for (const External& external : plan_->program.externals) {
     if (external.kind == External::Kind::argument) arguments_.push_back(&external);
     if (external.kind == External::Kind::captured) captured_[external.storage.get()] = &external;
@@ -200,10 +84,13 @@ std::shared_ptr<Arenas> Executable::arenas_of_this_thread() {
 
   auto arenas = std::make_shared<Arenas>();
   for (const BlockSize& arena : plan_->arenas) arenas->blocks.emplace_back(pool_for(arena), arena.bytes);
-  for (const BlockSize& buffer : plan_->side_buffers) {
+  const bool keeps_side_buffers = plan_->captures > 0 && arenas_.empty();
+  if (keeps_side_buffers) arenas->side_buffers = kept_side_buffers_;
+  for (const BlockSize& buffer : std::span(plan_->side_buffers).subspan(arenas->side_buffers.size())) {
     arenas->side_buffers.push_back(
         std::make_shared<Storage>(pool_for(buffer), buffer.bytes, default_scheduler().new_variable()));
   }
+  if (keeps_side_buffers) kept_side_buffers_ = arenas->side_buffers;
   arenas->tokens.resize(plan_->segments.size());
   for (VariablePtr& token : arenas->tokens) token = default_scheduler().new_variable();
   arenas_[std::this_thread::get_id()] = arenas;
@@ -215,7 +102,7 @@ std::vector<Array> Executable::run(std::span<const Array> arguments, Where where
   checked_call("compiled graph", where, [&] { check_arguments(arguments); });
   const Program& program = plan_->program;
   const auto run =
-      std::make_shared<Run>(Run{.plan = plan_, .arenas = arenas_of_this_thread(), .storage = {}});
+      std::make_shared<Run>(Run{.shared = shared_, .arenas = arenas_of_this_thread(), .storage = {}});
   run->storage.reserve(plan_->first_arena());
 
   std::vector<Array> planned;  // the arguments, in their planned layouts
@@ -243,7 +130,7 @@ std::vector<Array> Executable::run(std::span<const Array> arguments, Where where
     // A wait for room between two segments would keep the later ones from overlapping the earlier.
     const HeldPushes together(default_scheduler());
     for (std::size_t index = 0; index < plan_->segments.size(); ++index) {
-      default_scheduler().push(std::make_unique<SegmentNode>(run, index, where));
+      default_scheduler().push(make_segment_node(run, index, where));
     }
   }
   for (std::size_t i = 0; i < arguments.size(); ++i) {

@@ -8,11 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/plan.h"
+#include "graph/run.h"
 
 namespace sluice::detail {
-
-struct Arenas;
 
 /// Pushes runs of a plan to the default engine. Any number of threads may call it.
 class Executable {
@@ -29,7 +27,8 @@ class Executable {
   /// has finished.
   std::shared_ptr<Arenas> arenas_of_this_thread();
 
-  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<SharedPlan> shared_;
+  const Plan* plan_;
   std::vector<const External*> arguments_;
   std::unordered_map<const Storage*, const External*> captured_;
   /// For each result, a GPU that touches it, or else the CPU.
@@ -37,6 +36,8 @@ class Executable {
 
   std::mutex mutex_;
   std::map<std::thread::id, std::weak_ptr<Arenas>> arenas_;
+  /// Captures hold their addresses, which the pool would shuffle. They serve a thread that runs alone.
+  std::vector<StoragePtr> kept_side_buffers_;
 };
 
 }  // namespace sluice::detail

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <sluice/graph.h>
 
+#include "graph/dump.h"
 #include "graph/executable.h"
 #include "graph/trace.h"
 #include "ops/core/apply.h"
@@ -16,7 +17,7 @@ std::vector<Array> CompiledGraph::operator()(const std::vector<Array>& inputs, W
 }
 
 MemoryPlan CompiledGraph::memory_plan() const { return executable_->plan().memory; }
-std::string CompiledGraph::dump() const { return to_string(executable_->plan().program); }
+std::string CompiledGraph::dump(DumpFormat format) const { return detail::dump(executable_->plan(), format); }
 
 Graph::Graph() : trace_(std::make_shared<detail::Trace>()) {}
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "graph/budget/budget.h"
 #include "graph/passes/passes.h"
 #include "memory/planner.h"
 
@@ -72,7 +73,9 @@ class Placement {
     if (!segment.background) {
       place_in_order_[index] = foreground_.size();
       foreground_.push_back(index);
-      order_.push_back({.slack = segment.role != StreamRole::compute ? kSideStreamSlack : 0});
+      order_.push_back({.slack = segment.role != StreamRole::compute || goes_aside(segment, steps_[index])
+                                     ? kSideStreamSlack
+                                     : 0});
     }
     if (index > segment.begin) follow(index - 1, index);
     for (const ValueRef& input : steps_[index].inputs) {
@@ -191,16 +194,27 @@ class Placement {
 Plan make_plan(Program program, const CompileOptions& options) {
   remove_dead_steps(program);
   if (options.fuse) {
-    fuse(program);
-    remove_dead_steps(program);
+    // Folding leaves convolutions that can take more.
+    for (const auto pass : {merge_repeats, fuse, fold_normalization, fuse, form_chains}) {
+      pass(program);
+      remove_dead_steps(program);
+    }
   }
   assign_layouts(program);
   hoist_updates(program);
-  separate_outputs(program);
+  gather_small_kernels(program);
 
-  Plan plan;
-  plan.program = std::move(program);
-  const Placement placement(plan, options.merge_nodes);
+  const auto place = [&](Program scheduled) {
+    if (options.replay) steady_addresses(scheduled);
+    separate_outputs(scheduled);
+    Plan plan;
+    plan.program = std::move(scheduled);
+    const Placement placement(plan, options.merge_nodes);
+    return plan;
+  };
+  Plan plan = options.memory_budget == 0 ? place(std::move(program))
+                                         : fit_budget(std::move(program), options.memory_budget, place);
+  form_launches(plan, options.replay);
   return plan;
 }
 

@@ -4,6 +4,7 @@
 #include <sluice/graph.h>
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "graph/program.h"
@@ -27,6 +28,27 @@ struct BlockSize {
   std::size_t bytes;
 };
 
+/// Consecutive steps that one call queues: a single one, or several that share a launch.
+struct Launch {
+  std::size_t begin;
+  std::size_t end;
+  /// It goes to the stream's branch, after all that is before it on the stream itself.
+  bool aside = false;
+  /// For one that is aside: a later one `joins` it.
+  bool is_joined = false;
+  /// The launch on the branch that it must wait for, by its place in the stretch.
+  std::optional<std::size_t> joins{};
+};
+
+/// Launches at whose end the stream has waited for its branch.
+struct Stretch {
+  std::vector<Launch> launches{};
+  /// Set if it may be captured: its number among those of the plan that may.
+  std::optional<std::size_t> capture{};
+  /// If so, the bases whose addresses a capture would hold.
+  std::vector<std::size_t> bases{};
+};
+
 /// Consecutive steps on one stream, which run as one node.
 struct Segment {
   struct BaseUse {
@@ -47,6 +69,7 @@ struct Segment {
   std::vector<BaseUse> uses{};
   /// The earlier segments that it must follow for the sake of the arenas, or to learn of their failure.
   std::vector<std::size_t> after{};
+  std::vector<Stretch> stretches{};
 };
 
 struct Plan {
@@ -61,6 +84,8 @@ struct Plan {
   std::vector<Segment> segments;
   /// The first segment that may touch an arena.
   std::size_t first_foreground = 0;
+  /// How many stretches may be captured.
+  std::size_t captures = 0;
   /// Summed over the devices.
   MemoryPlan memory;
 
@@ -75,6 +100,12 @@ void form_segments(Plan& plan, const Dataflow& flow, bool merge_nodes);
 /// Gives a side buffer to each unplaced value that a background step touches. A step that may work
 /// in place does, and the arrays of a flat buffer are made where they belong in it.
 void place_side_buffers(Plan& plan, const Dataflow& flow);
+
+/// Whether a step of the segment goes to the branch of its stream.
+bool goes_aside(const Segment& segment, const Step& step);
+
+/// Fills each segment's `stretches`, once everything has its address.
+void form_launches(Plan& plan, bool replay);
 
 /// Runs the passes on a recorded program, and plans it.
 Plan make_plan(Program program, const CompileOptions& options);

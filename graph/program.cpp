@@ -16,6 +16,13 @@ TensorType Program::type_of(const ValueRef& ref) const {
   return is_whole(ref) ? values[ref.value] : values[ref.value].with(ref.shape);
 }
 
+std::vector<TensorType> Program::input_types(const Step& step) const {
+  std::vector<TensorType> types;
+  types.reserve(step.inputs.size());
+  for (const ValueRef& input : step.inputs) types.push_back(type_of(input));
+  return types;
+}
+
 Dataflow::Dataflow(const Program& program)
     : producer(program.values.size(), kNoStep),
       readers(program.values.size()),
@@ -28,6 +35,16 @@ Dataflow::Dataflow(const Program& program)
   for (const External& external : program.externals) {
     if (external.written.has_value()) escapes[external.written->value] = true;
   }
+}
+
+std::size_t Dataflow::maker_of(const Program& program, const ValueRef& ref) const {
+  const std::size_t index = producer[ref.value];
+  return index != kNoStep && program.is_whole(ref) && program.steps[index].outputs[0] == ref.value ? index
+                                                                                                   : kNoStep;
+}
+
+std::size_t Dataflow::private_maker_of(const Program& program, const ValueRef& ref) const {
+  return readers[ref.value].size() == 1 && !escapes[ref.value] ? maker_of(program, ref) : kNoStep;
 }
 
 std::string to_string(const Program& program) {

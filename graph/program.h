@@ -29,6 +29,15 @@ struct Step {
   /// Set by `assign_layouts`, unless the outputs are all empty.
   std::shared_ptr<const Kernel> kernel{};
   Device device{};
+
+  /// Its operator, if that is of this class.
+  template <typename OpType>
+  [[nodiscard]] const OpType* as() const {
+    return dynamic_cast<const OpType*>(op.get());
+  }
+  [[nodiscard]] bool runs_with(const Step& other) const {
+    return background == other.background && priority == other.priority;
+  }
 };
 
 /// Storage that exists before a run and outlasts it.
@@ -60,6 +69,7 @@ struct Program {
   [[nodiscard]] bool is_whole(const ValueRef& ref) const { return ref.shape == values[ref.value].shape; }
   /// Under another shape than its own, a value can only be read row-major.
   [[nodiscard]] TensorType type_of(const ValueRef& ref) const;
+  [[nodiscard]] std::vector<TensorType> input_types(const Step& step) const;
 };
 
 inline constexpr std::size_t kNoStep = SIZE_MAX;
@@ -67,6 +77,11 @@ inline constexpr std::size_t kNoStep = SIZE_MAX;
 /// Where each value is written and read.
 struct Dataflow {
   explicit Dataflow(const Program& program);
+
+  /// The step whose first output this is, whole; else `kNoStep`.
+  [[nodiscard]] std::size_t maker_of(const Program& program, const ValueRef& ref) const;
+  /// The same, but only if it is read once and does not escape.
+  [[nodiscard]] std::size_t private_maker_of(const Program& program, const ValueRef& ref) const;
 
   /// `kNoStep` for an external's.
   std::vector<std::size_t> producer;

@@ -26,7 +26,7 @@ Array Trace::add_argument(const TensorType& type, const std::string& name) {
   return ArrayAccess::wrap(
       {.type = type.with(Layout::row_major),
        .symbol = add_external(type, {.kind = External::Kind::argument, .value = 0, .name = name}),
-       .edge = {.node = type.dtype == DType::float32 ? std::make_shared<TapeNode>() : nullptr}});
+       .edge = {.node = is_floating(type.dtype) ? std::make_shared<TapeNode>() : nullptr}});
 }
 
 Array Trace::capture(const Array& array) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/profile/timeline.h"
+
 namespace sluice::detail {
 
 BatchJob::BatchJob(const io::LoaderOptions& options, const Draws& draws, std::vector<std::size_t> samples)
@@ -22,6 +24,7 @@ void BatchJob::load(SampleSource& source, std::size_t begin, std::size_t end) {
   std::size_t row = begin;
   std::exception_ptr failure;
   try {
+    const Span loading("load samples");
     for (; row < end; ++row) labels[row] = source.load(draws_, samples_[row], images + (row * stride));
   } catch (...) {
     failure = std::current_exception();
@@ -54,6 +57,7 @@ void BatchJob::settle(std::unique_lock<std::mutex> lock) {
 LoadingThreads::LoadingThreads(SampleSource& source) : source_(source) {
   for (int i = 0; i < source.options().threads; ++i) {
     threads_.emplace_back([this](const std::stop_token& stop) {
+      name_this_thread("loader");
       while (const std::optional<Rows> rows = take(stop)) rows->job->load(source_, rows->begin, rows->end);
     });
   }

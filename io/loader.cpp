@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/profile/data.h"
 #include "engine/scheduler.h"
 #include "io/batch_job.h"
 #include "ops/core/array_data.h"
@@ -159,10 +160,11 @@ class Loader::State {
 
   Batch hand_over(const Prefetched& front, Where where) {
     const std::shared_ptr<BatchJob>& job = front.job;
-    engine_.push_async(
-        [job](Completion completion) { job->complete(std::move(completion)); },
-        {.writes = {job->images().variable, job->labels().variable}, .name = "load batch", .cheap = true},
-        where);
+    engine_.push_async([job](Completion completion) { job->complete(std::move(completion)); },
+                       {.writes = {job->images().variable, job->labels().variable},
+                        .name = detail::kLoadingNode,
+                        .cheap = true},
+                       where);
     Batch batch{.images = to_device(job->images().array, options().device, where),
                 .labels = to_device(job->labels().array, options().device, where),
                 .filler = front.filler};

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "engine/fork.h"
+#include "engine/profile/timeline.h"
 
 namespace sluice::detail {
 namespace {
@@ -51,6 +52,7 @@ void* BlockPool::allocate(std::size_t bytes) {
   classes_[index].last_used = ++clock_;
   usage_.in_use += size_of_class(index);
   usage_.peak = std::max(usage_.peak, usage_.in_use);
+  if (Timeline::is_recording()) show_use();
   return memory;
 }
 
@@ -83,6 +85,12 @@ void BlockPool::release(void* memory, std::size_t bytes) noexcept {
   classes_[index].free.push_back(memory);
   usage_.in_use -= size_of_class(index);
   usage_.cached += size_of_class(index);
+  if (Timeline::is_recording()) show_use();
+}
+
+void BlockPool::show_use() const {
+  if (const std::shared_ptr<Timeline> timeline = Timeline::current())
+    timeline->count_memory(name_, usage_.in_use);
 }
 
 void BlockPool::evict_down_to(Lock& lock, std::size_t cached_bytes) {

@@ -58,6 +58,8 @@ class BlockPool {
   // rank can only join once it has used the pool.
   void evict_down_to(Lock& lock, std::size_t cached_bytes);
   void* allocate_new(Lock& lock, std::size_t index);
+  /// To the profiler.
+  void show_use() const;
 
   std::string name_;
   std::unique_ptr<MemorySource> source_;

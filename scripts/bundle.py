@@ -5,6 +5,7 @@ libraries from outside go into lib/, MPI's launcher into bin/, and `bundle_launc
 """
 
 import json
+import lzma
 import re
 import shutil
 import subprocess
@@ -110,7 +111,12 @@ def main(build: Path, archive: Path) -> None:
         shutil.copy(SCRIPTS / "tally.py", stage)
         shutil.copy(SCRIPTS / "bundle_launcher.py", stage / "run")
         packed = Path(scratch, archive.name)
-        with tarfile.open(packed, "w:xz") as tar:
+        # Nearly all of it is machine code, in which the first filter finds more repeats.
+        filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 << 20}]
+        with (
+            lzma.open(packed, "wb", filters=filters) as stream,
+            tarfile.open(fileobj=stream, mode="w") as tar,
+        ):
             tar.add(stage, stage.name)
         shutil.move(packed, archive)
     print(f"{archive}: {archive.stat().st_size / 1e6:.1f} MB")

@@ -42,7 +42,7 @@ Conv2d::Conv2d(std::int64_t channels, std::int64_t filters, Size2 window, const 
 Array Conv2d::forward(const Array& x) {
   const detail::Attribution attribution(caller());
   const Array y = conv2d(x, weight_, options_);
-  return bias_.defined() ? y + reshape(bias_, {-1, 1, 1}) : y;
+  return bias_.defined() ? y + reshape(astype(bias_, y.dtype()), {-1, 1, 1}) : y;
 }
 
 BatchNorm::BatchNorm(std::int64_t channels, const BatchNormOptions& options, Where where)

@@ -11,6 +11,7 @@
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
+#include "ops/reduction/reduction.h"
 
 namespace sluice {
 namespace detail {
@@ -24,6 +25,10 @@ Array on_device(std::vector<Array>& arrays, Device device, Make make) {
 }
 
 Array zeros_like(const Array& x) { return zeros(x.shape(), {.device = x.device()}); }
+
+Device device_of_first(const std::vector<nn::Parameter>& parameters) {
+  return !parameters.empty() && parameters[0].value.defined() ? parameters[0].value.device() : cpu();
+}
 
 /// Runs `work` as a part of the loss's graph, if it has one, with operators left where their operands are.
 template <typename Work>
@@ -50,14 +55,14 @@ Array PerDevice::on(Device device) {
 
 OptimizerState::OptimizerState(const std::vector<nn::Parameter>& parameters, double rate,
                                const optim::StepOptions& step)
-    : options_(step), rate_(rate) {
+    : dynamic_scale(device_of_first(parameters)), options_(step), rate_(rate) {
   require(active_recorder() == nullptr,
           "its state would start afresh at every call; make it outside the compiled function");
   check_setting("learning rate", rate);
   check_setting("norm to clip to", step.clip_norm);
   require(step.micro_batches >= 1, "a step needs at least 1 micro-batch, but got {}", step.micro_batches);
-  require(std::isfinite(step.loss_scale) && step.loss_scale > 0,
-          "the loss scale must be finite and above 0, but is {}", step.loss_scale);
+  const double scale = step.loss_scale.value_or(1);
+  require(std::isfinite(scale) && scale > 0, "the loss scale must be finite and above 0, but is {}", scale);
   std::unordered_set<const Storage*> seen;
   for (const auto& [name, weight, settings] : parameters) {
     if (!settings.trainable) continue;
@@ -83,6 +88,10 @@ void OptimizerState::set_rate(double rate) {
   for (Array& held : rates_) held.assign(full({}, rate, {.device = held.device()}));
 }
 
+bool OptimizerState::scales_dynamically(const Array& loss) const {
+  return !options_.loss_scale.has_value() && came_through_float16(loss);
+}
+
 void OptimizerState::stream(const Array& loss, const GradientSink& sink, Where where) {
   std::vector<Array> weights;
   for (const Slot& slot : slots_) weights.push_back(slot.weight);
@@ -90,21 +99,28 @@ void OptimizerState::stream(const Array& loss, const GradientSink& sink, Where w
     const Attribution attribution(where);
     sink(index, std::move(gradient));
   };
-  stream_gradients(loss, weights, options_.loss_scale / ranks / options_.micro_batches, attributed, where);
+  const double share = options_.loss_scale.value_or(1) / ranks / options_.micro_batches;
+  const Array seed = scales_dynamically(loss) ? to_device(dynamic_scale.value() * share, loss.device(), where)
+                                              : full({}, share, {.device = loss.device()}, where);
+  stream_gradients(loss, weights, seed, attributed, where);
   used = true;
 }
 
 void OptimizerState::accumulate(const Array& loss, Where where) {
   require(options_.micro_batches > 1,
           "the optimiser was made for one micro-batch; set StepOptions::micro_batches");
-  stream(
-      loss, [&](std::size_t index, const Array& gradient) { slots_[index].accumulated += gradient; }, where);
+  const bool is_dynamic = scales_dynamically(loss);
+  PerDevice scale(dynamic_scale.value());
+  const auto keep = [&](std::size_t index, const Array& gradient) {
+    slots_[index].accumulated += is_dynamic ? gradient / scale.on(gradient.device()) : gradient;
+  };
+  stream(loss, keep, where);
   const Attribution attribution(where);
   accumulated_loss_ += to_device(reshape(detach(loss), {}), accumulated_loss_.device());
 }
 
 Array OptimizerState::take_gate(const Array& loss) {
-  Array gate = reshape(detach(loss), {});
+  Array gate = astype(reshape(detach(loss), {}), DType::float32);
   if (!accumulated_loss_.defined()) return gate;
   gate = gate + to_device(accumulated_loss_, gate.device());
   accumulated_loss_.assign(zeros_like(accumulated_loss_));
@@ -112,9 +128,11 @@ Array OptimizerState::take_gate(const Array& loss) {
 }
 
 void OptimizerState::backward(const Array& loss, const GradientSink& sink, Where where) {
+  const bool is_dynamic = scales_dynamically(loss);
+  PerDevice scale(dynamic_scale.value());
   const auto with_accumulated = [&](std::size_t index, Array gradient) {
     if (Array& accumulated = slots_[index].accumulated; accumulated.defined()) {
-      gradient = gradient + accumulated;
+      gradient = gradient + (is_dynamic ? accumulated * scale.on(gradient.device()) : accumulated);
       accumulated.assign(zeros_like(accumulated));
     }
     sink(index, std::move(gradient));
@@ -122,25 +140,47 @@ void OptimizerState::backward(const Array& loss, const GradientSink& sink, Where
   stream(loss, with_accumulated, where);
 }
 
-Updates::Updates(const OptimizerState& optimizer, const Array& gate) : optimizer_(optimizer), gate_(gate) {}
+Updates::Updates(OptimizerState& optimizer, const Array& loss, const Array& gate)
+    : optimizer_(optimizer),
+      waits_(optimizer.options().clip_norm != 0 || optimizer.scales(loss)),
+      is_dynamic_(optimizer.scales_dynamically(loss)),
+      gate_(gate) {}
 
 void Updates::add(std::size_t slot, const Array& gradient) {
-  const optim::StepOptions& options = optimizer_.options();
-  if (options.clip_norm == 0 && options.loss_scale == 1) {
-    return optimizer_.update(optimizer_.slots()[slot], gradient, gate_.on(gradient.device()), false);
+  if (waits_) {
+    waiting_.emplace_back(slot, gradient);
+  } else {
+    optimizer_.update(optimizer_.slots()[slot], gradient, gate_.on(gradient.device()), false);
   }
-  waiting_.emplace_back(slot, gradient);
-  const Array squares =
-      matmul(reshape(gradient, {1, gradient.size()}), reshape(gradient, {gradient.size(), 1}));
-  squares_ = squares_.defined() ? squares_ + to_device(squares, squares_.device()) : squares;
+}
+
+Array Updates::sum_of_squares() const {
+  Array total;
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const Device device = next->second.device();
+    std::vector<Array> group;
+    for (; next != waiting_.end() && next->second.device() == device &&
+           group.size() < SumsOfSquares::kMostOperands;
+         ++next) {
+      group.push_back(next->second);
+    }
+    const Array squares =
+        sum(apply_into(std::make_shared<const SumsOfSquares>(), group, {}, Where::current())[0]);
+    total = total.defined() ? total + to_device(squares, total.device()) : squares;
+  }
+  return total;
 }
 
 Array Updates::factor() {
   if (waiting_.empty()) return {};
-  const auto [micro_batches, clip, scale] = optimizer_.options();
-  const Array norm = sqrt(reshape(squares_, {})) / scale;
-  const Array zero_or_nan = 0 * (norm + gate_.on(norm.device()));
-  return clip == 0 ? zero_or_nan + (1 / scale) : zero_or_nan + ((clip / scale) / (clip + relu(norm - clip)));
+  const Array scaled_norm = sqrt(sum_of_squares());
+  const Device device = scaled_norm.device();
+  const Array scale = is_dynamic_ ? to_device(optimizer_.dynamic_scale.value(), device)
+                                  : full({}, optimizer_.options().loss_scale.value_or(1), {.device = device});
+  const Array norm = scaled_norm / scale;
+  const Array one_or_nan = (0 * (norm + gate_.on(device))) + 1;
+  const double clip = optimizer_.options().clip_norm;
+  return (clip == 0 ? one_or_nan : one_or_nan * (clip / (clip + relu(norm - clip)))) / scale;
 }
 
 void Updates::finish(const Array& factor) {
@@ -148,6 +188,7 @@ void Updates::finish(const Array& factor) {
   for (const auto& [slot, gradient] : waiting_) {
     optimizer_.update(optimizer_.slots()[slot], gradient, factors.on(gradient.device()), true);
   }
+  if (is_dynamic_) optimizer_.dynamic_scale.adapt(factor);
 }
 
 }  // namespace detail
@@ -157,7 +198,7 @@ optim::Optimizer::Optimizer(std::shared_ptr<detail::OptimizerState> state) : sta
 void optim::Optimizer::minimize(const Array& loss, Where where) {
   detail::with_loss("minimize", loss, where, [&] {
     if (state_->shared != nullptr) return state_->shared->minimize(*state_, loss, where);
-    detail::Updates updates(*state_, state_->take_gate(loss));
+    detail::Updates updates(*state_, loss, state_->take_gate(loss));
     state_->backward(
         loss, [&](std::size_t slot, const Array& gradient) { updates.add(slot, gradient); }, where);
     const NoGrad constant;
@@ -168,6 +209,11 @@ void optim::Optimizer::minimize(const Array& loss, Where where) {
 
 void optim::Optimizer::accumulate(const Array& loss, Where where) {
   detail::with_loss("accumulate", loss, where, [&] { state_->accumulate(loss, where); });
+}
+
+Array optim::Optimizer::dynamic_loss_scale(Where where) const {
+  const detail::StayingPut placed;
+  return copy(state_->dynamic_scale.value(), where);
 }
 
 double optim::Optimizer::learning_rate() const { return state_->rate(); }

@@ -5,11 +5,13 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "graph/gradients.h"
+#include "graph/nn/loss_scale.h"
 #include "ops/update/sgd_step.h"
 
 namespace sluice::detail {
@@ -41,7 +43,7 @@ class OptimizerState {
     Array rate;
     /// The formula's own arrays, such as the velocity.
     std::vector<Array> state{};
-    /// Defined if there are micro-batches.
+    /// Defined if there are micro-batches. A dynamic scale is divided out of it.
     Array accumulated{};
   };
 
@@ -60,6 +62,11 @@ class OptimizerState {
   [[nodiscard]] double rate() const { return rate_; }
   void set_rate(double rate);
 
+  [[nodiscard]] bool scales_dynamically(const Array& loss) const;
+  [[nodiscard]] bool scales(const Array& loss) const {
+    return options_.loss_scale.value_or(1) != 1 || scales_dynamically(loss);
+  }
+
   void accumulate(const Array& loss, Where where);
   /// A scalar that is NaN if any loss of this step is. Call it once a step.
   Array take_gate(const Array& loss);
@@ -69,6 +76,7 @@ class OptimizerState {
   /// Gradients are divided by this, so that their sum over so many ranks is their mean.
   int ranks = 1;
   std::unique_ptr<SharedStep> shared;
+  DynamicScale dynamic_scale;
   /// Whether a step has been queued or recorded.
   bool used = false;
 
@@ -87,7 +95,7 @@ class OptimizerState {
 /// The updates of one step. Each follows its gradient at once, unless all must wait for the norm.
 class Updates {
  public:
-  Updates(const OptimizerState& optimizer, const Array& gate);
+  Updates(OptimizerState& optimizer, const Array& loss, const Array& gate);
 
   void add(std::size_t slot, const Array& gradient);
   /// Undefined unless updates are waiting. Otherwise the number to multiply their gradients by, or
@@ -96,10 +104,13 @@ class Updates {
   void finish(const Array& factor);
 
  private:
-  const OptimizerState& optimizer_;
+  [[nodiscard]] Array sum_of_squares() const;
+
+  OptimizerState& optimizer_;
+  bool waits_;
+  bool is_dynamic_;
   PerDevice gate_;
   std::vector<std::pair<std::size_t, Array>> waiting_;
-  Array squares_;
 };
 
 /// Throws unless it is finite and not negative.

@@ -10,6 +10,7 @@
 #include "ops/comm/communicate.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
+#include "ops/core/checks.h"
 
 namespace sluice::detail {
 namespace {
@@ -31,10 +32,11 @@ auto for_bucket(const OptimizerState& optimizer, const Bucket& bucket, Function 
 /// One call of `minimize`. However the gradients arrive, the transfers are issued in the plan's order.
 class DataParallelStep::Pass {
  public:
-  Pass(const DataParallelStep& step, const OptimizerState& optimizer, const Array& gate)
+  Pass(const DataParallelStep& step, OptimizerState& optimizer, const Array& loss)
       : step_(step),
         optimizer_(optimizer),
-        own_gate_(gate),
+        loss_(loss),
+        own_gate_(optimizer.take_gate(loss)),
         gradients_(optimizer.slots().size()),
         travelling_(step.routes_.size()),
         complete_from_(step.routes_.size()) {
@@ -69,7 +71,7 @@ class DataParallelStep::Pass {
                 ? own_gate_
                 : communicate(store.rank, {.kind = Kind::all_reduce, .among = store.among()},
                               store.sums_on_host() ? to_device(own_gate_, cpu()) : own_gate_);
-    updates_.emplace(optimizer_, gate_);
+    updates_.emplace(optimizer_, loss_, gate_);
   }
 
   void depart(std::size_t index) {
@@ -101,7 +103,8 @@ class DataParallelStep::Pass {
   }
 
   const DataParallelStep& step_;
-  const OptimizerState& optimizer_;
+  OptimizerState& optimizer_;
+  Array loss_;
   Array own_gate_;
   Array gate_;
   std::optional<Updates> updates_;
@@ -135,10 +138,12 @@ DataParallelStep::DataParallelStep(const OptimizerState& optimizer, Store store,
 }
 
 void DataParallelStep::minimize(OptimizerState& optimizer, const Array& loss, Where where) {
+  require(!optimizer.scales(loss) || (store_.codec.is_summable() && !store_.is_async()),
+          "float16 needs loss scaling, which dist_async and 1- or 2-bit compression cannot do; use bfloat16");
   // Queued together, the gradients can be given their places in the buckets before they are computed,
   // and back-pressure cannot come between a gradient and its reduction.
   const HeldPushes together(default_scheduler());
-  Pass pass(*this, optimizer, optimizer.take_gate(loss));
+  Pass pass(*this, optimizer, loss);
   optimizer.backward(
       loss, [&](std::size_t slot, Array gradient) { pass.take(slot, std::move(gradient)); }, where);
   const NoGrad constant;

@@ -1,6 +1,7 @@
 // Checks that the ranks train one model, and makes their replicas equal.
 #include <fmt/ranges.h>
 #include <sluice/autograd.h>
+#include <sluice/numerics.h>
 #include <sluice/parallel/distribute.h>
 
 #include <array>
@@ -48,7 +49,7 @@ std::string describe(const nn::Module& model, const OptimizerState& optimizer,
   for (const auto& slot : optimizer.slots()) add("trained parameter", slot.name, slot.weight);
   const auto& [micro_batches, clip_norm, loss_scale] = optimizer.options();
   text += fmt::format("{} micro-batch(es)\nclipping at {}\nthe loss scale {}\n", micro_batches, clip_norm,
-                      loss_scale);
+                      loss_scale.has_value() ? fmt::to_string(*loss_scale) : "automatic");
   text += fmt::format("the optimiser {}\nthe learning rate {}\n", optimizer.describe(), optimizer.rate());
   const auto& [type, threshold, batch_size] = options.compression;
   constexpr std::array kCodes = {"no", "1-bit", "2-bit", "float16", "bfloat16"};
@@ -86,10 +87,12 @@ void copy_from_first_rank(const nn::Module& model, const OptimizerState& optimiz
 }
 
 void check_fit(const detail::Store& store, const optim::StepOptions& step) {
-  require(step.loss_scale == 1 || store.codec.is_summable(),
+  require(!store.is_async() || !numerics().deterministic,
+          "dist_async applies gradients as they arrive, so it cannot be deterministic");
+  require(step.loss_scale.value_or(1) == 1 || store.codec.is_summable(),
           "loss scaling cannot be combined with 1- or 2-bit compression, which hides an overflow");
   require(
-      !store.is_async() || (step.clip_norm == 0 && step.loss_scale == 1),
+      !store.is_async() || (step.clip_norm == 0 && step.loss_scale.value_or(1) == 1),
       "dist_async updates each bucket as it arrives, so it can neither clip by the norm nor scale the loss");
 }
 

@@ -1,6 +1,11 @@
+#include <algorithm>
+#include <utility>
+
 #include "graph/passes/passes.h"
 #include "ops/convolution/convolution.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/matmul/matmul.h"
+#include "ops/movement/movement.h"
 #include "ops/normalization/batch_norm.h"
 
 namespace sluice::detail {
@@ -8,13 +13,24 @@ namespace {
 
 template <typename OpType>
 const OpType* op_of(const Step* step) {
-  return step == nullptr ? nullptr : dynamic_cast<const OpType*>(step->op.get());
+  return step == nullptr ? nullptr : step->as<OpType>();
 }
 
 template <typename OpType, typename Function>
 bool computes(const Step* step, Function function) {
   const auto* op = op_of<OpType>(step);
   return op != nullptr && op->function == function;
+}
+
+/// If the step's operator is of this class, gives it a copy with a flag set. Returns whether it did.
+template <typename OpType>
+bool set_flag(Step& step, bool OpType::* flag) {
+  const auto* op = step.as<OpType>();
+  if (op == nullptr) return false;
+  auto changed = std::make_shared<OpType>(*op);
+  (*changed).*flag = true;
+  step.op = std::move(changed);
+  return true;
 }
 
 class Fusion {
@@ -27,73 +43,137 @@ class Fusion {
         fuse_relu(step);
       } else if (computes<Binary>(&step, BinaryFunction::add)) {
         fuse_sum(step);
-      } else if (op_of<BatchNormBackward>(&step) != nullptr) {
+      } else if (step.as<BatchNormBackward>() != nullptr) {
         fuse_relu_backward(step);
+      } else if (step.as<Cast>() != nullptr) {
+        fuse_widening(step);
       }
     }
   }
 
  private:
-  /// The step whose first output this is, if any.
-  Step* producer(const ValueRef& ref) {
-    const std::size_t index = flow_.producer[ref.value];
-    if (index == kNoStep || !program_.is_whole(ref)) return nullptr;
-    return program_.steps[index].outputs[0] == ref.value ? &program_.steps[index] : nullptr;
+  Step* step_at(std::size_t index) { return index == kNoStep ? nullptr : &program_.steps[index]; }
+  Step* private_maker(const ValueRef& ref, const Step& reader) {
+    Step* maker = step_at(flow_.private_maker_of(program_, ref));
+    return maker != nullptr && maker->runs_with(reader) ? maker : nullptr;
+  }
+  /// 0 for an external.
+  [[nodiscard]] std::size_t made_at(const ValueRef& ref) const { return flow_.producer[ref.value] + 1; }
+  [[nodiscard]] bool exists_before(const ValueRef& ref, const Step& step) const {
+    return std::cmp_less_equal(made_at(ref), &step - program_.steps.data());
   }
 
-  /// The same, but only if nothing else needs the value.
-  Step* private_producer(const ValueRef& ref) {
-    return flow_.readers[ref.value].size() == 1 && !flow_.escapes[ref.value] ? producer(ref) : nullptr;
+  /// Leaves `other` with nothing to do. The two may change places.
+  void settle(Step& merged, Step& other, bool change_places) {
+    other.outputs.clear();
+    if (change_places) std::swap(merged, other);
+    const Step& placed = change_places ? other : merged;
+    for (const ValueId output : placed.outputs) flow_.producer[output] = &placed - program_.steps.data();
   }
 
-  /// `into` yields what `absorbed` did, which is left with nothing to do.
+  /// `into` yields what `absorbed` did. If it has gained an operand that is made after it, it moves down.
   void absorb(Step& into, Step& absorbed) {
-    flow_.producer[absorbed.outputs[0]] = flow_.producer[into.outputs[0]];
     into.outputs[0] = absorbed.outputs[0];
-    absorbed.outputs.clear();
+    settle(into, absorbed,
+           !std::ranges::all_of(into.inputs, [&](const ValueRef& ref) { return exists_before(ref, into); }));
+  }
+
+  /// Whether a bias, a sum and a ReLU can be added to what the step does.
+  [[nodiscard]] static bool is_open_product(const Step& step) {
+    if (const auto* convolution = step.as<Convolution>())
+      return convolution->pass == ConvPass::forward && !convolution->relu;
+    const auto* product = step.as<Matmul>();
+    return product != nullptr && !product->relu && step.inputs[0].shape.size() > 0;
   }
 
   void fuse_relu(Step& relu) {
-    Step* before = private_producer(relu.inputs[0]);
-    if (const auto* norm = op_of<BatchNormTrain>(before)) {
-      before->op = std::make_shared<BatchNormTrain>(norm->momentum, norm->epsilon, true);
-    } else if (op_of<ChannelAffine>(before) != nullptr) {
-      before->op = std::make_shared<ChannelAffine>(true);
-    } else {
-      return;
-    }
-    absorb(*before, relu);
+    Step* before = private_maker(relu.inputs[0], relu);
+    if (before == nullptr) return;
+    const bool fused =
+        is_open_product(*before)
+            ? set_flag(*before, &Convolution::relu) || set_flag(*before, &Matmul::relu)
+            : set_flag(*before, &BatchNormTrain::relu) || set_flag(*before, &ChannelAffine::relu);
+    if (fused) absorb(*before, relu);
   }
 
-  /// Only for the ReLU that was fused into this gradient's own batch norm, whose mask it can redo.
+  /// Only for the ReLU that was fused into this gradient's own batch norm.
   void fuse_relu_backward(Step& gradient) {
-    const Step* mask = private_producer(gradient.inputs[0]);
-    if (!computes<Binary>(mask, BinaryFunction::relu_backward)) return;
-    const Step* forward = producer(mask->inputs[1]);
+    Step* mask = step_at(flow_.maker_of(program_, gradient.inputs[0]));
+    if (!computes<Binary>(mask, BinaryFunction::relu_backward) || gradient.inputs.size() > 5) return;
+    const Step* forward = step_at(flow_.maker_of(program_, mask->inputs[1]));
     const auto* norm = op_of<BatchNormTrain>(forward);
     if (norm == nullptr || !norm->relu || forward->outputs[1] != gradient.inputs[4].value) return;
-    gradient.op = std::make_shared<BatchNormBackward>(true);
-    gradient.inputs[0] = mask->inputs[0];
+    if (forward->inputs.size() > 5) {  // the mask cannot be redone from x alone
+      gradient.op = std::make_shared<BatchNormBackward>(false, true);
+      gradient.inputs[0] = mask->inputs[0];
+      gradient.inputs[3] = mask->inputs[1];
+      gradient.outputs.push_back(mask->outputs[0]);
+      settle(gradient, *mask, true);
+    } else if (private_maker(gradient.inputs[0], gradient) != nullptr) {
+      gradient.op = std::make_shared<BatchNormBackward>(true);
+      gradient.inputs[0] = mask->inputs[0];
+    }
   }
 
-  /// Into the step that makes the later term, since the other exists by then.
+  /// The step that makes the later term is tried first, since the other exists by then.
   void fuse_sum(Step& sum) {
-    const auto made_at = [&](const ValueRef& ref) {
-      return flow_.producer[ref.value] + 1;
-    };  // 0 for an external
-    const bool first_is_later = made_at(sum.inputs[0]) > made_at(sum.inputs[1]);
-    const ValueRef& later = sum.inputs[first_is_later ? 0 : 1];
-    const ValueRef& earlier = sum.inputs[first_is_later ? 1 : 0];
-    Step* before = private_producer(later);
-    if (before == nullptr || later.shape != earlier.shape || made_at(later) == made_at(earlier)) return;
+    const std::size_t later = made_at(sum.inputs[0]) > made_at(sum.inputs[1]) ? 0 : 1;
+    for (const std::size_t own : {later, 1 - later}) {
+      Step* before = private_maker(sum.inputs[own], sum);
+      if (before == nullptr) continue;
+      const ValueRef other = sum.inputs[1 - own];
+      const TensorType& result = program_.values[sum.outputs[0]];
+      if (program_.type_of(sum.inputs[own]) != result || program_.values[other.value].dtype != result.dtype)
+        continue;
+      if (other.shape == result.shape ? own == later && take_addend(*before, other)
+                                      : take_bias(*before, other)) {
+        return absorb(*before, sum);
+      }
+    }
+  }
 
+  bool take_addend(Step& step, const ValueRef& addend) const {
+    if (!exists_before(addend, step)) return false;
+    std::size_t place = step.inputs.size();
+    if (const auto* convolution = step.as<Convolution>()) {
+      if (convolution->pass == ConvPass::backward_weight || convolution->relu ||
+          convolution->has_addend(place))
+        return false;
+      place = 2;
+    } else if (const auto* product = step.as<Matmul>()) {
+      if (!is_open_product(step) || product->adds) return false;
+      set_flag(step, &Matmul::adds);
+    } else {
+      const auto* norm = step.as<BatchNormTrain>();
+      if (place != 5 || (norm != nullptr ? norm->relu : step.as<BatchNormBackward>() == nullptr))
+        return false;
+    }
+    step.inputs.insert(step.inputs.begin() + static_cast<std::ptrdiff_t>(place), addend);
+    return true;
+  }
+
+  /// `bias` broadcasts to the step's result, and must vary along its second axis alone.
+  bool take_bias(Step& step, const ValueRef& bias) const {
+    const Shape& result = program_.values[step.outputs[0]].shape;
+    if (!is_open_product(step) || bias.shape.rank() < result.rank() - 1) return false;
+    if (bias.shape.size() != result[1] || bias.shape[1 - result.rank()] != result[1]) return false;
+    const auto* product = step.as<Matmul>();
+    if (product != nullptr ? product->has_bias(step.inputs.size()) : step.as<Convolution>()->biased)
+      return false;
+    step.inputs.insert(product != nullptr ? step.inputs.begin() + 2 : step.inputs.end(),
+                       {bias.value, {result[1]}});
+    set_flag(step, &Convolution::biased);
+    return true;
+  }
+
+  void fuse_widening(Step& cast) {
+    Step* before = private_maker(cast.inputs[0], cast);
     const auto* convolution = op_of<Convolution>(before);
-    const bool takes_addend =
-        convolution != nullptr ? convolution->pass != ConvPass::backward_weight && before->inputs.size() == 2
-                               : op_of<BatchNormBackward>(before) != nullptr && before->inputs.size() == 5;
-    if (!takes_addend) return;
-    before->inputs.push_back(earlier);
-    absorb(*before, sum);
+    if (convolution == nullptr || convolution->pass != ConvPass::backward_weight ||
+        cast.as<Cast>()->dtype != DType::float32)
+      return;
+    set_flag(*before, &Convolution::widens);
+    absorb(*before, cast);
   }
 
   Program& program_;

@@ -6,13 +6,10 @@
 #include "ops/movement/movement.h"
 
 namespace sluice::detail {
-namespace {
 
-/// Gives the step its device and kernel, and its outputs their layouts.
 void prepare(Program& program, Step& step) {
-  std::vector<TensorType> inputs;
+  const std::vector<TensorType> inputs = program.input_types(step);
   std::vector<TensorType> outputs;
-  for (const ValueRef& input : step.inputs) inputs.push_back(program.type_of(input));
   for (const ValueId output : step.outputs) outputs.push_back(program.values[output]);
   step.device = running_device(inputs, outputs);
   if (std::ranges::all_of(outputs, [](const TensorType& type) { return type.bytes() == 0; })) return;
@@ -24,6 +21,8 @@ void prepare(Program& program, Step& step) {
     program.values[step.outputs[i]] = stored_as(outputs[i], step.kernel->output_layout(i));
   }
 }
+
+namespace {
 
 class LayoutAssignment {
  public:

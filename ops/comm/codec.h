@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/comm/half.h"
+#include "ops/core/half.h"
 
 namespace sluice::detail {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "ops/comm/half.h"
+#include "ops/core/half.h"
 
 namespace sluice::detail {
 namespace {

@@ -26,9 +26,11 @@ detail::JobSize size_of_job(const Communicator& world) {
 Array run(Collective collective, const Array& x, const Communicator& world, Reduce how, Where where) {
   const detail::Attribution attribution(where);
   const detail::StayingPut placed;
-  return detail::checked_call(name_of(collective.kind), where, [&] {
+  return detail::checked_call(name_of(collective.kind), where, [&]() -> Array {
     require(collective.root >= 0 && collective.root < world.size(),
             "the root must be a rank from 0 to {}, but is {}", world.size() - 1, collective.root);
+    if (size_of(x.dtype()) == 2)
+      return astype(run(collective, astype(x, DType::float32), world, how, where), x.dtype());
     require(x.dtype() == DType::float32 || how != Reduce::mean, "a mean needs float32, but got {}",
             to_string(x.dtype()));
     require(x.rank() > 0 || collective.kind != Kind::reduce_scatter,

@@ -48,12 +48,20 @@ void Convolution::describe(Attributes& attributes) const {
   attributes.add("stride_width", options.stride.width);
   attributes.add("padding_height", options.padding.height);
   attributes.add("padding_width", options.padding.width);
+  if (biased) attributes.add("bias", 1);
+  if (relu) attributes.add("relu", 1);
+}
+
+double Convolution::products(std::span<const TensorType> /*inputs*/) const {
+  return static_cast<double>(shapes.y.size()) * static_cast<double>(shapes.weight.size()) /
+         static_cast<double>(shapes.weight[0]);
 }
 
 std::vector<TensorType> Convolution::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
+  require_floats(inputs);
   if (pass == ConvPass::forward) return {inputs[0].with(shapes.y)};
-  return {inputs[0].with(pass == ConvPass::backward_data ? shapes.x : shapes.weight)};
+  if (pass == ConvPass::backward_data) return {inputs[0].with(shapes.x)};
+  return {inputs[0].with(shapes.weight).with(widens ? DType::float32 : inputs[0].dtype)};
 }
 
 Saved Convolution::saves(Slots wanted) const {
@@ -90,7 +98,7 @@ Array conv2d(const Array& x, const Array& weight, const Conv2dOptions& options, 
       return detail::apply(detail::Convolution(detail::ConvPass::forward, shapes, options), {x, weight},
                            where);
     }
-    detail::require_float32(std::array{detail::data_of(x).type, detail::data_of(weight).type});
+    detail::require_floats(std::array{detail::data_of(x).type, detail::data_of(weight).type});
     // A sum of no products is zero, and unlike `zeros` it keeps both operands on the tape.
     const detail::Attribution attribution(where);
     return broadcast_to(sum(reshape(x, {x.size(), 1}) * reshape(weight, {weight.size()})), shapes.y);

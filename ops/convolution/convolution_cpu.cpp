@@ -1,4 +1,5 @@
 #include "ops/convolution/onednn_cpu.h"
+#include "ops/convolution/thin_cpu.h"
 #include "ops/convolution/winograd_cpu.h"
 
 namespace sluice::detail {
@@ -7,6 +8,7 @@ namespace {
 std::unique_ptr<Kernel> make_convolution(const Op& op, const KernelRequest& request) {
   const auto& convolution = static_cast<const Convolution&>(op);
   if (suits_winograd(convolution)) return make_winograd_convolution(convolution);
+  if (suits_thin_gradient(convolution, request)) return make_thin_gradient(convolution, request);
   return make_onednn_convolution(convolution, request);
 }
 

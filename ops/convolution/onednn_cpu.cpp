@@ -39,14 +39,13 @@ Choice describe(const Convolution& op, const Desc& x, const Desc& y, bool adds) 
   const Desc weight = any_order(op.shapes.weight);
   const dnnl::memory::dims stride{op.options.stride.height, op.options.stride.width};
   const dnnl::memory::dims padding{op.options.padding.height, op.options.padding.width};
-  dnnl::primitive_attr attributes = onednn_attributes();
-  if (adds && op.pass == ConvPass::forward) {
-    dnnl::post_ops sum;
-    sum.append_sum();
-    attributes.set_post_ops(sum);
-  }
+  const dnnl::primitive_attr attributes = onednn_attributes(adds && op.pass == ConvPass::forward, op.relu);
+  const Desc bias =
+      op.biased ? Desc({op.shapes.weight[0]}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a)
+                : Desc();
   const dnnl::convolution_forward::primitive_desc forward(engine, dnnl::prop_kind::forward_training, kDirect,
-                                                          x, weight, y, stride, padding, padding, attributes);
+                                                          x, weight, bias, y, stride, padding, padding,
+                                                          attributes);
   if (op.pass == ConvPass::forward)
     return {forward, forward.src_desc(), forward.weights_desc(), forward.dst_desc()};
   if (op.pass == ConvPass::backward_data) {
@@ -80,6 +79,9 @@ class OnednnConvolution final : public Kernel {
  public:
   OnednnConvolution(const Convolution& op, const KernelRequest& request, const Choice& choice)
       : pass_(op.pass),
+        adds_(op.has_addend(request.inputs.size())),
+        biased_(op.biased),
+        relu_(op.relu),
         size_(request.outputs[0].shape.size()),
         convolve_(choice.pass, needs_.workspace),
         reorder_(weight_reorder(op, choice.weight), needs_.workspace),
@@ -91,9 +93,10 @@ class OnednnConvolution final : public Kernel {
       return;
     }
     const bool forward = pass_ == ConvPass::forward;
-    needs_.input_layouts = {forward ? x : y, Layout::row_major, forward ? y : x};
+    needs_.input_layouts = {forward ? x : y, Layout::row_major};
+    if (adds_) needs_.input_layouts.push_back(forward ? y : x);
     needs_.output_layouts = {forward ? y : x};
-    if (!forward && request.inputs.size() > 2) term_ = Scratch::floats(needs_.workspace, size_);
+    if (!forward && adds_) term_ = Scratch::floats(needs_.workspace, size_);
   }
 
   void run(const KernelCall& call) const override {
@@ -107,7 +110,7 @@ class OnednnConvolution final : public Kernel {
       return;
     }
     reorder_.run({{DNNL_ARG_FROM, call.input(1)}, {DNNL_ARG_TO, packed}}, call.workspace);
-    const float* addend = call.inputs.size() > 2 ? call.input(2) : nullptr;
+    const float* addend = adds_ ? call.input(2) : nullptr;
     pass_ == ConvPass::forward ? forward(call, packed, addend) : backward_data(call, packed, addend);
   }
 
@@ -119,7 +122,11 @@ class OnednnConvolution final : public Kernel {
         std::copy(addend + begin, addend + end, y + begin);
       });
     }
-    convolve_.run({{DNNL_ARG_SRC, call.input(0)}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DST, y}},
+    convolve_.run({{DNNL_ARG_SRC, call.input(0)},
+                   {DNNL_ARG_WEIGHTS, weight},
+                   {DNNL_ARG_BIAS, biased_ ? call.inputs.back() : nullptr},
+                   relu_ ? OnednnStep::no_slope(adds_) : OnednnStep::Argument{},
+                   {DNNL_ARG_DST, y}},
                   call.workspace);
   }
 
@@ -136,6 +143,9 @@ class OnednnConvolution final : public Kernel {
   }
 
   ConvPass pass_;
+  bool adds_;
+  bool biased_;
+  bool relu_;
   std::int64_t size_;
   OnednnStep convolve_;
   OnednnStep reorder_;
@@ -146,7 +156,7 @@ class OnednnConvolution final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_onednn_convolution(const Convolution& op, const KernelRequest& request) {
-  return std::make_unique<OnednnConvolution>(op, request, choose(op, request.inputs.size() > 2));
+  return std::make_unique<OnednnConvolution>(op, request, choose(op, op.has_addend(request.inputs.size())));
 }
 
 }  // namespace sluice::detail

@@ -1,5 +1,7 @@
 #include "ops/convolution/plan_cuda.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -47,12 +49,17 @@ constexpr std::array<PassNames, 3> kPasses{{
        {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, &ConvShapes::weight}}}},
 }};
 
-Descriptor channels_last_tensor(const Shape& shape, std::int64_t id) {
+cudnnDataType_t cudnn_type(DType dtype) {
+  if (dtype == DType::float32) return CUDNN_DATA_FLOAT;
+  return dtype == DType::float16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+}
+
+Descriptor channels_last_tensor(const Shape& shape, DType dtype, std::int64_t id) {
   const std::int64_t channels = shape[1];
   const std::int64_t row = shape[3] * channels;
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
   tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id});
-  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, cudnn_type(dtype));
   tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {32});
   tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], channels, shape[2], shape[3]});
   tensor.set(CUDNN_ATTR_TENSOR_STRIDES, {shape[2] * row, 1, row, channels});
@@ -82,21 +89,30 @@ std::size_t workspace_limit(const ConvShapes& shapes) {
 
 }  // namespace
 
-Plan plan_convolution(const Convolution& op, bool accumulate, const PlanTarget& target) {
+Plan plan_convolution(const Convolution& op, const ConvolutionNeeds& needs, const PlanTarget& target) {
   const PassNames& names = kPasses.at(static_cast<std::size_t>(op.pass));
   std::vector<Descriptor> parts;
   Descriptor operation(names.operation);
   operation.set(names.convolution, parts.emplace_back(cross_correlation(op.options)));
   for (std::size_t i = 0; i < names.operands.size(); ++i) {
     const Operand& operand = names.operands.at(i);
-    parts.push_back(channels_last_tensor(op.shapes.*operand.shape, kConvolutionIds.at(i)));
+    parts.push_back(channels_last_tensor(op.shapes.*operand.shape, needs.dtype, kConvolutionIds.at(i)));
     operation.set(operand.name, parts.back());
   }
   operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F);
-  operation.set(names.beta, CUDNN_TYPE_FLOAT, accumulate ? 1.0F : 0.0F);
+  operation.set(names.beta, CUDNN_TYPE_FLOAT, needs.accumulate ? 1.0F : 0.0F);
   operation.finalize();
   parts.push_back(std::move(operation));
-  return {std::move(parts), target, workspace_limit(op.shapes)};
+  const bool deterministic = needs.numerics.deterministic;
+  return {std::move(parts),
+          target,
+          {.deterministic = deterministic,
+           .tensor_cores = needs.dtype != DType::float32 || needs.numerics.tf32 != Tf32::off,
+           .workspace_limit = workspace_limit(op.shapes),
+           .seconds = deterministic ? nullptr : needs.seconds,
+           .key = fmt::format("{}; {} of {} {} and {}; adds {}", needs.gpu,
+                              to_string(Convolution(op.pass, op.shapes, op.options)), to_string(needs.dtype),
+                              to_string(op.shapes.x), to_string(op.shapes.weight), needs.accumulate)}};
 }
 
 }  // namespace sluice::detail::cuda

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sluice/numerics.h>
+
 #include <array>
 #include <cstdint>
 
@@ -11,8 +13,18 @@ namespace sluice::detail::cuda {
 /// The ids that a plan gives to the operator's two inputs and to its result.
 inline constexpr std::array<std::int64_t, 3> kConvolutionIds{1, 2, 3};
 
+struct ConvolutionNeeds {
+  /// Of all three arrays. Sums are in float32.
+  DType dtype = DType::float32;
+  /// The plan adds to what the result holds.
+  bool accumulate = false;
+  Numerics numerics{};
+  /// As in `PlanChoice`, with the name of the GPU that it times. A deterministic plan is never timed.
+  std::function<double(const Plan&)> seconds{};
+  std::string gpu{};
+};
+
 /// Plans a pass with all three arrays channels-last, the weight too, as tensor cores want them.
-/// If `accumulate`, the plan adds to what the result holds.
-Plan plan_convolution(const Convolution& op, bool accumulate, const PlanTarget& target);
+Plan plan_convolution(const Convolution& op, const ConvolutionNeeds& needs, const PlanTarget& target);
 
 }  // namespace sluice::detail::cuda

@@ -26,6 +26,19 @@ int64_t count_tiles(const Shape& images) {
   return images[0] * tiled(images).tile_rows() * tiled(images).tile_columns();
 }
 
+/// Beyond this, the transformed filters stream from memory for each batch of tiles.
+constexpr int64_t kMostCachedFilters = 64 * 64;
+constexpr int64_t kWideBatch = 8 * kTileGroup;
+
+/// Few, so that their points stay in the cache, unless more are needed to pay for fetching the filters.
+int64_t batch_size(const Shape& first, const Shape& second, int64_t fewest) {
+  if (first[1] * second[1] <= kMostCachedFilters) return fewest;
+  const int64_t threads = default_engine().threads();
+  const int64_t tiles = count_tiles(first);
+  const int64_t batches = threads * (((tiles - 1) / (threads * kWideBatch)) + 1);
+  return std::max(fewest, (((tiles - 1) / batches / 4) + 1) * 4);
+}
+
 /// A cache line more than a matrix needs, or the 36 would fall into the same few cache sets.
 int64_t point_stride(int64_t rows, int64_t columns) { return (rows * columns) + 16; }
 
@@ -75,13 +88,13 @@ class Prefetcher {
 
 class WinogradKernel : public Kernel {
  protected:
-  WinogradKernel(const Shape& first, const Shape& second, int64_t tiles_per_batch)
+  WinogradKernel(const Shape& first, const Shape& second, int64_t fewest_tiles)
       : loops_(winograd_loops()),
         first_(tiled(first)),
         second_(tiled(second)),
         images_(first[0]),
         tiles_(count_tiles(first)),
-        batch_(tiles_per_batch),
+        batch_(batch_size(first, second, fewest_tiles)),
         batches_((tiles_ + batch_ - 1) / batch_),
         parts_(std::min<int64_t>(default_engine().threads(), batches_)),
         filter_stride_(point_stride(first_.channels, second_.channels)) {}
@@ -120,12 +133,14 @@ class WinogradKernel : public Kernel {
 /// filters flipped and their channels exchanged.
 class ImageKernel final : public WinogradKernel {
  public:
-  ImageKernel(const ConvShapes& shapes, bool backward)
-      : WinogradKernel(backward ? shapes.y : shapes.x, backward ? shapes.x : shapes.y, kTileGroup),
+  ImageKernel(const Convolution& op, bool backward)
+      : WinogradKernel(backward ? op.shapes.y : op.shapes.x, backward ? op.shapes.x : op.shapes.y,
+                       kTileGroup),
+        op_(op),
         filters_{.inputs = first_.channels,
                  .outputs = second_.channels,
-                 .input_stride = backward ? 9 * shapes.weight[1] : 9,
-                 .output_stride = backward ? 9 : 9 * shapes.weight[1],
+                 .input_stride = backward ? 9 * op.shapes.weight[1] : 9,
+                 .output_stride = backward ? 9 : 9 * op.shapes.weight[1],
                  .flipped = backward},
         stride_(point_stride(batch_, std::max(first_.channels, second_.channels))),
         filter_points_(Scratch::floats(needs_.workspace, kWinogradPoints * filter_stride_)),
@@ -161,7 +176,7 @@ class ImageKernel final : public WinogradKernel {
                                .a_depth_stride = 1,
                                .accumulates = false};
     loops_.from_inputs(first_, call.input(0), tiles, {.data = points + stride_, .stride = stride_});
-    const float* addend = call.inputs.size() > 2 ? call.input(2) : nullptr;
+    const float* addend = op_.has_addend(call.inputs.size()) ? call.input(2) : nullptr;
     std::array coming = {after(tiles, first_, call.input(0)), after(tiles, second_, call.output(0)),
                          after(tiles, second_, addend == call.output(0) ? nullptr : addend)};
     for (int64_t point = 0; point < kWinogradPoints; ++point) {
@@ -170,9 +185,12 @@ class ImageKernel final : public WinogradKernel {
       std::fill(inputs + (tiles.count * first_.channels), inputs + (product.rows * first_.channels), 0.0F);
       loops_.multiply(product, inputs, filters.data + (point * filters.stride), inputs - stride_);
     }
-    loops_.to_results(second_, {.data = points, .stride = stride_}, tiles, addend, call.output(0));
+    const float* bias = op_.biased ? call.input(call.inputs.size() - 1) : nullptr;
+    loops_.to_results(second_, {.data = points, .stride = stride_}, tiles, {addend, bias, op_.relu},
+                      call.output(0));
   }
 
+  Convolution op_;
   FilterMatrix filters_;
   int64_t stride_;
   Scratch filter_points_;
@@ -241,17 +259,17 @@ class WeightKernel final : public WinogradKernel {
 bool suits_winograd(const Convolution& op) {
   const auto& [x, weight, y] = op.shapes;
   if (weight[2] != 3 || weight[3] != 3 || op.options.stride != 1 || op.options.padding != 1) return false;
-  // Wider filters no longer fit the cache once transformed. With few tiles, or tiles that lie
-  // mostly outside the image, the transforms cost more than they save.
-  const auto fits = [](int64_t channels) { return channels % 16 == 0 && channels <= 128; };
+  // With few tiles, or tiles that lie mostly outside the image, the transforms cost more than they save.
+  const auto fits = [](int64_t channels) { return channels % 16 == 0 && channels <= 512; };
   const int64_t tiles = count_tiles(x);
   const bool mostly_inside = 2 * x[0] * x[2] * x[3] >= tiles * kWinogradTile * kWinogradTile;
-  return winograd_loops().lanes >= 8 && fits(x[1]) && fits(y[1]) && tiles >= kTileGroup && mostly_inside;
+  return winograd_loops().lanes >= 8 && fits(x[1]) && fits(y[1]) &&
+         tiles >= (std::max(x[1], y[1]) > 128 ? kWideBatch : kTileGroup) && mostly_inside;
 }
 
 std::unique_ptr<Kernel> make_winograd_convolution(const Convolution& op) {
   if (op.pass == ConvPass::backward_weight) return std::make_unique<WeightKernel>(op.shapes);
-  return std::make_unique<ImageKernel>(op.shapes, op.pass == ConvPass::backward_data);
+  return std::make_unique<ImageKernel>(op, op.pass == ConvPass::backward_data);
 }
 
 }  // namespace sluice::detail

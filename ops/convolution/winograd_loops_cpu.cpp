@@ -109,6 +109,7 @@ struct Patch {
   /// The offset of the block's plane in the images, and of the block in a point's matrix.
   int64_t plane;
   int64_t point;
+  int64_t channel;
   /// The tile's first result.
   int64_t top;
   int64_t left;
@@ -125,6 +126,7 @@ HWY_INLINE void for_each_patch(const TiledImages& shape, TileRange tiles, Visit 
     for (int64_t channel = 0; channel < shape.channels; channel += kLanes) {
       visit(Patch{.plane = ((image * shape.channels) + channel) * pixels,
                   .point = (tile * shape.channels) + channel,
+                  .channel = channel,
                   .top = top,
                   .left = left});
     }
@@ -168,18 +170,21 @@ void from_pixels(const TiledImages& images_shape, const float* images, TileRange
   });
 }
 
-void to_results(const TiledImages& images_shape, PointMatrices points, TileRange tiles, const float* addend,
+void to_results(const TiledImages& images_shape, PointMatrices points, TileRange tiles, Finishing finishing,
                 float* images) {
   const TiledImages shape = images_shape;
   for_each_patch(shape, tiles, [&](const Patch& patch) HWY_ATTR {
+    const Vec bias = finishing.bias == nullptr ? hn::Zero(Floats()) : load(finishing.bias + patch.channel);
     transform_tile<6, 4, points_to_result>(
         [&](int64_t j) HWY_ATTR { return read_points(points.data + patch.point, points.stride, j); },
         [&](int64_t i, const Line<4>& row) HWY_ATTR {
           if (patch.top + i >= shape.height) return;
           int64_t at = patch.plane + ((((patch.top + i) * shape.width) + patch.left) * kLanes);
           for (int j = 0; j < 4; ++j, at += kLanes) {
-            if (patch.left + j < shape.width)
-              store(addend == nullptr ? row[j] : row[j] + load(addend + at), images + at);
+            if (patch.left + j >= shape.width) continue;
+            const Vec sum =
+                row[j] + (finishing.addend == nullptr ? bias : bias + load(finishing.addend + at));
+            store(finishing.relu ? hn::IfThenZeroElse(sum < hn::Zero(Floats()), sum) : sum, images + at);
           }
         });
   });
@@ -233,7 +238,8 @@ void to_filters(const FilterMatrix& shape, PointMatrices points, int64_t parts, 
 
 /// A block of the product that stays in registers.
 template <int Rows, int Vectors>
-HWY_INLINE void multiply_block(const SmallProduct& product, const float* a, const float* b, float* c) {
+HWY_INLINE void multiply_block(const SmallProduct& product, const float* a, const float* b, int64_t b_stride,
+                               float* c) {
   Line<Vectors> sums[Rows];  // NOLINT(modernize-avoid-c-arrays)
   for (auto& row : sums) {
     for (int v = 0; v < Vectors; ++v) row[v] = hn::Zero(Floats());
@@ -248,7 +254,7 @@ HWY_INLINE void multiply_block(const SmallProduct& product, const float* a, cons
         sums[r][v] = plus_times(sums[r][v], a[r * product.a_row_stride], weights[v]);
     }
     a += product.a_depth_stride;
-    b += product.columns;
+    b += b_stride;
   } while (--left > 0);
   HWY_UNROLL(12)
   for (int r = 0; r < Rows; ++r) {
@@ -261,23 +267,47 @@ HWY_INLINE void multiply_block(const SmallProduct& product, const float* a, cons
 
 /// Twelve sums are enough to keep the multipliers busy, and fit AVX2's sixteen registers.
 template <int Vectors>
-HWY_INLINE void multiply_panel(const SmallProduct& product, const float* a, const float* b, float* c) {
+HWY_INLINE void multiply_panel(const SmallProduct& product, const float* a, const float* b, int64_t b_stride,
+                               float* c) {
   constexpr int kRows = 12 / Vectors;
   int64_t row = 0;
   for (; row < product.rows / 12 * 12; row += kRows) {
-    multiply_block<kRows, Vectors>(product, a + (row * product.a_row_stride), b, c + (row * product.columns));
+    multiply_block<kRows, Vectors>(product, a + (row * product.a_row_stride), b, b_stride,
+                                   c + (row * product.columns));
   }
   for (; row < product.rows; row += 4) {
-    multiply_block<4, Vectors>(product, a + (row * product.a_row_stride), b, c + (row * product.columns));
+    multiply_block<4, Vectors>(product, a + (row * product.a_row_stride), b, b_stride,
+                               c + (row * product.columns));
+  }
+}
+
+/// The rows of a wide b fall into the same few cache sets, so each panel is first copied together.
+HWY_NOINLINE void multiply_wide(const SmallProduct& sizes, const float* a, const float* b, float* c) {
+  constexpr int64_t kDepth = 128;
+  constexpr int64_t kWidth = 2 * kLanes;
+  HWY_ALIGN std::array<float, kDepth * kWidth> panel;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  for (int64_t done = 0; done < sizes.depth; done += kDepth) {
+    SmallProduct part = sizes;
+    part.depth = std::min(kDepth, sizes.depth - done);
+    part.accumulates = sizes.accumulates || done > 0;
+    for (int64_t column = 0; column < part.columns; column += kWidth) {
+      for (int64_t row = 0; row < part.depth; ++row) {
+        const float* from = b + ((done + row) * part.columns) + column;
+        for (int64_t lane = 0; lane < kWidth; lane += kLanes)
+          store(load(from + lane), panel.data() + (row * kWidth) + lane);
+      }
+      multiply_panel<2>(part, a + (done * part.a_depth_stride), panel.data(), kWidth, c + column);
+    }
   }
 }
 
 void multiply(const SmallProduct& sizes, const float* a, const float* b, float* c) {
+  if (sizes.columns % 128 == 0 && sizes.rows >= 24) return multiply_wide(sizes, a, b, c);
   const SmallProduct product = sizes;
   int64_t column = 0;
   for (; column + (2 * kLanes) <= product.columns; column += 2 * kLanes)
-    multiply_panel<2>(product, a, b + column, c + column);
-  if (column < product.columns) multiply_panel<1>(product, a, b + column, c + column);
+    multiply_panel<2>(product, a, b + column, product.columns, c + column);
+  if (column < product.columns) multiply_panel<1>(product, a, b + column, product.columns, c + column);
 }
 
 }  // namespace

@@ -54,13 +54,20 @@ struct SmallProduct {
   bool accumulates;
 };
 
+/// What is done to a result before it is stored. Either pointer may be null.
+struct Finishing {
+  const float* addend;
+  const float* bias;
+  bool relu;
+};
+
 struct WinogradLoops {
   std::int64_t lanes;
 
   /// The points of each tile's 6x6 pixels, as matrices (tiles, channels).
   void (*from_inputs)(const TiledImages& shape, const float* images, TileRange tiles, PointMatrices points);
-  /// The 4x4 results of such points, plus `addend` unless it is null.
-  void (*to_results)(const TiledImages& shape, PointMatrices points, TileRange tiles, const float* addend,
+  /// The 4x4 results of such points.
+  void (*to_results)(const TiledImages& shape, PointMatrices points, TileRange tiles, Finishing finishing,
                      float* images);
   /// The transpose of `to_results`, which carries a gradient back through it.
   void (*from_results)(const TiledImages& shape, const float* images, TileRange tiles, PointMatrices points);

@@ -94,12 +94,36 @@ std::vector<Array> moved_operands(std::span<const Array> inputs, std::span<const
   return moved;
 }
 
+/// The inputs in the types that `precision` asks for, or nothing if they have them.
+std::vector<Array> converted_operands(std::span<const Array> inputs, Precision precision, Where where) {
+  const auto is_float = [](const Array& input) { return input.defined() && is_floating(input.dtype()); };
+  const auto all_are = [&](DType dtype) {
+    return std::ranges::all_of(inputs,
+                               [&](const Array& each) { return !is_float(each) || each.dtype() == dtype; });
+  };
+  const DType chosen = call_settings().precision;
+  if (chosen == DType::float32 &&
+      (precision == Precision::full || !inputs[0].defined() || all_are(inputs[0].dtype())))
+    return {};
+  const DType dtype = precision == Precision::low ? chosen : DType::float32;
+  if (all_are(dtype)) return {};
+  std::vector<Array> converted;
+  for (const Array& input : inputs)
+    converted.push_back(is_float(input) ? astype(input, dtype, where) : input);
+  return converted;
+}
+
 /// With a recorder, all the operands are symbolic.
 std::vector<Array> dispatch(Recorder* recorder, const OpPtr& op, std::span<const Array> inputs,
                             std::span<const Array> targets, Where where) {
   std::vector<Array> moved;
-  if (call_settings().moves_operands && !op->traits().stays)
+  std::vector<Array> converted;
+  const Traits traits = op->traits();
+  if (call_settings().moves_operands && !traits.stays)
     inputs = moved = moved_operands(inputs, targets, where);
+  if (traits.precision != Precision::as_given)
+    converted = converted_operands(inputs, traits.precision, where);
+  if (!converted.empty()) inputs = converted;
   const StayingPut placed;
 
   const std::vector<TensorType> input_types = types_of(inputs);
@@ -109,7 +133,7 @@ std::vector<Array> dispatch(Recorder* recorder, const OpPtr& op, std::span<const
 
   const std::shared_ptr<TapeNode> tape = begin_taping(op, inputs, targets, where);
   std::vector<Array> outputs;
-  if (op->traits().view) {
+  if (traits.view) {
     outputs = {view_of(recorder != nullptr ? inputs[0] : in_layout(inputs[0], Layout::row_major, where),
                        output_types[0].shape)};
   } else if (recorder != nullptr) {

@@ -10,9 +10,9 @@
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
+#include "ops/core/elements.h"
 #include "ops/core/host_array.h"
 #include "ops/core/recorder.h"
-#include "ops/movement/convert.h"
 #include "ops/movement/movement.h"
 
 namespace sluice {
@@ -44,11 +44,13 @@ struct ReadNode final : detail::Node {
     where = called_at;
   }
 
-  template <typename From, typename To>
+  template <typename To>
   void convert_all() const {
-    const auto* values = static_cast<const From*>(source->storage->block.data());
-    std::transform(values, values + source->type.shape.size(), static_cast<To*>(destination),
-                   [](From value) { return detail::convert(value); });
+    detail::with_element_type(source->type.dtype, [&]<typename From>(From /*zero*/) {
+      const auto* values = static_cast<const From*>(source->storage->block.data());
+      std::transform(values, values + source->type.shape.size(), static_cast<To*>(destination),
+                     [](From value) { return detail::narrow<To>(detail::widen(value)); });
+    });
   }
 
   void run(detail::Stream* /*stream*/) override {
@@ -56,9 +58,9 @@ struct ReadNode final : detail::Node {
     if (dtype == source->type.dtype) {
       std::memcpy(destination, source->storage->block.data(), source->type.bytes());
     } else if (dtype == DType::float32) {
-      convert_all<std::int64_t, float>();
+      convert_all<float>();
     } else {
-      convert_all<float, std::int64_t>();
+      convert_all<std::int64_t>();
     }
   }
   [[nodiscard]] std::string label() const override { return "read"; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sluice/device.h>
+#include <sluice/dtype.h>
 
 #include <optional>
 
@@ -15,12 +16,15 @@ struct CallSettings {
   /// The work goes beside the main line, which it should neither wait behind nor hold up.
   bool background = false;
   int priority = 0;
+  /// That of the innermost `MixedPrecision`.
+  DType precision = DType::float32;
 };
 
 /// Background work is short, and other ranks may be waiting for it.
 inline constexpr int kBackgroundPriority = 1;
 
-CallSettings& call_settings();
+extern thread_local constinit CallSettings thread_settings;
+inline CallSettings& call_settings() { return thread_settings; }
 
 /// Puts this thread's settings back when it ends.
 class ScopedSettings {
@@ -34,9 +38,13 @@ class ScopedSettings {
   CallSettings before_;
 };
 
-/// While it lasts, operators run where their operands are, even inside an `OnDevice`.
+/// While it lasts, operators take their operands as they are, even inside an `OnDevice` or a
+/// `MixedPrecision`.
 struct StayingPut : ScopedSettings {
-  StayingPut() { call_settings().moves_operands = false; }
+  StayingPut() {
+    call_settings().moves_operands = false;
+    call_settings().precision = DType::float32;
+  }
 };
 
 struct InBackground : StayingPut {

@@ -17,6 +17,15 @@ void require_float32(std::span<const TensorType> operands) {
   }
 }
 
+DType require_floats(std::span<const TensorType> operands) {
+  DType result = operands.front().dtype;
+  for (const TensorType& operand : operands) {
+    if (!is_floating(operand.dtype)) require_float32({&operand, 1});
+    if (operand.dtype != result) result = DType::float32;
+  }
+  return result;
+}
+
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
   if (a == b) return a;
   const bool a_is_longer = a.rank() >= b.rank();

@@ -26,6 +26,8 @@ void require(bool holds, fmt::format_string<const Arguments&...> message, const 
 }
 
 void require_float32(std::span<const TensorType> operands);
+/// Returns the type of a result: the operands' if they have one, and else float32.
+DType require_floats(std::span<const TensorType> operands);
 
 /// The shape that NumPy's rules give to two operands.
 Shape broadcast_shapes(const Shape& a, const Shape& b);

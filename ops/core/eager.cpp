@@ -47,6 +47,7 @@ class KernelNode final : public Node {
     const std::span<void*> all = pointers.all();
     std::ranges::transform(operands_, all.begin(), [](const StoragePtr& each) { return each->block.data(); });
     const KernelNeeds& needs = kernel_->needs();
+    const StreamRange named(stream, kernel_->label());
     kernel_->run({.inputs = all.first(input_count_),
                   .outputs = all.subspan(input_count_),
                   .workspace = needs.workspace > 0
@@ -68,6 +69,7 @@ class KernelNode final : public Node {
   }
 
   [[nodiscard]] std::string label() const override { return kernel_->label(); }
+  [[nodiscard]] std::string name() const override { return std::string(kernel_->name()); }
 
  private:
   std::shared_ptr<const Kernel> kernel_;

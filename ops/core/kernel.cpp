@@ -4,10 +4,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <list>
 #include <mutex>
 #include <unordered_map>
+
+#include "ops/core/widened.h"
 
 namespace sluice::detail {
 namespace {
@@ -22,7 +23,7 @@ KernelTable& kernel_table() {
   return *table;
 }
 
-KernelFactory factory_for(const Op& op, Device device) {
+KernelEntry entry_for(const Op& op, Device device) {
   if (device.is_gpu()) gpu_backend(device);  // its kernels register as the module loads
   KernelTable& table = kernel_table();
   const std::scoped_lock lock(table.mutex);
@@ -30,41 +31,20 @@ KernelFactory factory_for(const Op& op, Device device) {
     return each.op == typeid(op) && each.device == device.kind;
   });
   if (entry == table.entries.end()) throw Error("there is no kernel for " + to_string(device));
-  return entry->make;
+  return *entry;
 }
 
 /// The bytes of all that a kernel depends on.
-class Key final : public Attributes {
- public:
-  std::string_view of(const Op& op, const KernelRequest& request) {
-    bytes_.reserve(256);
-    append(typeid(op).name());
-    bytes_ += op.name();
-    op.describe(*this);
-    append(request.inputs.size());
-    for (const TensorType& type : request.inputs) append_type(type);
-    for (const TensorType& type : request.outputs) append_type(type);
-    return bytes_;
-  }
-
- private:
-  void add(std::string_view /*name*/, double value) override { append(value); }
-
-  void append_type(const TensorType& type) {
-    append(std::array{static_cast<char>(type.shape.rank()), static_cast<char>(type.dtype),
-                      static_cast<char>(type.layout), static_cast<char>(type.device.kind)});
-    append(type.device.index);
-    for (const std::int64_t size : type.shape) append(size);
-  }
-
-  template <typename T>
-  void append(T value) {
-    const auto raw = std::bit_cast<std::array<char, sizeof(T)>>(value);  // NOLINT(bugprone-sizeof-expression)
-    bytes_.append(raw.data(), raw.size());
-  }
-
-  std::string bytes_;
-};
+std::string key_of(const Op& op, const KernelRequest& request) {
+  std::string bytes{static_cast<char>(request.numerics.deterministic),
+                    static_cast<char>(request.numerics.tf32)};
+  bytes.reserve(256);
+  append_identity(bytes, op);
+  for (const TensorType& type : request.inputs) append_identity(bytes, type);
+  bytes += '>';
+  for (const TensorType& type : request.outputs) append_identity(bytes, type);
+  return bytes;
+}
 
 /// Drops the least recently used, so that ever-changing shapes do not grow it without end.
 class KernelCache {
@@ -114,6 +94,10 @@ std::string label_of(const Op& op, const KernelRequest& request) {
 
 }  // namespace
 
+void Kernel::run_together(std::span<const KernelRun> runs) const {
+  for (const auto& [kernel, call] : runs) kernel->run(call);
+}
+
 std::string Kernel::explain(const Fault& fault) const {
   return fmt::format("it met the value {}", fault.value);
 }
@@ -141,13 +125,16 @@ std::vector<KernelEntry> registered_kernels() {
 
 std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& request) {
   static auto* const cache = new KernelCache;  // never freed, like the table
-  Key key;
-  const std::string_view bytes = key.of(op, request);
-  if (std::shared_ptr<const Kernel> cached = cache->find(bytes)) return cached;
+  std::string key = key_of(op, request);
+  if (std::shared_ptr<const Kernel> cached = cache->find(key)) return cached;
 
-  const std::shared_ptr<Kernel> kernel = factory_for(op, request.device)(op, request);
+  const KernelEntry entry = entry_for(op, request.device);
+  const bool widens = entry.floats == Floats::float32 && has_16_bit_operand(request);
+  const std::shared_ptr<Kernel> kernel =
+      widens ? make_widened(entry.make, op, request) : entry.make(op, request);
+  kernel->name_length_ = op.name().size();
   kernel->label_ = label_of(op, request);
-  cache->insert(std::string(bytes), kernel);
+  cache->insert(std::move(key), kernel);
   return kernel;
 }
 

@@ -1,6 +1,8 @@
 // A kernel: an operator prepared for one device and one set of operand types.
 #pragma once
 
+#include <sluice/numerics.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -51,6 +53,7 @@ struct KernelRequest {
   /// Where it will run. A copy between the CPU and a GPU runs on the GPU; one between two GPUs
   /// runs on the destination.
   Device device;
+  Numerics numerics = sluice::numerics();
 };
 
 /// What a kernel asks of its caller.
@@ -66,6 +69,14 @@ struct KernelNeeds {
   /// Set if it communicates with other ranks. On the host it runs on the channel's thread, where it
   /// alone of all kernels may wait.
   std::shared_ptr<Channel> channel{};
+  /// `run_together` saves launches.
+  bool groups = false;
+};
+
+class Kernel;
+struct KernelRun {
+  const Kernel* kernel;
+  KernelCall call;
 };
 
 /// A kernel never allocates, waits or sees the engine. Its constructor does the planning, on any
@@ -75,6 +86,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void run(const KernelCall& call) const = 0;
+  /// Runs kernels of this one's class, on one stream, none of which touches what another writes.
+  virtual void run_together(std::span<const KernelRun> runs) const;
   /// The error for a fault that it raised.
   [[nodiscard]] virtual std::string explain(const Fault& fault) const;
 
@@ -84,6 +97,8 @@ class Kernel {
 
   /// "matmul of float32 (2, 3) and float32 (3, 4)", for errors.
   [[nodiscard]] const std::string& label() const { return label_; }
+  /// Its operator's.
+  [[nodiscard]] std::string_view name() const { return std::string_view(label_).substr(0, name_length_); }
 
  protected:
   KernelNeeds needs_;
@@ -91,14 +106,20 @@ class Kernel {
  private:
   friend std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& request);
   std::string label_;
+  std::size_t name_length_ = 0;
 };
 
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const Op&, const KernelRequest&)>;
+
+/// The floating types that a kernel takes. One that takes only float32 is given widened copies of
+/// other operands, and its results are rounded.
+enum class Floats : std::uint8_t { float32, all };
 
 struct KernelEntry {
   std::type_index op;
   Device::Kind device;
   KernelFactory make;
+  Floats floats = Floats::float32;
 };
 
 /// Adds to the process's table. Returns true, so that it can initialise a constant.
@@ -109,11 +130,12 @@ std::vector<KernelEntry> registered_kernels();
 ///
 ///     const bool registered = register_kernel<Matmul, MatmulKernel>(Device::Kind::cpu);
 template <typename OpType, typename KernelType>
-bool register_kernel(Device::Kind device) noexcept {
-  return register_kernel(
-      {typeid(OpType), device, [](const Op& op, const KernelRequest& request) -> std::unique_ptr<Kernel> {
-         return std::make_unique<KernelType>(static_cast<const OpType&>(op), request);
-       }});
+bool register_kernel(Device::Kind device, Floats floats = Floats::float32) noexcept {
+  return register_kernel({typeid(OpType), device,
+                          [](const Op& op, const KernelRequest& request) -> std::unique_ptr<Kernel> {
+                            return std::make_unique<KernelType>(static_cast<const OpType&>(op), request);
+                          },
+                          floats});
 }
 
 /// The kernel for this call, from a bounded cache that all threads share.

@@ -25,6 +25,15 @@ constexpr Slots slots(Index... index) {
 constexpr bool contains(Slots set, std::size_t index) { return (set & slot(index)) != 0; }
 inline constexpr Slots kAllSlots = ~Slots{0};
 
+/// What `MixedPrecision` does to an operator's floating operands.
+enum class Precision : std::uint8_t {
+  as_given,
+  /// They become 16-bit. Even outside it, they are brought to one type.
+  low,
+  /// They become float32, as the result needs its range.
+  full,
+};
+
 struct Traits {
   /// The inputs that a gradient flows to, and the outputs that one flows from.
   Slots differentiable_inputs = kAllSlots;
@@ -35,6 +44,10 @@ struct Traits {
   bool stays = false;
   /// Other ranks wait for it, so it is never dropped or moved.
   bool communicates = false;
+  Precision precision = Precision::as_given;
+  /// It makes or applies a weight's gradient, which the rest of a backward pass does not need. A
+  /// compiled step runs it on a GPU's second stream.
+  bool aside = false;
 };
 
 /// The values that a gradient rule reads.
@@ -83,6 +96,9 @@ class Op {
   /// are equal, which happens only if the two have one size and one layout.
   [[nodiscard]] virtual Slots in_place(std::size_t /*output*/) const { return 0; }
 
+  /// Its multiply-adds, if they far outnumber its elements.
+  [[nodiscard]] virtual double products(std::span<const TensorType> /*inputs*/) const { return 0; }
+
   /// What `gradient` needs in order to serve the inputs in `wanted`.
   [[nodiscard]] virtual Saved saves(Slots /*wanted*/) const { return {}; }
   /// One gradient for each input, written with operators; those not wanted may be undefined.
@@ -91,6 +107,11 @@ class Op {
 };
 
 using OpPtr = std::shared_ptr<const Op>;
+
+/// Appends bytes that are the same for two operators only if their classes, names and options are.
+void append_identity(std::string& bytes, const Op& op);
+/// The same for two types.
+void append_identity(std::string& bytes, const TensorType& type);
 
 /// "conv2d{stride_height=1, ...}".
 std::string to_string(const Op& op);

@@ -19,10 +19,7 @@ Device checked(Device device) {
 
 }  // namespace
 
-detail::CallSettings& detail::call_settings() {
-  thread_local constinit CallSettings settings;
-  return settings;
-}
+thread_local constinit detail::CallSettings detail::thread_settings;
 
 Device default_device() { return detail::call_settings().device.value_or(shared_default.load()); }
 

@@ -32,6 +32,8 @@ struct TapeNode {
   std::vector<TapeEdge> inputs;
   std::vector<TensorType> input_types;
   std::size_t output_count = 1;
+  /// A gradient from here passes through float16, where it may underflow.
+  bool through_float16 = false;
   /// Empty if nothing was saved, or if `grad` has released it.
   std::vector<SavedValue> saved_inputs;
   std::vector<SavedValue> saved_outputs;

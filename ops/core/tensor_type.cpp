@@ -7,7 +7,10 @@
 
 namespace sluice {
 
-std::string to_string(DType dtype) { return dtype == DType::float32 ? "float32" : "int64"; }
+std::string to_string(DType dtype) {
+  constexpr std::array kNames = {"float32", "int64", "float16", "bfloat16"};
+  return kNames.at(static_cast<std::size_t>(dtype));
+}
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << to_string(dtype); }
 
 namespace detail {

@@ -28,6 +28,7 @@ struct TensorType {
 
   [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(shape.size()) * size_of(dtype); }
   [[nodiscard]] TensorType with(const Shape& other) const { return {other, dtype, device}; }
+  [[nodiscard]] TensorType with(DType other) const { return {shape, other, device, layout}; }
   [[nodiscard]] TensorType with(Layout other) const { return {shape, dtype, device, other}; }
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };

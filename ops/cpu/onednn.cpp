@@ -18,6 +18,21 @@ dnnl::primitive_attr onednn_attributes() {
   return attributes;
 }
 
+dnnl::primitive_attr onednn_attributes(bool adds, bool relu) {
+  dnnl::post_ops after;
+  if (adds) after.append_sum();
+  // oneDNN's plain ReLU turns NaN into 0, which would hide a bad batch from the loss.
+  if (relu) after.append_prelu(0);
+  dnnl::primitive_attr attributes = onednn_attributes();
+  attributes.set_post_ops(after);
+  return attributes;
+}
+
+OnednnStep::Argument OnednnStep::no_slope(bool adds) {
+  static constexpr float kZero = -0.0F;  // so that a negative value becomes +0
+  return {DNNL_ARG_ATTR_MULTIPLE_POST_OP(adds ? 1 : 0) | DNNL_ARG_WEIGHTS, &kZero};
+}
+
 dnnl::memory::desc onednn_desc(const TensorType& type) {
   using Tag = dnnl::memory::format_tag;
   constexpr std::array kTags = {Tag::nchw, Tag::nhwc, Tag::nChw8c, Tag::nChw16c};
@@ -34,7 +49,11 @@ void OnednnStep::run(std::initializer_list<Argument> arguments, void* workspace)
   const dnnl::engine& engine = onednn_engine();
   std::unordered_map<int, dnnl::memory> memories;
   const auto bind = [&](int role, const void* data) {
-    const dnnl::memory::desc desc = description_.query_md(dnnl::query::exec_arg_md, role);
+    if (data == nullptr) return;
+    const dnnl::memory::desc desc =
+        role >= DNNL_ARG_ATTR_MULTIPLE_POST_OP_BASE
+            ? dnnl::memory::desc({1}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a)
+            : description_.query_md(dnnl::query::exec_arg_md, role);
     if (!desc.is_zero()) memories.emplace(role, dnnl::memory(desc, engine, const_cast<void*>(data)));
   };
   for (const Argument& argument : arguments) bind(argument.role, argument.data);

@@ -16,6 +16,10 @@ const dnnl::engine& onednn_engine();
 /// Attributes under which a primitive takes its scratch memory from its caller.
 dnnl::primitive_attr onednn_attributes();
 
+/// Attributes under which it also adds to its result, and then rectifies that. A primitive that
+/// rectifies takes `OnednnStep::no_slope(adds)` among its arguments.
+dnnl::primitive_attr onednn_attributes(bool adds, bool relu);
+
 dnnl::memory::desc onednn_desc(const TensorType& type);
 
 /// A primitive that any number of threads may run at once.
@@ -23,8 +27,11 @@ class OnednnStep {
  public:
   struct Argument {
     int role;
+    /// Null to leave it out.
     const void* data;
   };
+
+  static Argument no_slope(bool adds);
 
   /// Adds its scratch memory to `workspace`.
   OnednnStep(const dnnl::primitive_desc_base& description, std::size_t& workspace);

@@ -1,12 +1,16 @@
 #include "ops/cuda/cudnn.h"
 
+#include <fmt/format.h>
 #include <sluice/error.h>
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <mutex>
 #include <string>
 #include <utility>
+
+#include "ops/core/tuning.h"
 
 namespace sluice::detail::cuda {
 namespace {
@@ -18,6 +22,7 @@ class EngineNotes {
     const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     cudnnBackendDescriptor_t target = engine.native();
     config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<void*>(&target));
+    engine.get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &number_);
     numerical_.resize(engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                  numerical_.size(), numerical_.data()));
     behavior_.resize(engine.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, behavior_.size(),
@@ -31,14 +36,19 @@ class EngineNotes {
     return std::ranges::count(behavior_, note) > 0;
   }
 
-  [[nodiscard]] bool acceptable() const {
-    return !has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && !has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
-           !has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
-           !has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+  [[nodiscard]] std::int64_t number() const { return number_; }
+
+  [[nodiscard]] bool suit(const PlanChoice& choice) const {
+    return !(choice.deterministic && has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) &&
+           (choice.tensor_cores || !has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) &&
+           !has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
+           !has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) && !has(CUDNN_NUMERICAL_NOTE_FFT) &&
+           !has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13) && !has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
   }
 
  private:
   static constexpr std::size_t kMostNotes = 32;
+  std::int64_t number_ = 0;
   std::vector<cudnnBackendNumericalNote_t> numerical_ = decltype(numerical_)(kMostNotes);
   std::vector<cudnnBackendBehaviorNote_t> behavior_ = decltype(behavior_)(kMostNotes);
 };
@@ -116,40 +126,63 @@ std::vector<Descriptor> Descriptor::get(Attribute name, cudnnBackendDescriptorTy
   return list;
 }
 
-Plan::Plan(std::vector<Descriptor> parts, const PlanTarget& target, std::size_t workspace_limit)
+Plan::Plan(std::vector<Descriptor> parts, const PlanTarget& target, const PlanChoice& choice)
     : parts_(std::move(parts)) {
   parts_.push_back(make_graph(parts_.back(), target));
-  // One engine's failure matters only if no other will do.
-  cudnnStatus_t failure = CUDNN_STATUS_SUCCESS;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (Descriptor& config : propose(parts_.back(), mode, target)) {
-      if (adopt(std::move(config), target, workspace_limit, failure)) return;
-    }
+    configs_ = propose(parts_.back(), mode, target);
+    if (mode == CUDNN_HEUR_MODE_A && choice.seconds != nullptr && adopt_fastest(target, choice)) return;
+    if (std::ranges::any_of(configs_,
+                            [&](const Descriptor& config) { return adopt(config, target, choice); }))
+      return;
   }
-  check(failure, "build a plan");
-  throw Error("cuDNN has no deterministic engine for these shapes that needs at most " +
-              std::to_string(workspace_limit >> 20U) + " MiB of workspace");
+  check(failure_, "build a plan");
+  throw Error(fmt::format("cuDNN has no {}engine for these shapes that needs at most {} MiB of workspace",
+                          choice.deterministic ? "deterministic " : "", choice.workspace_limit >> 20U));
 }
 
-bool Plan::adopt(Descriptor config, const PlanTarget& target, std::size_t workspace_limit,
-                 cudnnStatus_t& failure) {
+bool Plan::adopt_fastest(const PlanTarget& target, const PlanChoice& choice) {
+  constexpr int kMostTimed = 10;
+  std::vector<std::string> names;
+  for (const Descriptor& config : configs_) {
+    names.push_back(fmt::format("proposal {}, engine {}", names.size(), EngineNotes(config).number()));
+  }
+  int timed = 0;
+  const auto seconds = [&](std::size_t index) {
+    if (timed < kMostTimed && adopt(configs_[index], target, choice)) {
+      ++timed;
+      try {
+        // A workspace has to win its place: 256 MiB must be a quarter faster than none.
+        return choice.seconds(*this) * (1 + (static_cast<double>(workspace_) * 0x1p-30));
+      } catch (const Error&) {  // perhaps there was no room to try
+        return std::numeric_limits<double>::quiet_NaN();
+      }
+    }
+    return std::numeric_limits<double>::infinity();
+  };
+  const std::string key =
+      fmt::format("cuDNN {}; tensor cores {}; {}", cudnnGetVersion(), choice.tensor_cores, choice.key);
+  const std::optional<std::size_t> best = fastest(key, names, seconds);
+  return best.has_value() && adopt(configs_[*best], target, choice);
+}
+
+bool Plan::adopt(const Descriptor& config, const PlanTarget& target, const PlanChoice& choice) {
   const EngineNotes notes(config);
-  if (!notes.acceptable()) return false;
+  if (!notes.suit(choice)) return false;
 
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
   if (target.handle != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, target.handle);
   if (target.properties != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *target.properties);
   if (const cudnnStatus_t status = cudnnBackendFinalize(plan.native()); status != CUDNN_STATUS_SUCCESS) {
-    if (CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED) failure = status;
+    if (CUDNN_STATUS_CATEGORY(status) != CUDNN_STATUS_NOT_SUPPORTED) failure_ = status;
     return false;
   }
 
   std::int64_t bytes = 0;
   plan.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
-  if (std::cmp_greater(bytes, workspace_limit)) return false;
+  if (std::cmp_greater(bytes, choice.workspace_limit)) return false;
 
-  parts_.push_back(std::move(config));
   plan_ = std::move(plan);
   workspace_ = static_cast<std::size_t>(bytes);
   uses_tensor_cores_ = notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);

@@ -1,12 +1,14 @@
-// cuDNN's backend API: descriptors, and execution plans chosen by rule.
+// cuDNN's backend API: descriptors, and execution plans chosen by rule or by timing.
 #pragma once
 
 #include <cudnn_graph.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "ops/cuda/status.h"
@@ -51,15 +53,27 @@ struct PlanTarget {
   const Descriptor* properties = nullptr;
 };
 
+class Plan;
+
+/// Which engines will do. None may narrow its operands beyond TF32, sum in less than float32, use
+/// Fourier transforms or large Winograd tiles, or compile anything at run time.
+struct PlanChoice {
+  bool deterministic = true;
+  bool tensor_cores = true;
+  std::size_t workspace_limit = 0;
+  /// If it is set, the fastest of the first few is taken, and not the first. It may throw `Error`.
+  std::function<double(const Plan&)> seconds{};
+  /// Names the operation and the GPU in the cache of timed choices.
+  std::string key{};
+};
+
 /// One cuDNN operation, ready to run.
 class Plan {
  public:
   /// `parts` are finalized descriptors, the last of them the operation.
   ///
-  /// Takes the first engine in the order of cuDNN's heuristics, then of its fallback list, that
-  /// gives the same bits on every run, keeps at least TF32's precision, compiles nothing at run
-  /// time and fits the limit. Throws if there is none.
-  Plan(std::vector<Descriptor> parts, const PlanTarget& target, std::size_t workspace_limit);
+  /// Engines come in the order of cuDNN's heuristics, then of its fallback list. Throws if none will do.
+  Plan(std::vector<Descriptor> parts, const PlanTarget& target, const PlanChoice& choice);
 
   [[nodiscard]] std::size_t workspace() const { return workspace_; }
   [[nodiscard]] bool uses_tensor_cores() const { return uses_tensor_cores_; }
@@ -69,12 +83,15 @@ class Plan {
            void* workspace) const;
 
  private:
-  /// Whether the configuration will do. Sets `failure` if its engine is broken, not just unsuited.
-  bool adopt(Descriptor config, const PlanTarget& target, std::size_t workspace_limit,
-             cudnnStatus_t& failure);
+  /// Whether the configuration will do. Sets `failure_` if its engine is broken, not just unsuited.
+  bool adopt(const Descriptor& config, const PlanTarget& target, const PlanChoice& choice);
+  bool adopt_fastest(const PlanTarget& target, const PlanChoice& choice);
 
   /// Everything that the plan was made from, kept because cuDNN does not promise to copy it.
   std::vector<Descriptor> parts_;
+  std::vector<Descriptor> configs_;
+  /// One engine's failure matters only if no other will do.
+  cudnnStatus_t failure_ = CUDNN_STATUS_SUCCESS;
   Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
   std::size_t workspace_ = 0;
   bool uses_tensor_cores_ = false;

@@ -61,6 +61,35 @@ struct ForEach {
   }
 };
 
+/// The most that a program may hold. CUDA takes twice this.
+inline constexpr int kMostProgramBytes = 16384;
+
+/// Several `ForEach` programs in one launch, each on blocks of its own.
+template <typename Body>
+struct ForEachOf {
+  using Shared = typename ForEach<Body>::Shared;
+  struct Part {
+    std::int64_t first_block;
+    ForEach<Body> program;
+  };
+  static constexpr int kMostParts = (kMostProgramBytes / sizeof(Part)) - 1;
+
+  int count;
+  Fixed<Part, kMostParts> parts;
+
+  template <typename Block>
+  SLUICE_HOST_DEVICE void run(Block& block, Shared& shared) const {
+    int first = 0;
+    for (int end = count; end - first > 1;) {
+      const int middle = (first + end) / 2;
+      (parts[middle].first_block <= block.index ? first : end) = middle;
+    }
+    Block own = block;
+    own.index -= parts[first].first_block;
+    parts[first].program.run(own, shared);
+  }
+};
+
 template <typename Body>
 void for_each(Stream& stream, std::int64_t items, const Body& body) {
   Launcher<ForEach<Body>>::launch(stream, divide_up(items, kThreads), {items, body});

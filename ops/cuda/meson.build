@@ -14,7 +14,7 @@ program_families = [
   'reduction/reduction',
   'update/sgd',
 ]
-cuda_program_kernels = files('tiling.cpp')
+cuda_program_kernels = files('finish.cpp', 'tiling.cpp')
 cuda_program_lists = []
 foreach family : program_families
   cuda_program_kernels += files('..' / family + '_cuda.cpp')
@@ -56,7 +56,7 @@ foreach architecture : architectures
 endforeach
 
 cuda_programs = static_library('cuda_programs', cuda_program_lists,
-  include_directories: private_headers,
+  include_directories: visible_headers,
   cuda_args: nvcc_args,
   override_options: ['cuda_std=c++20', 'b_sanitize=none'],
   gnu_symbol_visibility: 'hidden')
@@ -71,9 +71,11 @@ cudnn_planning = static_library('cudnn_planning',
 
 cuda_module_sources = cuda_program_kernels + files(
   'backend.cpp',
+  'capture.cpp',
   'device_scope.cpp',
   'stream.cpp',
   '../convolution/convolution_cuda.cpp',
+  '../convolution/timed_plan_cuda.cpp',
   '../matmul/matmul_cuda.cpp',
   '../movement/transfer_cuda.cpp',
 )

@@ -1,55 +1,86 @@
-// Neighbouring floats that a thread loads or stores with one instruction.
+// Neighbouring elements that a thread loads or stores with one instruction, and works on as floats.
 #pragma once
 
 #include <cstdint>
 
+#include "ops/core/elements.h"
 #include "ops/cuda/grid.h"
 
 namespace sluice::detail::cuda {
 
-template <int Lanes>
-struct alignas(Lanes * sizeof(float)) Pack : Fixed<float, Lanes> {};
+template <int Lanes, typename T = float>
+struct alignas(Lanes * sizeof(T)) Pack : Fixed<T, Lanes> {};
 
 /// The address must be aligned to the pack's size.
-template <int Lanes>
-SLUICE_HOST_DEVICE Pack<Lanes> load(const float* address) {
-  return *reinterpret_cast<const Pack<Lanes>*>(address);
+template <int Lanes, typename T>
+SLUICE_HOST_DEVICE Pack<Lanes> load(const T* address) {
+  const Pack<Lanes, T> stored = *reinterpret_cast<const Pack<Lanes, T>*>(address);
+  Pack<Lanes> pack{};
+  for (int lane = 0; lane < Lanes; ++lane) pack[lane] = widen(stored[lane]);
+  return pack;
 }
 
-template <int Lanes>
-SLUICE_HOST_DEVICE void store(float* address, const Pack<Lanes>& pack) {
-  *reinterpret_cast<Pack<Lanes>*>(address) = pack;
+template <int Lanes, typename T>
+SLUICE_HOST_DEVICE void store(T* address, const Pack<Lanes>& pack) {
+  Pack<Lanes, T> stored{};
+  for (int lane = 0; lane < Lanes; ++lane) stored[lane] = narrow<T>(pack[lane]);
+  *reinterpret_cast<Pack<Lanes, T>*>(address) = stored;
 }
 
-/// The widest pack: 16 bytes.
+/// The widest pack: 16 bytes of floats.
 inline constexpr int kWide = 4;
 
-/// Arrays of `size` floats, cut into wide packs of which the last may be short.
+/// Elements whose type is known only at run time. All threads take the same branch on it, which costs
+/// little beside the memory traffic, and one program serves every type.
+struct Elements {
+  const void* data;
+  DType dtype;
+
+  template <typename Visit>
+  SLUICE_HOST_DEVICE auto visit(const Visit& use) const {
+    void* address = const_cast<void*>(data);  // an output's is not const
+    if (dtype == DType::float32) return use(static_cast<float*>(address));
+    if (dtype == DType::float16) return use(static_cast<Float16*>(address));
+    if (dtype == DType::bfloat16) return use(static_cast<BFloat16*>(address));
+    return use(static_cast<std::int64_t*>(address));
+  }
+};
+
+/// Arrays of `size` elements, cut into wide packs of which the last may be short.
 struct Packs {
   std::int64_t size;
 
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t count() const { return divide_up(size, kWide); }
 
   /// Lanes past the end are 0.
-  SLUICE_HOST_DEVICE Pack<kWide> read(const float* array, std::int64_t index) const {
+  template <typename T>
+  SLUICE_HOST_DEVICE Pack<kWide> read(const T* array, std::int64_t index) const {
     const std::int64_t first = index * kWide;
     if (first + kWide <= size) return load<kWide>(array + first);
     Pack<kWide> pack{};
     for (int lane = 0; lane < kWide; ++lane) {
-      if (first + lane < size) pack[lane] = array[first + lane];
+      if (first + lane < size) pack[lane] = widen(array[first + lane]);
     }
     return pack;
   }
 
-  SLUICE_HOST_DEVICE void write(float* array, std::int64_t index, const Pack<kWide>& pack) const {
+  template <typename T>
+  SLUICE_HOST_DEVICE void write(T* array, std::int64_t index, const Pack<kWide>& pack) const {
     const std::int64_t first = index * kWide;
     if (first + kWide <= size) {
       store(array + first, pack);
       return;
     }
     for (int lane = 0; lane < kWide; ++lane) {
-      if (first + lane < size) array[first + lane] = pack[lane];
+      if (first + lane < size) array[first + lane] = narrow<T>(pack[lane]);
     }
+  }
+
+  [[nodiscard]] SLUICE_HOST_DEVICE Pack<kWide> read(const Elements& array, std::int64_t index) const {
+    return array.visit([&](const auto* typed) { return read(typed, index); });
+  }
+  SLUICE_HOST_DEVICE void write(const Elements& array, std::int64_t index, const Pack<kWide>& pack) const {
+    array.visit([&](auto* typed) { write(typed, index, pack); });
   }
 };
 

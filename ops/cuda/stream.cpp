@@ -2,14 +2,17 @@
 // makes no CUDA call and is safe on any thread, even while the process exits.
 #include "ops/cuda/stream.h"
 
+#include <nvtx3/nvToolsExt.h>
 #include <sluice/error.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <mutex>
 #include <utility>
 #include <vector>
 
+#include "ops/cuda/capture.h"
 #include "ops/cuda/cudnn.h"
 #include "ops/cuda/launch.h"
 #include "ops/cuda/per_device.h"
@@ -46,9 +49,10 @@ class Pool {
 
 using OwnedEvent = Owned<cudaEvent_t, cudaEventDestroy>;
 
-OwnedEvent make_event() {
+OwnedEvent make_event(bool timed) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  check(cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming),
+        "create an event");
   return OwnedEvent(event);
 }
 
@@ -57,11 +61,13 @@ struct Queue {
   CudnnHandle cudnn;
 };
 
-Queue make_queue(StreamRole role) {
+Queue make_queue(StreamRole role, bool is_branch) {
   int lowest = 0;
   int highest = 0;
   check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "read the range of stream priorities");
-  const int priority = role == StreamRole::communication ? highest : lowest;
+  // A smaller number is a higher priority.
+  const int usual = is_branch ? lowest : std::max(highest, lowest - 1);
+  const int priority = role == StreamRole::communication ? highest : usual;
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority), "create a stream");
   Queue queue;
@@ -75,13 +81,17 @@ Queue make_queue(StreamRole role) {
 
 struct Pools {
   Pool<OwnedEvent> events;
+  Pool<OwnedEvent> timed_events;
   std::array<Pool<Queue>, kStreamRoles> queues;
+  Pool<Queue> branches;
 };
 
 class CudaEvent final : public Event {
  public:
-  CudaEvent(int device, Pool<OwnedEvent>& pool)
-      : device_(device), pool_(pool), event_(pool.take(make_event)) {}
+  CudaEvent(int device, Pools& pools, bool timed)
+      : device_(device),
+        pool_(timed ? pools.timed_events : pools.events),
+        event_(pool_.take([timed] { return make_event(timed); })) {}
   // A stream that waits has taken its own copy of the mark, so the event may be recorded again.
   ~CudaEvent() override { pool_.give(std::move(event_)); }
 
@@ -98,6 +108,13 @@ class CudaEvent final : public Event {
     return true;
   }
 
+  [[nodiscard]] double seconds_since(const Event& earlier) const override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, static_cast<const CudaEvent&>(earlier).native(), native()),
+          "read the time of an event");
+    return 1e-3 * milliseconds;
+  }
+
   [[nodiscard]] cudaEvent_t native() const { return event_.get(); }
 
  private:
@@ -108,31 +125,48 @@ class CudaEvent final : public Event {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(int device, StreamRole role, Pools& pools)
+  CudaStream(int device, StreamRole role, Pools& pools, bool is_branch = false)
       : device_(device),
-        events_(pools.events),
-        queues_(pools.queues.at(static_cast<std::size_t>(role))),
-        queue_(queues_.take([role] { return make_queue(role); })) {}
+        pools_(pools),
+        queues_(is_branch ? pools.branches : pools.queues.at(static_cast<std::size_t>(role))),
+        queue_(queues_.take([=] { return make_queue(role, is_branch); })) {}
   ~CudaStream() override { queues_.give(std::move(queue_)); }
 
-  std::unique_ptr<Event> record() override {
-    auto event = std::make_unique<CudaEvent>(device_, events_);
-    check(cudaEventRecord(event->native(), queue_.stream.get()), "record an event");
-    return event;
-  }
+  std::unique_ptr<Event> record() override { return mark(false); }
+  std::unique_ptr<Event> record_time() override { return mark(true); }
 
   void wait(Event& event) override {
     check(cudaStreamWaitEvent(queue_.stream.get(), static_cast<CudaEvent&>(event).native()),
           "make a stream wait");
   }
 
+  Stream& branch() override {
+    if (branch_ == nullptr) branch_ = std::make_unique<CudaStream>(device_, StreamRole::side, pools_, true);
+    return *branch_;
+  }
+
+  std::unique_ptr<Capture> capture(const std::function<void()>& work) override {
+    return capture_graph(queue_.stream.get(), work);
+  }
+  void replay(Capture& work) override { launch_graph(queue_.stream.get(), work); }
+
+  void begin_range(const std::string& name) override { nvtxRangePushA(name.c_str()); }
+  void end_range() override { nvtxRangePop(); }
+
   [[nodiscard]] const Queue& queue() const { return queue_; }
 
  private:
+  std::unique_ptr<Event> mark(bool timed) {
+    auto event = std::make_unique<CudaEvent>(device_, pools_, timed);
+    check(cudaEventRecord(event->native(), queue_.stream.get()), "record an event");
+    return event;
+  }
+
   int device_;
-  Pool<OwnedEvent>& events_;
+  Pools& pools_;
   Pool<Queue>& queues_;
   Queue queue_;
+  std::unique_ptr<CudaStream> branch_;
 };
 
 }  // namespace

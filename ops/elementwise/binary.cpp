@@ -5,6 +5,8 @@
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
+#include "ops/core/direct.h"
+#include "ops/core/half.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/reduction/reduction.h"
 
@@ -25,17 +27,30 @@ Array arithmetic(BinaryFunction function, const Operand& a, const Operand& b, co
   const Array* second = ArrayAccess::array(b);
   const Where where = ArrayAccess::where(b);
   if (first != nullptr && second != nullptr) {
-    return std::move(apply_into(Binary(function), {*first, *second}, {target}, where)[0]);
+    const Binary op(function);
+    Array result =
+        target.defined() ? Array() : try_directly(op, static_cast<std::uint64_t>(function), *first, second);
+    if (result.defined()) return result;
+    return std::move(apply_into(op, {*first, *second}, {target}, where)[0]);
   }
   if (first == nullptr && second == nullptr)
     throw Error(std::string(name_of(function)) + ": needs an array", where);
   const bool number_first = first == nullptr;
   const auto number = static_cast<float>(ArrayAccess::number(number_first ? a : b));
-  return std::move(apply_into(BinaryWithNumber(function, number, number_first),
-                              {number_first ? *second : *first}, {target}, where)[0]);
+  const BinaryWithNumber op(function, number, number_first);
+  const Array& x = number_first ? *second : *first;
+  const std::uint64_t code = (std::uint64_t{bits_of(number)} << 16U) +
+                             (2 * static_cast<std::uint64_t>(function)) + (number_first ? 1 : 0);
+  Array result = target.defined() ? Array() : try_directly(op, code, x, nullptr);
+  if (result.defined()) return result;
+  return std::move(apply_into(op, {x}, {target}, where)[0]);
 }
 
 Array& in_place(BinaryFunction function, Array& target, const Operand& b) {
+  const Array* other = ArrayAccess::array(b);
+  const bool promotes = other != nullptr && other->defined() && target.defined() &&
+                        size_of(target.dtype()) == 2 && other->dtype() != target.dtype();
+  if (promotes) return target.assign(arithmetic(function, target, b), ArrayAccess::where(b));
   arithmetic(function, target, b, target);
   return target;
 }
@@ -50,8 +65,8 @@ Traits Binary::traits() const {
 }
 
 std::vector<TensorType> Binary::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
-  return {inputs[0].with(broadcast_shapes(inputs[0].shape, inputs[1].shape))};
+  const DType dtype = require_floats(inputs);
+  return {{broadcast_shapes(inputs[0].shape, inputs[1].shape), dtype, inputs[0].device}};
 }
 
 Saved Binary::saves(Slots wanted) const {
@@ -86,7 +101,7 @@ void BinaryWithNumber::describe(Attributes& attributes) const {
 }
 
 std::vector<TensorType> BinaryWithNumber::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
+  require_floats(inputs);
   return {inputs[0].with(Layout::row_major)};
 }
 

@@ -1,3 +1,5 @@
+// Every element-wise operator runs as a chain, a tile at a time, so that the values on the way stay in
+// the first cache.
 #include "ops/core/kernel.h"
 #include "ops/core/walks.h"
 #include "ops/cpu/runs.h"
@@ -7,67 +9,77 @@
 namespace sluice::detail {
 namespace {
 
-class UnaryKernel final : public Kernel {
+using std::int64_t;
+
+class ChainKernel final : public Kernel {
  public:
-  UnaryKernel(const Unary& op, const KernelRequest& request)
-      : loop_(unary_loop(op.function)), size_(request.inputs[0].shape.size()) {
-    needs_.input_layouts = needs_.output_layouts = {request.inputs[0].layout};
-  }
-
-  void run(const KernelCall& call) const override {
-    parallel_for(size_, kElementsPerTask, [&](std::int64_t begin, std::int64_t end) {
-      loop_(call.input(0), call.output(0), begin, end);
-    });
-  }
-
- private:
-  UnaryLoop loop_;
-  std::int64_t size_;
-};
-
-/// A number is an operand that is broadcast to every element.
-class BinaryKernel final : public Kernel {
- public:
-  BinaryKernel(const Binary& op, const KernelRequest& request) : loop_(binary_loop(op.function)) {
-    const TensorType result = choose_layouts(request);
-    walk_ = broadcast_walk(result, request.inputs[0].with(input_layout(0)),
-                           request.inputs[1].with(input_layout(1)));
-  }
-
-  BinaryKernel(const BinaryWithNumber& op, const KernelRequest& request)
-      : loop_(binary_loop(op.function)), number_(op.number), number_first_(op.number_first) {
-    const TensorType result = choose_layouts(request);
-    const TensorType scalar = result.with(Shape{});
-    walk_ = number_first_ ? broadcast_walk(result, scalar, result) : broadcast_walk(result, result, scalar);
-  }
-
-  void run(const KernelCall& call) const override {
-    const float* a = call.input(0);
-    const float* b = call.inputs.size() > 1 ? call.input(1) : &number_;
-    if (number_first_) std::swap(a, b);
-    parallel_for(walk_.steps(), kElementsPerTask, [&](std::int64_t begin, std::int64_t end) {
-      loop_(walk_, a, b, call.output(0), begin, end);
-    });
-  }
-
- private:
-  TensorType choose_layouts(const KernelRequest& request) {
+  ChainKernel(const Op& op, const KernelRequest& request) : size_(request.outputs[0].shape.size()) {
     const TensorType result =
         request.outputs[0].with(elementwise_layout(request.inputs, request.outputs[0].shape));
     needs_.input_layouts = elementwise_input_layouts(request.inputs, result);
     needs_.output_layouts = {result.layout};
-    return result;
+    const auto input = [&](std::size_t index) { return request.inputs[index].with(input_layout(index)); };
+    std::size_t last_input = 0;
+    for (const Link& link : links_of(op)) {
+      Stage stage{.link = link};
+      if (link.kind == Link::Kind::unary) {
+        stage.unary = unary_loop(link.unary);
+      } else {
+        if (link.kind == Link::Kind::with_input) stage.input = ++last_input;
+        const TensorType running = stages_.empty() ? input(0) : result;
+        const TensorType other = stage.input > 0 ? input(stage.input) : result.with(Shape{});
+        stage.binary = binary_loop(link.binary);
+        stage.walk =
+            link.reversed ? broadcast_walk(result, other, running) : broadcast_walk(result, running, other);
+      }
+      stages_.push_back(stage);
+    }
   }
 
-  BinaryLoop loop_;
-  StridedWalk walk_;
-  float number_ = 0;
-  bool number_first_ = false;
+  void run(const KernelCall& call) const override {
+    parallel_for(size_, kElementsPerTask / std::ssize(stages_), [&](int64_t begin, int64_t end) {
+      if (stages_.size() == 1) return stages_[0].run(call, call.input(0), call.output(0), begin, end);
+      for (; begin < end; begin += kTile) run_tile(call, begin, std::min(begin + kTile, end));
+    });
+  }
+
+ private:
+  static constexpr int64_t kTile = 1024;
+
+  struct Stage {
+    Link link;
+    UnaryLoop unary = nullptr;
+    BinaryLoop binary = nullptr;
+    /// 0 if the other operand is the link's number.
+    std::size_t input = 0;
+    StridedWalk walk{};
+
+    void run(const KernelCall& call, const float* from, float* to, int64_t begin, int64_t end) const {
+      if (unary != nullptr) return unary(from, to, begin, end);
+      const float* other = input > 0 ? call.input(input) : &link.number;
+      binary(walk, link.reversed ? other : from, link.reversed ? from : other, to, begin, end);
+    }
+  };
+
+  void run_tile(const KernelCall& call, int64_t begin, int64_t end) const {
+    alignas(64) std::array<float, kTile> tile;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    // The loops count from the start of the whole array.
+    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(tile.data()) - (begin * sizeof(float));
+    auto* running = reinterpret_cast<float*>(start);  // NOLINT(performance-no-int-to-ptr)
+    for (const Stage& stage : stages_) {
+      stage.run(call, &stage == &stages_.front() ? call.input(0) : running,
+                &stage == &stages_.back() ? call.output(0) : running, begin, end);
+    }
+  }
+
+  int64_t size_;
+  std::vector<Stage> stages_;
 };
 
-const bool registered = register_kernel<Unary, UnaryKernel>(Device::Kind::cpu) &&
-                        register_kernel<Binary, BinaryKernel>(Device::Kind::cpu) &&
-                        register_kernel<BinaryWithNumber, BinaryKernel>(Device::Kind::cpu);
+const bool registered = register_kernel<Unary, ChainKernel>(Device::Kind::cpu) &&
+                        register_kernel<Binary, ChainKernel>(Device::Kind::cpu) &&
+                        register_kernel<BinaryWithNumber, ChainKernel>(Device::Kind::cpu) &&
+                        register_kernel<Chain, ChainKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

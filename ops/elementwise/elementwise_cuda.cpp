@@ -7,79 +7,41 @@
 namespace sluice::detail::cuda {
 namespace {
 
-KernelNeeds same_layout(const TensorType& x) {
-  return {.input_layouts = {x.layout}, .output_layouts = {x.layout}};
-}
-
-class UnaryKernel final : public Kernel {
+template <int Links>
+class ChainKernel final : public Kernel {
  public:
-  UnaryKernel(const Unary& op, const KernelRequest& request)
-      : function_(op.function), packs_{request.outputs[0].shape.size()} {
-    needs_ = same_layout(request.inputs[0]);
-  }
-
-  void run(const KernelCall& call) const override {
-    for_each(*call.stream, packs_.count(), MapUnary{function_, packs_, call.input(0), call.output(0)});
-  }
-
- private:
-  UnaryFunction function_;
-  Packs packs_;
-};
-
-class BinaryWithNumberKernel final : public Kernel {
- public:
-  BinaryWithNumberKernel(const BinaryWithNumber& op, const KernelRequest& request)
-      : function_(op.function),
-        number_(op.number),
-        number_first_(op.number_first),
-        packs_{request.outputs[0].shape.size()} {
-    needs_ = same_layout(request.inputs[0]);
-  }
-
-  void run(const KernelCall& call) const override {
-    for_each(*call.stream, packs_.count(),
-             MapWithNumber{function_, number_, number_first_, packs_, call.input(0), call.output(0)});
-  }
-
- private:
-  BinaryFunction function_;
-  float number_;
-  bool number_first_;
-  Packs packs_;
-};
-
-class BinaryKernel final : public Kernel {
- public:
-  BinaryKernel(const Binary& op, const KernelRequest& request)
-      : function_(op.function), packs_{request.outputs[0].shape.size()} {
+  ChainKernel(const Op& op, const KernelRequest& request) {
     const TensorType& output = request.outputs[0];
     const TensorType result = output.with(elementwise_layout(request.inputs, output.shape));
     needs_.input_layouts = elementwise_input_layouts(request.inputs, result);
     needs_.output_layouts = {result.layout};
-    walk_ = broadcast_walk(result, request.inputs[0].with(needs_.input_layouts[0]),
-                           request.inputs[1].with(needs_.input_layouts[1]));
-  }
-
-  void run(const KernelCall& call) const override {
-    const float* a = call.input(0);
-    const float* b = call.input(1);
-    if (walk_.axes == 1 && walk_.stride[0].first == 1 && walk_.stride[0].second == 1) {
-      for_each(*call.stream, packs_.count(), MapBinary{function_, packs_, a, b, call.output(0)});
-    } else {
-      for_each(*call.stream, packs_.size, MapBroadcast{function_, walk_, a, b, call.output(0)});
+    program_.packs = {output.shape.size()};
+    program_.result.dtype = output.dtype;
+    for (const Link& link : links_of(op)) program_.links[program_.count++] = link;
+    for (std::size_t i = 0; i < request.inputs.size(); ++i) {
+      const TensorType input = request.inputs[i].with(needs_.input_layouts[i]);
+      const StridedWalk walk = broadcast_walk(result, input);
+      program_.inputs[static_cast<int>(i)] = {
+          {nullptr, input.dtype}, walk.axes == 1 && walk.stride[0].first == 1, walk};
     }
   }
 
+  void run(const KernelCall& call) const override {
+    MapChain<Links> program = program_;
+    for (std::size_t i = 0; i < call.inputs.size(); ++i)
+      program.inputs[static_cast<int>(i)].elements.data = call.inputs[i];
+    program.result.data = call.outputs[0];
+    for_each(*call.stream, program.packs.count(), program);
+  }
+
  private:
-  BinaryFunction function_;
-  Packs packs_;
-  StridedWalk walk_;
+  MapChain<Links> program_{};
 };
 
-const bool registered = register_kernel<Unary, UnaryKernel>(Device::Kind::gpu) &&
-                        register_kernel<Binary, BinaryKernel>(Device::Kind::gpu) &&
-                        register_kernel<BinaryWithNumber, BinaryWithNumberKernel>(Device::Kind::gpu);
+const bool registered = register_kernel<Unary, ChainKernel<1>>(Device::Kind::gpu, Floats::all) &&
+                        register_kernel<Binary, ChainKernel<1>>(Device::Kind::gpu, Floats::all) &&
+                        register_kernel<BinaryWithNumber, ChainKernel<1>>(Device::Kind::gpu, Floats::all) &&
+                        register_kernel<Chain, ChainKernel<kMostLinks>>(Device::Kind::gpu, Floats::all);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -3,9 +3,7 @@
 
 namespace sluice::detail::cuda {
 
-template struct Launcher<ForEach<MapUnary>>;
-template struct Launcher<ForEach<MapBinary>>;
-template struct Launcher<ForEach<MapBroadcast>>;
-template struct Launcher<ForEach<MapWithNumber>>;
+template struct Launcher<ForEach<MapChain<1>>>;
+template struct Launcher<ForEach<MapChain<kMostLinks>>>;
 
 }  // namespace sluice::detail::cuda

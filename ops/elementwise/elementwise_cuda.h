@@ -19,63 +19,50 @@ SLUICE_HOST_DEVICE float evaluate_chosen(Function function, Floats... operands) 
   return evaluate<Candidate>(operands...);
 }
 
-struct MapUnary {
-  UnaryFunction function;
+/// A chain of at most `Links`. An item is a pack of the result.
+template <int Links>
+struct MapChain {
+  struct Input {
+    Elements elements;
+    /// It lies in memory as the result does, so the walk is not needed.
+    bool dense;
+    StridedWalk walk;
+  };
+
   Packs packs;
-  const float* x;
-  float* result;
+  int count;
+  Fixed<Link, Links> links;
+  Fixed<Input, Links + 1> inputs;
+  Elements result;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t index) const {
-    Pack<kWide> pack = packs.read(x, index);
-    for (int lane = 0; lane < kWide; ++lane) pack[lane] = evaluate_chosen(function, pack[lane]);
-    packs.write(result, index, pack);
-  }
-};
-
-struct MapWithNumber {
-  BinaryFunction function;
-  float number;
-  bool number_first;
-  Packs packs;
-  const float* x;
-  float* result;
-
-  SLUICE_HOST_DEVICE void operator()(std::int64_t index) const {
-    Pack<kWide> pack = packs.read(x, index);
-    for (int lane = 0; lane < kWide; ++lane) {
-      const float value = pack[lane];
-      pack[lane] = evaluate_chosen(function, number_first ? number : value, number_first ? value : number);
+    Pack<kWide> running = read(inputs[0], index);
+    for (int i = 0, last_input = 0; i < count; ++i) {
+      const Link link = links[i];
+      const Pack<kWide> others =
+          link.kind == Link::Kind::with_input ? read(inputs[++last_input], index) : Pack<kWide>{};
+      for (int lane = 0; lane < kWide; ++lane) {
+        const float own = running[lane];
+        const float other = link.kind == Link::Kind::with_input ? others[lane] : link.number;
+        running[lane] =
+            link.kind == Link::Kind::unary
+                ? evaluate_chosen(link.unary, own)
+                : evaluate_chosen(link.binary, link.reversed ? other : own, link.reversed ? own : other);
+      }
     }
-    packs.write(result, index, pack);
+    packs.write(result, index, running);
   }
-};
 
-/// For operands that lie in memory as the result does.
-struct MapBinary {
-  BinaryFunction function;
-  Packs packs;
-  const float* a;
-  const float* b;
-  float* result;
-
-  SLUICE_HOST_DEVICE void operator()(std::int64_t index) const {
-    Pack<kWide> left = packs.read(a, index);
-    const Pack<kWide> right = packs.read(b, index);
-    for (int lane = 0; lane < kWide; ++lane) left[lane] = evaluate_chosen(function, left[lane], right[lane]);
-    packs.write(result, index, left);
-  }
-};
-
-struct MapBroadcast {
-  BinaryFunction function;
-  StridedWalk walk;
-  const float* a;
-  const float* b;
-  float* result;
-
-  SLUICE_HOST_DEVICE void operator()(std::int64_t element) const {
-    const StridedWalk::Offsets at = walk.at(element);
-    result[element] = evaluate_chosen(function, a[at.first], b[at.second]);
+ private:
+  [[nodiscard]] SLUICE_HOST_DEVICE Pack<kWide> read(const Input& input, std::int64_t index) const {
+    if (input.dense) return packs.read(input.elements, index);
+    Pack<kWide> pack{};
+    for (int lane = 0; lane < kWide; ++lane) {
+      if ((index * kWide) + lane >= packs.size) continue;
+      const std::int64_t at = input.walk.at((index * kWide) + lane).first;
+      pack[lane] = input.elements.visit([&](const auto* from) { return widen(from[at]); });
+    }
+    return pack;
   }
 };
 

@@ -43,6 +43,19 @@ SLUICE_HOST_DEVICE float evaluate(float a, float b) {
   if constexpr (F == relu_backward) return b > 0.0F ? a : 0.0F;
 }
 
+/// One step of a chain, which changes a running value.
+struct Link {
+  enum class Kind : std::uint8_t { unary, with_number, with_input };
+
+  Kind kind = Kind::unary;
+  UnaryFunction unary = {};
+  BinaryFunction binary = {};
+  /// The running value is the second operand.
+  bool reversed = false;
+  float number = 0;
+};
+inline constexpr int kMostLinks = 8;
+
 template <typename Function>
 inline constexpr Function kLastFunction{};
 template <>

@@ -6,14 +6,25 @@
 #define HWY_TARGET_INCLUDE "ops/elementwise/loops_cpu.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+// It must follow the two above.
+#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::detail::HWY_NAMESPACE {
 
 template <UnaryFunction F>
 void map_unary(const float* x, float* out, std::int64_t begin, std::int64_t end) {
+  if constexpr (F == UnaryFunction::tanh) {  // the C library's is twenty times slower
+    constexpr hwy::HWY_NAMESPACE::ScalableTag<float> kFloats;
+    for (std::int64_t i = begin; i < end; i += MaxLanes(kFloats)) {
+      const auto count = static_cast<std::size_t>(end - i);
+      const auto given = LoadN(kFloats, x + i, count);
+      StoreN(IfThenElse(IsNaN(given), given, Tanh(kFloats, given)), kFloats, out + i, count);
+    }
+  } else {
 #pragma omp simd
-  for (std::int64_t i = begin; i < end; ++i) out[i] = evaluate<F>(x[i]);
+    for (std::int64_t i = begin; i < end; ++i) out[i] = evaluate<F>(x[i]);
+  }
 }
 
 /// Strides that are constants let the compiler vectorise.

@@ -5,6 +5,7 @@
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
+#include "ops/core/direct.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace sluice {
@@ -15,8 +16,13 @@ std::string_view Unary::name() const {
   return kNames.at(static_cast<std::size_t>(function));
 }
 
+Traits Unary::traits() const {
+  const bool needs_range = function == UnaryFunction::exp || function == UnaryFunction::log;
+  return {.precision = needs_range ? Precision::full : Precision::as_given};
+}
+
 std::vector<TensorType> Unary::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
+  require_floats(inputs);
   return {inputs[0].with(Layout::row_major)};
 }
 
@@ -51,22 +57,31 @@ std::vector<Array> Unary::gradient(const Backward& backward) const {
 
 }  // namespace detail
 
-using detail::apply;
-using detail::Unary;
 using detail::UnaryFunction;
+
+namespace {
+
+Array unary(UnaryFunction function, const Array& x, Where where) {
+  const detail::Unary op(function);
+  Array result = detail::try_directly(op, static_cast<std::uint64_t>(function), x, nullptr);
+  if (result.defined()) return result;
+  return detail::apply(op, {x}, where);
+}
+
+}  // namespace
 
 Array operator-(const Operand& x) {
   const Array* array = detail::ArrayAccess::array(x);
   const Where where = detail::ArrayAccess::where(x);
   if (array == nullptr) throw Error("negative: needs an array", where);
-  return apply(Unary(UnaryFunction::negative), {*array}, where);
+  return unary(UnaryFunction::negative, *array, where);
 }
 
-Array square(const Array& x, Where where) { return apply(Unary(UnaryFunction::square), {x}, where); }
-Array sqrt(const Array& x, Where where) { return apply(Unary(UnaryFunction::sqrt), {x}, where); }
-Array exp(const Array& x, Where where) { return apply(Unary(UnaryFunction::exp), {x}, where); }
-Array log(const Array& x, Where where) { return apply(Unary(UnaryFunction::log), {x}, where); }
-Array tanh(const Array& x, Where where) { return apply(Unary(UnaryFunction::tanh), {x}, where); }
-Array relu(const Array& x, Where where) { return apply(Unary(UnaryFunction::relu), {x}, where); }
+Array square(const Array& x, Where where) { return unary(UnaryFunction::square, x, where); }
+Array sqrt(const Array& x, Where where) { return unary(UnaryFunction::sqrt, x, where); }
+Array exp(const Array& x, Where where) { return unary(UnaryFunction::exp, x, where); }
+Array log(const Array& x, Where where) { return unary(UnaryFunction::log, x, where); }
+Array tanh(const Array& x, Where where) { return unary(UnaryFunction::tanh, x, where); }
+Array relu(const Array& x, Where where) { return unary(UnaryFunction::relu, x, where); }
 
 }  // namespace sluice

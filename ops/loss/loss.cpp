@@ -15,7 +15,7 @@ namespace {
 
 /// The type of one float for each row.
 TensorType check_scores_and_labels(std::span<const TensorType> inputs) {
-  require_float32(inputs.first(1));
+  require_floats(inputs.first(1));
   const Shape& scores = inputs[0].shape;
   const Shape& labels = inputs[1].shape;
   require(scores.rank() == 2 && scores[1] > 0 && labels == Shape{scores[0]},

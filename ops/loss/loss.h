@@ -12,7 +12,9 @@ namespace sluice::detail {
 struct CrossEntropy final : Op {
   [[nodiscard]] std::string_view name() const override { return "cross_entropy"; }
   [[nodiscard]] Traits traits() const override {
-    return {.differentiable_inputs = slots(0), .differentiable_outputs = slots(0, 1)};
+    return {.differentiable_inputs = slots(0),
+            .differentiable_outputs = slots(0, 1),
+            .precision = Precision::full};
   }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Saved saves(Slots wanted) const override;

@@ -15,10 +15,17 @@ namespace detail {
 void Matmul::describe(Attributes& attributes) const {
   attributes.add("transpose_a", transpose_a ? 1 : 0);
   attributes.add("transpose_b", transpose_b ? 1 : 0);
+  if (adds) attributes.add("adds", 1);
+  if (relu) attributes.add("relu", 1);
+}
+
+double Matmul::products(std::span<const TensorType> inputs) const {
+  return static_cast<double>(inputs[0].shape.size()) *
+         static_cast<double>(inputs[1].shape[transpose_b ? 0 : 1]);
 }
 
 std::vector<TensorType> Matmul::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
+  require_floats(inputs);
   const Shape& a = inputs[0].shape;
   const Shape& b = inputs[1].shape;
   require(a.rank() == 2 && b.rank() == 2, "needs two matrices, but got {} and {}", a, b);
@@ -63,7 +70,7 @@ Array linear(const Array& x, const Array& weight, const Array& bias, Where where
             weight.shape());
     require(x.shape()[1] == weight.shape()[1], "the weight {} takes {} inputs, but the input {} has {}",
             weight.shape(), weight.shape()[1], x.shape(), x.shape()[1]);
-    detail::require_float32(std::array{detail::data_of(x).type, detail::data_of(weight).type});
+    detail::require_floats(std::array{detail::data_of(x).type, detail::data_of(weight).type});
     if (!bias.defined()) return;
     require(bias.shape() == Shape{weight.shape()[0]}, "the weight {} needs a bias ({}), but got {}",
             weight.shape(), weight.shape()[0], bias.shape());

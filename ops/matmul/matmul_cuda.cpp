@@ -7,12 +7,11 @@
 #include <string>
 
 #include "ops/core/kernel.h"
-#include "ops/core/walks.h"
-#include "ops/creation/fill_cuda.h"
+#include "ops/creation/fill.h"
+#include "ops/cuda/finish.h"
 #include "ops/cuda/per_device.h"
 #include "ops/cuda/status.h"
 #include "ops/cuda/stream.h"
-#include "ops/movement/movement_cuda.h"
 
 namespace sluice::detail::cuda {
 namespace {
@@ -40,18 +39,25 @@ using MatrixLayout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 using Operation = Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
 using Preference = Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
 
-MatrixLayout make_layout(const ColumnMajorMatrix& matrix) {
+cudaDataType cuda_type(DType dtype) {
+  if (dtype == DType::float32) return CUDA_R_32F;
+  return dtype == DType::float16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+MatrixLayout make_layout(const ColumnMajorMatrix& matrix, DType dtype) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, CUDA_R_32F, static_cast<std::uint64_t>(matrix.rows),
+  check(cublasLtMatrixLayoutCreate(&layout, cuda_type(dtype), static_cast<std::uint64_t>(matrix.rows),
                                    static_cast<std::uint64_t>(matrix.columns), matrix.rows),
         "describe a matrix");
   return MatrixLayout(layout);
 }
 
 /// CUBLAS_COMPUTE_32F is true float32: TF32 is a compute type of its own.
-Operation make_operation(const ColumnMajorProduct& product, const float* bias) {
+Operation make_operation(const ColumnMajorProduct& product, bool tf32, const void* bias) {
   cublasLtMatmulDesc_t created = nullptr;
-  check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a product");
+  check(cublasLtMatmulDescCreate(&created, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                                 CUDA_R_32F),
+        "describe a product");
   Operation operation(created);
   const auto set = [created]<typename T>(cublasLtMatmulDescAttributes_t name, const T& value) {
     check(cublasLtMatmulDescSetAttribute(created, name, static_cast<const void*>(&value), sizeof(T)),
@@ -74,19 +80,26 @@ Preference make_preference() {
   check(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
                                              &kWorkspaceLimit, sizeof(kWorkspaceLimit)),
         "describe a search");
+  // The other schemes round partial sums to the result's type.
+  constexpr std::uint32_t kSchemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  check(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &kSchemes,
+                                             sizeof(kSchemes)),
+        "describe a search");
   return preference;
 }
 
 /// A product with no empty side, and the algorithm that cuBLASLt ranks first for it.
 class Gemm {
  public:
-  Gemm(const ColumnMajorProduct& product, int device, bool bias)
+  Gemm(const ColumnMajorProduct& product, const KernelRequest& request, bool bias)
       : product_(product),
-        handle_(per_device<CublasHandle>(device).get()),
-        left_(make_layout(product.left)),
-        right_(make_layout(product.right)),
-        result_(make_layout(product.result)) {
-    const DeviceScope scope(device);
+        tf32_(request.outputs[0].dtype == DType::float32 &&
+              request.numerics.tf32 == Tf32::convolutions_and_products),
+        handle_(per_device<CublasHandle>(request.device.index).get()),
+        left_(make_layout(product.left, request.outputs[0].dtype)),
+        right_(make_layout(product.right, request.outputs[0].dtype)),
+        result_(make_layout(product.result, request.outputs[0].dtype)) {
+    const DeviceScope scope(request.device.index);
     // The search reads only the alignment of the bias's address.
     alignas(256) static constexpr float kAlignedBias = 0;
     adds_bias_ = bias && search(&kAlignedBias);
@@ -96,13 +109,15 @@ class Gemm {
   [[nodiscard]] bool adds_bias() const { return adds_bias_; }
   [[nodiscard]] std::size_t workspace() const { return choice_.workspaceSize; }
 
-  /// result = a·b + beta·result, plus the bias if it `adds_bias`.
-  void run(const KernelCall& call, float beta) const {
+  /// result = a·b, plus the addend unless it is null, plus the bias if it `adds_bias`.
+  void run(const KernelCall& call, const void* addend) const {
     const float alpha = 1;
-    const Operation operation = make_operation(product_, adds_bias_ ? call.input(2) : nullptr);
+    const float beta = addend != nullptr ? 1 : 0;
+    const Operation operation = make_operation(product_, tf32_, adds_bias_ ? call.inputs[2] : nullptr);
     check(cublasLtMatmul(handle_, operation.get(), &alpha, call.input(1), left_.get(), call.input(0),
-                         right_.get(), &beta, call.output(0), result_.get(), call.output(0), result_.get(),
-                         &choice_.algo, call.workspace, workspace(), native(*call.stream)),
+                         right_.get(), &beta, addend != nullptr ? addend : call.outputs[0], result_.get(),
+                         call.output(0), result_.get(), &choice_.algo, call.workspace, workspace(),
+                         native(*call.stream)),
           "multiply matrices");
   }
 
@@ -110,7 +125,7 @@ class Gemm {
   bool search(const float* bias) {
     int found = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        handle_, make_operation(product_, bias).get(), left_.get(), right_.get(), result_.get(),
+        handle_, make_operation(product_, tf32_, bias).get(), left_.get(), right_.get(), result_.get(),
         result_.get(), make_preference().get(), 1, &choice_, &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
     // With a bias, a matrix of one row or one column may be refused in this way instead.
@@ -120,6 +135,7 @@ class Gemm {
   }
 
   ColumnMajorProduct product_;
+  bool tf32_;
   cublasLtHandle_t handle_;
   MatrixLayout left_;
   MatrixLayout right_;
@@ -128,38 +144,49 @@ class Gemm {
   bool adds_bias_ = false;
 };
 
+std::optional<Gemm> gemm_for(const Matmul& op, const KernelRequest& request) {
+  const Shape& a = request.inputs[0].shape;
+  if (a.size() == 0) return std::nullopt;
+  return Gemm(column_major_product(op, a, request.inputs[1].shape, request.outputs[0].shape), request,
+              op.has_bias(request.inputs.size()));
+}
+
 class MatmulKernel final : public Kernel {
  public:
-  MatmulKernel(const Matmul& op, const KernelRequest& request) : size_(request.outputs[0].shape.size()) {
-    const Shape& a = request.inputs[0].shape;
-    const TensorType& result = request.outputs[0];
-    const bool bias = request.inputs.size() > 2;
-    if (a.size() > 0) {
-      gemm_.emplace(column_major_product(op, a, request.inputs[1].shape, result.shape), request.device.index,
-                    bias);
+  MatmulKernel(const Matmul& op, const KernelRequest& request)
+      : adds_(op.adds),
+        gemm_(gemm_for(op, request)),
+        leaves_bias_(op.has_bias(request.inputs.size()) && !(gemm_ && gemm_->adds_bias())),
+        finish_(request.outputs[0], leaves_bias_ ? std::optional(request.inputs[2].shape) : std::nullopt,
+                op.relu) {
+    if (gemm_) {
       needs_.workspace = gemm_->workspace();
+    } else {
+      zeros_ = prepare_kernel(Fill(request.outputs[0], 0), {{}, request.outputs, request.device});
+      needs_.workspace = zeros_->needs().workspace;
     }
-    if (bias && !(gemm_ && gemm_->adds_bias())) bias_rows_ = broadcast_walk(result, request.inputs[2]);
   }
 
   void run(const KernelCall& call) const override {
-    if (bias_rows_) {
-      for_each(*call.stream, size_, Gather<float>{*bias_rows_, call.input(2), call.output(0)});
-    } else if (!gemm_) {
-      for_each(*call.stream, size_, FillWith<float>{0.0F, call.output(0)});
+    if (gemm_) {
+      gemm_->run(call, adds_ ? call.inputs.back() : nullptr);
+    } else {
+      zeros_->run(
+          {.inputs = {}, .outputs = call.outputs, .workspace = call.workspace, .stream = call.stream});
     }
-    if (gemm_) gemm_->run(call, bias_rows_ ? 1.0F : 0.0F);
+    finish_.run(call, leaves_bias_ ? call.inputs[2] : nullptr);
   }
 
  private:
-  std::int64_t size_;
-  /// Absent where K is 0.
+  bool adds_;
+  /// Where K is 0, `zeros_` takes its place.
   std::optional<Gemm> gemm_;
-  /// Present where the bias has to be copied into the result first.
-  std::optional<StridedWalk> bias_rows_;
+  std::shared_ptr<const Kernel> zeros_;
+  bool leaves_bias_;
+  Finish finish_;
 };
 
-const bool registered = register_kernel<Matmul, MatmulKernel>(Device::Kind::gpu);
+const bool registered = register_kernel<Matmul, MatmulKernel>(Device::Kind::gpu, Floats::all);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

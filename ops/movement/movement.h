@@ -39,12 +39,18 @@ struct Transfer final : Op {
   Device device;
 };
 
-/// (x) -> x converted to the other element type; see `convert`.
+/// (x) -> x converted to another element type; see `narrow`.
 struct Cast final : Op {
   explicit Cast(DType result) : dtype(result) {}
   [[nodiscard]] std::string_view name() const override { return "astype"; }
-  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = is_floating(dtype) ? slots(0) : 0};
+  }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  /// The walk back converts each gradient to its array's type.
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override {
+    return {backward.gradient()};
+  }
 
   DType dtype;
 };

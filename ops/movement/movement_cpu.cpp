@@ -1,9 +1,10 @@
 #include <cstring>
 
+#include "ops/core/elements.h"
 #include "ops/core/kernel.h"
 #include "ops/core/walks.h"
 #include "ops/cpu/runs.h"
-#include "ops/movement/convert.h"
+#include "ops/movement/loops_cpu.h"
 #include "ops/movement/movement.h"
 
 namespace sluice::detail {
@@ -21,7 +22,7 @@ class CopyKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    dtype_ == DType::int64 ? copy<int64_t>(call) : copy<float>(call);
+    with_element_type(dtype_, [&]<typename T>(T /*zero*/) { copy<T>(call); });
   }
 
  private:
@@ -48,24 +49,18 @@ class CopyKernel final : public Kernel {
 class CastKernel final : public Kernel {
  public:
   CastKernel(const Cast& op, const KernelRequest& request)
-      : size_(request.inputs[0].shape.size()), dtype_(op.dtype) {
+      : size_(request.inputs[0].shape.size()), loop_(cast_loop(request.inputs[0].dtype, op.dtype)) {
     needs_.input_layouts = needs_.output_layouts = {request.inputs[0].layout};
   }
 
   void run(const KernelCall& call) const override {
-    dtype_ == DType::int64 ? cast<float, int64_t>(call) : cast<int64_t, float>(call);
+    parallel_for(size_, kElementsPerTask,
+                 [&](int64_t begin, int64_t end) { loop_(call.inputs[0], call.outputs[0], begin, end); });
   }
 
  private:
-  template <typename From, typename To>
-  void cast(const KernelCall& call) const {
-    parallel_for(size_, kElementsPerTask, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) call.output<To>(0)[i] = convert(call.input<From>(0)[i]);
-    });
-  }
-
   int64_t size_;
-  DType dtype_;
+  CastLoop loop_;
 };
 
 /// From one of the CPUs that stand in for GPUs to another.
@@ -79,9 +74,9 @@ class TransferKernel final : public Kernel {
   std::size_t bytes_;
 };
 
-const bool registered = register_kernel<Copy, CopyKernel>(Device::Kind::cpu) &&
-                        register_kernel<Transfer, TransferKernel>(Device::Kind::cpu) &&
-                        register_kernel<Cast, CastKernel>(Device::Kind::cpu);
+const bool registered = register_kernel<Copy, CopyKernel>(Device::Kind::cpu, Floats::all) &&
+                        register_kernel<Transfer, TransferKernel>(Device::Kind::cpu, Floats::all) &&
+                        register_kernel<Cast, CastKernel>(Device::Kind::cpu, Floats::all);
 
 }  // namespace
 }  // namespace sluice::detail

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "ops/core/kernel.h"
 #include "ops/core/walks.h"
+#include "ops/cuda/grouped.h"
 #include "ops/movement/movement.h"
 
 namespace sluice::detail::cuda {
@@ -14,7 +14,7 @@ namespace {
 /// A gather does well on thin ones, as a warp's reads then fall in a few cache lines anyway.
 std::optional<Matrices> as_transpose(const TensorType& x, const TensorType& result) {
   constexpr std::int64_t kThinnest = 8;
-  if (x.shape.rank() != 4 || x.shape != result.shape) return std::nullopt;
+  if (x.shape.rank() != 4 || x.shape != result.shape || !is_floating(x.dtype)) return std::nullopt;
   const ChannelGeometry sizes = channel_geometry(x);
   if (std::min(sizes.channels, sizes.pixels) < kThinnest) return std::nullopt;
   if (x.layout == Layout::row_major && result.layout == Layout::channels_last) {
@@ -26,28 +26,28 @@ std::optional<Matrices> as_transpose(const TensorType& x, const TensorType& resu
   return std::nullopt;
 }
 
-class CopyKernel final : public Kernel {
+class CopyKernel final : public GroupedKernel<Gather> {
  public:
   CopyKernel(const Copy& op, const KernelRequest& request) : dtype_(request.inputs[0].dtype) {
+    // A gather costs less than a launch of its own up to here.
+    constexpr std::int64_t kMostInGroup = std::int64_t{1} << 18U;
     const TensorType& x = request.inputs[0];
     const TensorType result = request.outputs[0].with(op.layout);
-    needs_ = {.input_layouts = {x.layout}, .output_layouts = {result.layout}};
     walk_ = broadcast_walk(result, x);
     matrices_ = as_transpose(x, result);
+    needs_ = {.input_layouts = {x.layout},
+              .output_layouts = {result.layout},
+              .groups = walk_.steps() <= kMostInGroup};
   }
 
   void run(const KernelCall& call) const override {
-    dtype_ == DType::float32 ? run_as<float>(call) : run_as<std::int64_t>(call);
+    if (!matrices_) return GroupedKernel::run(call);
+    transpose(*call.stream, {*matrices_, {call.inputs[0], dtype_}, {call.outputs[0], dtype_}});
   }
 
  private:
-  template <typename T>
-  void run_as(const KernelCall& call) const {
-    if (matrices_) {
-      transpose(*call.stream, *matrices_, call.input<T>(0), call.output<T>(0));
-    } else {
-      for_each(*call.stream, walk_.steps(), Gather<T>{walk_, call.input<T>(0), call.output<T>(0)});
-    }
+  [[nodiscard]] ForEach<Gather> program(const KernelCall& call) const override {
+    return {walk_.steps(), {walk_, call.inputs[0], {call.outputs[0], dtype_}}};
   }
 
   DType dtype_;
@@ -55,30 +55,25 @@ class CopyKernel final : public Kernel {
   std::optional<Matrices> matrices_;
 };
 
-class CastKernel final : public Kernel {
+class CastKernel final : public GroupedKernel<Convert> {
  public:
   CastKernel(const Cast& op, const KernelRequest& request)
-      : dtype_(op.dtype), size_(request.outputs[0].shape.size()) {
-    const Layout layout = request.inputs[0].layout;
-    needs_ = {.input_layouts = {layout}, .output_layouts = {layout}};
-  }
-
-  void run(const KernelCall& call) const override {
-    dtype_ == DType::float32 ? run_as<std::int64_t, float>(call) : run_as<float, std::int64_t>(call);
+      : from_(request.inputs[0].dtype), to_(op.dtype), packs_{request.outputs[0].shape.size()} {
+    needs_.input_layouts = needs_.output_layouts = {request.inputs[0].layout};
   }
 
  private:
-  template <typename From, typename To>
-  void run_as(const KernelCall& call) const {
-    for_each(*call.stream, size_, Convert<From, To>{call.input<From>(0), call.output<To>(0)});
+  [[nodiscard]] ForEach<Convert> program(const KernelCall& call) const override {
+    return {packs_.count(), {packs_, {call.inputs[0], from_}, {call.outputs[0], to_}}};
   }
 
-  DType dtype_;
-  std::int64_t size_;
+  DType from_;
+  DType to_;
+  Packs packs_;
 };
 
-const bool registered = register_kernel<Copy, CopyKernel>(Device::Kind::gpu) &&
-                        register_kernel<Cast, CastKernel>(Device::Kind::gpu);
+const bool registered = register_kernel<Copy, CopyKernel>(Device::Kind::gpu, Floats::all) &&
+                        register_kernel<Cast, CastKernel>(Device::Kind::gpu, Floats::all);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -3,11 +3,10 @@
 
 namespace sluice::detail::cuda {
 
-template struct Launcher<ForEach<Gather<float>>>;
-template struct Launcher<ForEach<Gather<std::int64_t>>>;
-template struct Launcher<Transpose<float>>;
-template struct Launcher<Transpose<std::int64_t>>;
-template struct Launcher<ForEach<Convert<float, std::int64_t>>>;
-template struct Launcher<ForEach<Convert<std::int64_t, float>>>;
+template struct Launcher<ForEach<Gather>>;
+template struct Launcher<ForEachOf<Gather>>;
+template struct Launcher<Transpose>;
+template struct Launcher<ForEach<Convert>>;
+template struct Launcher<ForEachOf<Convert>>;
 
 }  // namespace sluice::detail::cuda

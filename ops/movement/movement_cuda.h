@@ -3,28 +3,30 @@
 #include <cstdint>
 
 #include "ops/core/strided.h"
-#include "ops/cuda/grid.h"
-#include "ops/movement/convert.h"
+#include "ops/cuda/pack.h"
 
 namespace sluice::detail::cuda {
 
-template <typename T>
 struct Gather {
   StridedWalk walk;
-  const T* x;
-  T* result;
+  const void* x;
+  Elements result;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t element) const {
-    result[element] = x[walk.at(element).first];
+    result.visit([&](auto* to) {
+      to[element] = static_cast<decltype(to)>(const_cast<void*>(x))[walk.at(element).first];
+    });
   }
 };
 
-template <typename From, typename To>
 struct Convert {
-  const From* x;
-  To* result;
+  Packs packs;
+  Elements x;
+  Elements result;
 
-  SLUICE_HOST_DEVICE void operator()(std::int64_t element) const { result[element] = convert(x[element]); }
+  SLUICE_HOST_DEVICE void operator()(std::int64_t index) const {
+    packs.write(result, index, packs.read(x, index));
+  }
 };
 
 /// A stack of row-major matrices.
@@ -35,16 +37,15 @@ struct Matrices {
 };
 
 /// Transposes each matrix. A block passes one square through shared memory, so that both its reads
-/// and its writes are of neighbouring elements.
-template <typename T>
+/// and its writes are of neighbouring elements. They are floats, whose type it may change.
 struct Transpose {
   static constexpr int kSide = 32;
   // The spare column puts the elements of a column in different memory banks.
-  using Shared = Fixed<Fixed<T, kSide + 1>, kSide>;
+  using Shared = Fixed<Fixed<float, kSide + 1>, kSide>;
 
   Matrices source;
-  const T* x;
-  T* result;
+  Elements x;
+  Elements result;
 
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t squares_down() const { return divide_up(source.rows, kSide); }
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t squares_across() const {
@@ -64,25 +65,26 @@ struct Transpose {
     block.each([&](int thread) {
       const int column = thread % kSide;
       for (int row = thread / kSide; row < kSide; row += kThreads / kSide) {
-        if (inside(row, column))
-          square[row][column] = x[start + ((top + row) * source.columns) + left + column];
+        if (!inside(row, column)) continue;
+        const std::int64_t at = start + ((top + row) * source.columns) + left + column;
+        square[row][column] = x.visit([&](const auto* from) { return widen(from[at]); });
       }
     });
     block.each([&](int thread) {
       const int row = thread % kSide;
       for (int column = thread / kSide; column < kSide; column += kThreads / kSide) {
-        if (inside(row, column))
-          result[start + ((left + column) * source.rows) + top + row] = square[row][column];
+        if (!inside(row, column)) continue;
+        const std::int64_t at = start + ((left + column) * source.rows) + top + row;
+        result.visit(
+            [&](auto* to) { to[at] = narrow<std::remove_pointer_t<decltype(to)>>(square[row][column]); });
       }
     });
   }
 };
 
-template <typename T>
-void transpose(Stream& stream, const Matrices& source, const T* x, T* result) {
-  const Transpose<T> program{source, x, result};
-  Launcher<Transpose<T>>::launch(stream, source.count * program.squares_down() * program.squares_across(),
-                                 program);
+inline void transpose(Stream& stream, const Transpose& program) {
+  Launcher<Transpose>::launch(
+      stream, program.source.count * program.squares_down() * program.squares_across(), program);
 }
 
 }  // namespace sluice::detail::cuda

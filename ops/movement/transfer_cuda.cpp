@@ -41,7 +41,7 @@ class TransferKernel final : public Kernel {
   std::size_t bytes_;
 };
 
-const bool registered = register_kernel<Transfer, TransferKernel>(Device::Kind::gpu);
+const bool registered = register_kernel<Transfer, TransferKernel>(Device::Kind::gpu, Floats::all);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -51,7 +51,8 @@ void check_call(const Array& x, const BatchNormState& state, const BatchNormOpti
     require(array->defined(), "{} is an Array that names nothing", name);
     require(array->shape() == Shape{x.shape()[1]}, "the input {} has {} channels, but {} is {}", x.shape(),
             x.shape()[1], name, array->shape());
-    require_float32(std::array{data_of(x).type, data_of(*array).type});
+    require_floats({&data_of(x).type, 1});
+    require_float32({&data_of(*array).type, 1});
   }
   require(options.epsilon >= 0, "epsilon must not be negative, but is {}", options.epsilon);
   require(options.momentum >= 0 && options.momentum <= 1, "the momentum must be from 0 to 1, but is {}",
@@ -67,13 +68,12 @@ void BatchNormTrain::describe(Attributes& attributes) const {
 }
 
 std::vector<TensorType> BatchNormTrain::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
   const Shape& x = inputs[0].shape;
   require(x[1] > 0 && x.size() / x[1] >= 2,
           "training needs at least two values in each channel, but the input is {}; use a larger batch, or "
           "evaluation mode",
           x);
-  return {inputs[0].with(x), inputs[0].with(Shape{2, x[1]}), inputs[3], inputs[4]};
+  return {inputs[0].with(x), inputs[1].with(Shape{2, x[1]}), inputs[3], inputs[4]};
 }
 
 Slots BatchNormTrain::in_place(std::size_t output) const { return output >= 2 ? slots(output + 1) : 0; }
@@ -85,19 +85,36 @@ Saved BatchNormTrain::saves(Slots /*wanted*/) const {
 std::vector<Array> BatchNormTrain::gradient(const Backward& backward) const {
   const std::span<const Array> in = backward.inputs;
   std::vector<Array> gradients =
-      is_taping() ? differentiable_gradient(backward.gradient(), in[0], in[1], epsilon)
+      is_taping() ? differentiable_gradient(astype(backward.gradient(), DType::float32),
+                                            astype(in[0], DType::float32), in[1], epsilon)
                   : apply_into(BatchNormBackward(false),
                                {backward.gradient(), in[0], in[1], in[2], backward.outputs[1]}, {});
   gradients.resize(in.size());
   return gradients;
 }
 
-void BatchNormBackward::describe(Attributes& attributes) const {
+void BatchNormAgain::describe(Attributes& attributes) const {
   if (relu) attributes.add("relu", 1);
 }
 
+std::vector<TensorType> BatchNormAgain::infer(std::span<const TensorType> inputs) const {
+  return {inputs[0].with(Layout::row_major)};
+}
+
+void BatchNormBackward::describe(Attributes& attributes) const {
+  if (relu || masks) attributes.add("relu", 1);
+  if (masks) attributes.add("masks", 1);
+}
+
 std::vector<TensorType> BatchNormBackward::infer(std::span<const TensorType> inputs) const {
-  return {inputs[1].with(Layout::row_major), inputs[2], inputs[3]};
+  std::vector types{inputs[1].with(Layout::row_major), inputs[2], inputs[2]};
+  if (masks) types.push_back(inputs[1].with(Layout::row_major));
+  return types;
+}
+
+Slots BatchNormBackward::in_place(std::size_t output) const {
+  if (output == 0) return masks ? slots(5) : slots(0, 5);
+  return output == 3 ? slots(0) : 0;
 }
 
 void ChannelAffine::describe(Attributes& attributes) const {
@@ -105,7 +122,6 @@ void ChannelAffine::describe(Attributes& attributes) const {
 }
 
 std::vector<TensorType> ChannelAffine::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
   return {inputs[0].with(Layout::row_major)};
 }
 
@@ -117,8 +133,9 @@ std::vector<Array> ChannelAffine::gradient(const Backward& backward) const {
   const Array& g = backward.gradient();
   const ReduceOptions totals = over_all_but_channels(g.shape(), false);
   std::vector<Array> gradients(3);
-  if (backward.wants(2)) gradients[2] = sum(g, totals);
-  if (backward.wants(1)) gradients[1] = sum(g * backward.inputs[0], totals);
+  const Array wide = astype(g, DType::float32);
+  if (backward.wants(2)) gradients[2] = sum(wide, totals);
+  if (backward.wants(1)) gradients[1] = sum(wide * backward.inputs[0], totals);
   if (backward.wants(0)) gradients[0] = g * per_channel(backward.inputs[1], g.shape());
   return gradients;
 }

@@ -5,9 +5,10 @@
 
 namespace sluice::detail {
 
-/// (x, gamma, beta, running mean, running variance) -> (y, moments, running mean, running variance).
-/// x is (N, C, ...), with at least two values in a channel. `moments` is (2, C): the batch's mean,
-/// then 1 / sqrt(biased variance + epsilon). Only fusion sets `relu`, which rectifies y.
+/// (x, gamma, beta, running mean, running variance, [addend]) -> (y, moments, running mean, running
+/// variance). x is (N, C, ...), with at least two values in a channel. `moments` is (2, C): the batch's mean,
+/// then 1 / sqrt(biased variance + epsilon). Only fusion gives it an addend for y, or sets `relu`,
+/// which then rectifies y. x, y and the addend may be 16-bit.
 struct BatchNormTrain final : Op {
   BatchNormTrain(double keep, double added, bool rectify) : momentum(keep), epsilon(added), relu(rectify) {}
   [[nodiscard]] std::string_view name() const override { return "batch_norm"; }
@@ -23,17 +24,33 @@ struct BatchNormTrain final : Op {
   bool relu;
 };
 
+/// (x, gamma, beta, moments, [addend]) -> the very y that came with these moments. It is how a memory
+/// budget recomputes y.
+struct BatchNormAgain final : Op {
+  explicit BatchNormAgain(bool rectify) : relu(rectify) {}
+  [[nodiscard]] std::string_view name() const override { return "batch_norm_again"; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
+
+  bool relu;
+};
+
 /// (dy, x, gamma, beta, moments, [addend]) -> (dx + addend, dgamma, dbeta). Only fusion gives it an
 /// addend or sets `relu`. Then dy counts only where y was positive, which is worked out again from
 /// x, with the forward kernel's arithmetic, and beta is read.
+///
+/// Where y had an addend, fusion sets `masks` instead. y itself then takes beta's place, and a fourth
+/// result is dy where y was positive, which is the addend's gradient.
 struct BatchNormBackward final : Op {
-  explicit BatchNormBackward(bool rectified) : relu(rectified) {}
+  explicit BatchNormBackward(bool rectified, bool by_result = false) : relu(rectified), masks(by_result) {}
   [[nodiscard]] std::string_view name() const override { return "batch_norm_backward"; }
   void describe(Attributes& attributes) const override;
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
-  [[nodiscard]] Slots in_place(std::size_t output) const override { return output == 0 ? slots(0, 5) : 0; }
+  [[nodiscard]] Slots in_place(std::size_t output) const override;
 
   bool relu;
+  bool masks;
 };
 
 /// (x, scale, shift) -> x·scale + shift, with one scale and shift for each channel of x (N, C, ...).

@@ -41,6 +41,12 @@ class ChannelKernel : public Kernel {
     needs_.output_layouts = {x.layout};
   }
 
+  /// Asks for these inputs in x's layout.
+  void take_as_x(std::initializer_list<std::size_t> inputs) {
+    needs_.input_layouts.resize(std::max(inputs) + 1);
+    for (const std::size_t input : inputs) needs_.input_layouts[input] = output_layout(0);
+  }
+
   [[nodiscard]] int64_t channels() const { return geometry_.channels; }
   [[nodiscard]] double values_per_channel() const {
     return static_cast<double>(geometry_.batch * geometry_.pixels);
@@ -87,9 +93,20 @@ class ChannelKernel : public Kernel {
     return totals;
   }
 
-  void normalize(const KernelCall& call) const {
+  /// From gamma and beta, which are inputs 1 and 2, and the moments.
+  void set_normalization(const KernelCall& call, const float* moments) const {
+    for (int64_t c = 0; c < channels(); ++c) {
+      set(call, kCentre, c, moments[c]);
+      set(call, kScale, c, call.input(1)[c] * moments[channels() + c]);
+      set(call, kShift, c, call.input(2)[c]);
+    }
+  }
+
+  /// The input of that number, if there is one, is an addend.
+  void normalize(const KernelCall& call, std::size_t addend = SIZE_MAX) const {
     for_each_strip(call, [&](const Strip& strip, int64_t at, float* /*sums*/) {
-      loops_.normalize(strip, call.input(0) + at, call.output(0) + at);
+      loops_.normalize(strip, call.input(0) + at,
+                       addend < call.inputs.size() ? call.input(addend) + at : nullptr, call.output(0) + at);
     });
   }
 
@@ -112,7 +129,7 @@ class TrainKernel final : public ChannelKernel {
  public:
   TrainKernel(const BatchNormTrain& op, const KernelRequest& request)
       : ChannelKernel(request.inputs[0], op.relu), momentum_(op.momentum), epsilon_(op.epsilon) {
-    needs_.input_layouts = needs_.output_layouts;
+    take_as_x({0, 5});
   }
 
   void run(const KernelCall& call) const override {
@@ -134,11 +151,9 @@ class TrainKernel final : public ChannelKernel {
       call.output(1)[channels() + c] = inverse_deviation;
       call.output(2)[c] = blend(call.input(3)[c], mean);
       call.output(3)[c] = blend(call.input(4)[c], variance * count / (count - 1));
-      set(call, kCentre, c, mean);
-      set(call, kScale, c, call.input(1)[c] * inverse_deviation);
-      set(call, kShift, c, call.input(2)[c]);
     }
-    normalize(call);
+    set_normalization(call, call.output(1));
+    normalize(call, 5);
   }
 
  private:
@@ -175,12 +190,27 @@ class TrainKernel final : public ChannelKernel {
   double epsilon_;
 };
 
+class AgainKernel final : public ChannelKernel {
+ public:
+  AgainKernel(const BatchNormAgain& op, const KernelRequest& request)
+      : ChannelKernel(request.inputs[0], op.relu) {
+    take_as_x({0, 4});
+  }
+
+  void run(const KernelCall& call) const override {
+    set_normalization(call, call.input(3));
+    normalize(call, 4);
+  }
+};
+
 class BackwardKernel final : public ChannelKernel {
  public:
   BackwardKernel(const BatchNormBackward& op, const KernelRequest& request)
-      : ChannelKernel(request.inputs[1], op.relu) {
-    const Layout layout = output_layout(0);
-    needs_.input_layouts = {layout, layout, Layout::row_major, Layout::row_major, Layout::row_major, layout};
+      : ChannelKernel(request.inputs[1], op.relu), masks_(op.masks) {
+    take_as_x({0, 1, 5});
+    if (!masks_) return;
+    needs_.input_layouts[3] = output_layout(0);
+    needs_.output_layouts = {output_layout(0), Layout::row_major, Layout::row_major, output_layout(0)};
   }
 
   void run(const KernelCall& call) const override {
@@ -191,11 +221,13 @@ class BackwardKernel final : public ChannelKernel {
     for (int64_t c = 0; c < channels(); ++c) {
       set(call, kCentre, c, call.input(4)[c]);
       set(call, kScale, c, gamma[c] * inverse_deviation[c]);
-      set(call, kShift, c, call.input(3)[c]);
+      set(call, kShift, c, masks_ ? 0 : call.input(3)[c]);
     }
     for_each_strip(call, [&](const Strip& strip, int64_t at, float* sums) {
-      loops_.sum_gradients(strip, dy + at, x + at, sums);
+      masks_ ? loops_.mask_gradients(strip, dy + at, x + at, call.input(3) + at, call.output(3) + at, sums)
+             : loops_.sum_gradients(strip, dy + at, x + at, sums);
     });
+    if (masks_) dy = call.output(3);
 
     for (int64_t c = 0; c < channels(); ++c) {
       const Totals sums = totals(call, c);
@@ -211,13 +243,16 @@ class BackwardKernel final : public ChannelKernel {
       loops_.input_gradient(strip, dy + at, x + at, adds ? call.input(5) + at : nullptr, call.output(0) + at);
     });
   }
+
+ private:
+  bool masks_;
 };
 
 class AffineKernel final : public ChannelKernel {
  public:
   AffineKernel(const ChannelAffine& op, const KernelRequest& request)
       : ChannelKernel(request.inputs[0], op.relu) {
-    needs_.input_layouts = needs_.output_layouts;
+    take_as_x({0});
   }
 
   void run(const KernelCall& call) const override {
@@ -230,7 +265,8 @@ class AffineKernel final : public ChannelKernel {
   }
 };
 
-const bool registered = register_kernel<BatchNormTrain, TrainKernel>(Device::Kind::cpu) &&
+const bool registered = register_kernel<BatchNormAgain, AgainKernel>(Device::Kind::cpu) &&
+                        register_kernel<BatchNormTrain, TrainKernel>(Device::Kind::cpu) &&
                         register_kernel<BatchNormBackward, BackwardKernel>(Device::Kind::cpu) &&
                         register_kernel<ChannelAffine, AffineKernel>(Device::Kind::cpu);
 

@@ -3,11 +3,17 @@
 
 namespace sluice::detail::cuda {
 
-template struct Launcher<Fold<Normalize<1>>>;
-template struct Launcher<Fold<Normalize<kWide>>>;
-template struct Launcher<Fold<NormalizeBackward<1>>>;
-template struct Launcher<Fold<NormalizeBackward<kWide>>>;
-template struct Launcher<ForEach<ScaleChannels<1>>>;
-template struct Launcher<ForEach<ScaleChannels<kWide>>>;
+#define SLUICE_NORMALIZATION(Lanes, T)                         \
+  template struct Launcher<Fold<Normalize<Lanes, T>>>;         \
+  template struct Launcher<Fold<NormalizeBackward<Lanes, T>>>; \
+  template struct Launcher<ForEach<NormalizeAgain<Lanes, T>>>; \
+  template struct Launcher<ForEach<ScaleChannels<Lanes, T>>>
+
+SLUICE_NORMALIZATION(1, float);
+SLUICE_NORMALIZATION(kWide, float);
+SLUICE_NORMALIZATION(1, Float16);
+SLUICE_NORMALIZATION(kWide, Float16);
+SLUICE_NORMALIZATION(1, BFloat16);
+SLUICE_NORMALIZATION(kWide, BFloat16);
 
 }  // namespace sluice::detail::cuda

@@ -1,6 +1,6 @@
 // Batch norm as a fold over each channel's values, in at most two launches each way. A thread takes
 // a group of `Lanes` neighbouring channels: four where the channels are last and four divides
-// them, and otherwise one.
+// them, and otherwise one. The images' elements are `T`s.
 #pragma once
 
 #include <cmath>
@@ -22,6 +22,10 @@ struct ChannelOrder {
     if (Lanes > 1 || run == 1) return (term * channels) + (group * Lanes);
     return ((((term / run) * channels) + group) * run) + (term % run);
   }
+  template <int Lanes>
+  [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t channel_at(std::int64_t place) const {
+    return (Lanes > 1 ? place : place / run) % channels;
+  }
 };
 
 SLUICE_HOST_DEVICE float rectify_if(bool relu, float value) { return relu && value < 0.0F ? 0.0F : value; }
@@ -41,9 +45,20 @@ struct Normalizer {
   [[nodiscard]] SLUICE_HOST_DEVICE float y(int lane, float x) const {
     return fmaf(x - mean[lane], scale(lane), beta[lane]);
   }
+  [[nodiscard]] SLUICE_HOST_DEVICE Pack<Lanes> finish(Pack<Lanes> x, const Pack<Lanes>& addend,
+                                                      bool relu) const {
+    for (int lane = 0; lane < Lanes; ++lane) x[lane] = rectify_if(relu, y(lane, x[lane]) + addend[lane]);
+    return x;
+  }
 };
 
-template <int Lanes>
+/// Zeros if there is no array.
+template <int Lanes, typename T>
+SLUICE_HOST_DEVICE Pack<Lanes> load_if_any(const T* array, std::int64_t offset) {
+  return array != nullptr ? load<Lanes>(array + offset) : Pack<Lanes>{};
+}
+
+template <int Lanes, typename T>
 struct Normalize {
   /// Keeping squares about the mean avoids the cancellation in E[x²] − E[x]².
   struct Value {
@@ -57,12 +72,13 @@ struct Normalize {
   float take;  // of the batch's
   float epsilon;
   bool relu;
-  const float* x;
+  const T* x;
   const float* gamma;
   const float* beta;
   const float* running_mean;
   const float* running_variance;
-  float* y;
+  const T* addend;  // may be null
+  T* y;
   float* moments;
   float* new_running_mean;
   float* new_running_variance;
@@ -120,13 +136,14 @@ struct Normalize {
     Normalizer<Lanes> normalizer{total.mean, {}, load<Lanes>(gamma + channel), load<Lanes>(beta + channel)};
     for (int lane = 0; lane < Lanes; ++lane)
       normalizer.inverse_deviation[lane] = inverse_deviation(total, lane);
-    terms.visit([&](std::int64_t term) { return x_at(group, term); },
-                [&](std::int64_t term, Pack<Lanes> values) {
-                  for (int lane = 0; lane < Lanes; ++lane) {
-                    values[lane] = rectify_if(relu, normalizer.y(lane, values[lane]));
-                  }
-                  store(y + order.offset<Lanes>(group, term), values);
-                });
+    using Operands = Fixed<Pack<Lanes>, 2>;
+    terms.visit(
+        [&](std::int64_t term) {
+          return Operands{{x_at(group, term), load_if_any<Lanes>(addend, order.offset<Lanes>(group, term))}};
+        },
+        [&](std::int64_t term, const Operands& at) {
+          store(y + order.offset<Lanes>(group, term), normalizer.finish(at[0], at[1], relu));
+        });
   }
 
  private:
@@ -138,7 +155,29 @@ struct Normalize {
   }
 };
 
-template <int Lanes>
+/// An item is `Lanes` elements.
+template <int Lanes, typename T>
+struct NormalizeAgain {
+  ChannelOrder order;
+  bool relu;
+  const T* x;
+  const float* gamma;
+  const float* beta;
+  const float* moments;
+  const T* addend;  // may be null
+  T* y;
+
+  SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
+    const std::int64_t offset = item * Lanes;
+    const std::int64_t channel = order.channel_at<Lanes>(offset);
+    const Normalizer<Lanes> normalizer{load<Lanes>(moments + channel),
+                                       load<Lanes>(moments + order.channels + channel),
+                                       load<Lanes>(gamma + channel), load<Lanes>(beta + channel)};
+    store(y + offset, normalizer.finish(load<Lanes>(x + offset), load_if_any<Lanes>(addend, offset), relu));
+  }
+};
+
+template <int Lanes, typename T>
 struct NormalizeBackward {
   /// The sums of dy and of dy·(x − mean).
   struct Value {
@@ -149,15 +188,18 @@ struct NormalizeBackward {
   ChannelOrder order;
   float count;  // of the values in a channel
   bool relu;
-  const float* dy;
-  const float* x;
+  const T* dy;
+  const T* x;
   const float* gamma;
   const float* beta;
   const float* moments;
-  const float* addend;  // may be null
-  float* dx;
+  const T* addend;  // may be null
+  T* dx;
   float* dgamma;
   float* dbeta;
+  // Both null, or else dy counts where y is positive, and is written so.
+  const T* y;
+  T* masked;
 
   [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t group, const Terms& terms) const {
     const Normalizer<Lanes> forward = normalizer(group);
@@ -207,6 +249,7 @@ struct NormalizeBackward {
                     result[lane] += forward.scale(lane) * (passed(forward, at, lane) - fit);
                   }
                   store(dx + order.offset<Lanes>(group, term), result);
+                  if (masked != nullptr) store(masked + order.offset<Lanes>(group, term), at.dy);
                 });
   }
 
@@ -217,10 +260,13 @@ struct NormalizeBackward {
     Pack<Lanes> addend;
   };
 
-  SLUICE_HOST_DEVICE Operands fetch(std::int64_t group, std::int64_t term, const float* added) const {
+  SLUICE_HOST_DEVICE Operands fetch(std::int64_t group, std::int64_t term, const T* added) const {
     const std::int64_t offset = order.offset<Lanes>(group, term);
-    return {load<Lanes>(dy + offset), load<Lanes>(x + offset),
-            added != nullptr ? load<Lanes>(added + offset) : Pack<Lanes>{}};
+    Operands at{load<Lanes>(dy + offset), load<Lanes>(x + offset), load_if_any<Lanes>(added, offset)};
+    if (y == nullptr) return at;
+    const Pack<Lanes> result = load<Lanes>(y + offset);
+    for (int lane = 0; lane < Lanes; ++lane) at.dy[lane] = result[lane] > 0.0F ? at.dy[lane] : 0.0F;
+    return at;
   }
 
   [[nodiscard]] SLUICE_HOST_DEVICE Normalizer<Lanes> normalizer(std::int64_t group) const {
@@ -237,18 +283,18 @@ struct NormalizeBackward {
 };
 
 /// An item is `Lanes` elements.
-template <int Lanes>
+template <int Lanes, typename T>
 struct ScaleChannels {
   ChannelOrder order;
   bool relu;
-  const float* x;
+  const T* x;
   const float* scale;
   const float* shift;
-  float* y;
+  T* y;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
     const std::int64_t offset = item * Lanes;
-    const std::int64_t channel = (Lanes > 1 ? offset : offset / order.run) % order.channels;
+    const std::int64_t channel = order.channel_at<Lanes>(offset);
     const Pack<Lanes> scales = load<Lanes>(scale + channel);
     const Pack<Lanes> shifts = load<Lanes>(shift + channel);
     Pack<Lanes> values = load<Lanes>(x + offset);

@@ -93,14 +93,15 @@ void sum_moments(const Strip& strip, const float* x, float* totals) {
 }
 
 template <bool Relu>
-void normalize(const Strip& strip, const float* x, float* y) {
+void normalize(const Strip& strip, const float* x, const float* addend, float* y) {
   for (int64_t start = 0; start < strip.period; start += kLanes) {
     const Column column(strip, start);
     const Vec centre = column[kCentre];
     const Vec scale = column[kScale];
     const Vec shift = column[kShift];
     column.walk([&](auto part, Sums& /*sums*/) HWY_ATTR {
-      const Vec value = hn::MulAdd(part.load(x) - centre, scale, shift);
+      const Vec own = hn::MulAdd(part.load(x) - centre, scale, shift);
+      const Vec value = addend == nullptr ? own : own + part.load(addend);
       part.store(Relu ? hn::IfThenZeroElse(value < hn::Zero(Floats()), value) : value, y);
     });
   }
@@ -118,6 +119,21 @@ void sum_gradients(const Strip& strip, const float* dy, const float* x, float* t
           const Vec d = part.load(x) - centre;
           const Vec g = passed_gradient<Relu>(part.load(dy), d, scale, shift);
           sums = {sums.first + g, hn::MulAdd(g, d, sums.second)};
+        },
+        totals);
+  }
+}
+
+void mask_gradients(const Strip& strip, const float* dy, const float* x, const float* y, float* masked,
+                    float* totals) {
+  for (int64_t start = 0; start < strip.period; start += kLanes) {
+    const Column column(strip, start);
+    const Vec centre = column[kCentre];
+    column.walk(
+        [&](auto part, Sums& sums) HWY_ATTR {
+          const Vec g = hn::IfThenElseZero(part.load(y) > hn::Zero(Floats()), part.load(dy));
+          sums = {sums.first + g, hn::MulAdd(g, part.load(x) - centre, sums.second)};
+          part.store(g, masked);
         },
         totals);
   }
@@ -142,7 +158,8 @@ void input_gradient(const Strip& strip, const float* dy, const float* x, const f
 }
 
 template <bool Relu>
-constexpr NormLoops kLoops{kLanes, sum_moments, normalize<Relu>, sum_gradients<Relu>, input_gradient<Relu>};
+constexpr NormLoops kLoops{kLanes,         sum_moments,         normalize<Relu>, sum_gradients<Relu>,
+                           mask_gradients, input_gradient<Relu>};
 
 }  // namespace
 

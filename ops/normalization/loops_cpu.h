@@ -23,9 +23,13 @@ struct NormLoops {
   std::int64_t lanes;
   /// Sums d and d².
   void (*sum_moments)(const Strip& strip, const float* x, float* sums);
-  void (*normalize)(const Strip& strip, const float* x, float* y);
+  /// An addend, if there is one, is added before y is rectified.
+  void (*normalize)(const Strip& strip, const float* x, const float* addend, float* y);
   /// Sums g and g·d.
   void (*sum_gradients)(const Strip& strip, const float* dy, const float* x, float* sums);
+  /// The same, with g written out as dy where the given y is positive.
+  void (*mask_gradients)(const Strip& strip, const float* dy, const float* x, const float* y, float* g,
+                         float* sums);
   /// dx = g·scale + d·slope + offset + addend, if there is one.
   void (*input_gradient)(const Strip& strip, const float* dy, const float* x, const float* addend, float* dx);
 };

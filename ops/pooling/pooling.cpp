@@ -55,7 +55,7 @@ void Pool::describe(Attributes& attributes) const {
 }
 
 std::vector<TensorType> Pool::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
+  require_floats(inputs);
   Shape shape = inputs[0].shape;
   shape[2] = backward ? windows.rows.input : windows.rows.output;
   shape[3] = backward ? windows.columns.input : windows.columns.output;

@@ -1,4 +1,5 @@
 // Works on any layout: a plane is [H][W][block], and the block's channels are pooled side by side.
+#include "ops/core/half.h"
 #include "ops/core/kernel.h"
 #include "ops/cpu/runs.h"
 #include "ops/pooling/pooling.h"
@@ -74,14 +75,35 @@ class PoolKernel final : public Kernel {
   }
 
   void select(const Window& window, const float* x, const float* in, float* out) const {
-    for (int64_t lane = 0; lane < block_; ++lane) {
-      int64_t best = (((window.rows.begin * columns_.input) + window.columns.begin) * block_) + lane;
-      for_each_pixel(window,
-                     [&](int64_t pixel) { best = beats(x[pixel + lane], x[best]) ? pixel + lane : best; });
+    constexpr int64_t kTogether = 16;
+    int64_t lane = 0;
+    for (; lane + kTogether <= block_; lane += kTogether)
+      select_lanes<kTogether>(window, x + lane, in + lane, out + lane);
+    for (; lane < block_; ++lane) select_lanes<1>(window, x + lane, in + lane, out + lane);
+  }
+
+  template <std::size_t Lanes>
+  void select_lanes(const Window& window, const float* x, const float* in, float* out) const {
+    const int64_t corner = ((window.rows.begin * columns_.input) + window.columns.begin) * block_;
+    std::array<float, Lanes> best{};
+    // From the corner. As wide as a float, so that the loop becomes vector code.
+    std::array<std::uint32_t, Lanes> places{};
+    std::copy_n(x + corner, Lanes, best.begin());
+    for_each_pixel(window, [&](int64_t pixel) {
+      const auto place = static_cast<std::uint32_t>(pixel - corner);
+#pragma omp simd
+      for (std::size_t lane = 0; lane < Lanes; ++lane) {
+        const float value = x[pixel + lane];
+        const std::uint32_t wins = -static_cast<std::uint32_t>(beats(value, best[lane]));
+        places[lane] = (place & wins) | (places[lane] & ~wins);
+        best[lane] = float_of((bits_of(value) & wins) | (bits_of(best[lane]) & ~wins));
+      }
+    });
+    for (std::size_t lane = 0; lane < Lanes; ++lane) {
       if (backward_) {
-        out[best] += in[window.cell + lane];
+        out[corner + places[lane] + lane] += in[window.cell + lane];
       } else {
-        out[window.cell + lane] = in[best];
+        out[window.cell + lane] = in == x ? best[lane] : in[corner + places[lane] + lane];
       }
     }
   }

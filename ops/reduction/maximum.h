@@ -8,7 +8,9 @@ namespace sluice::detail {
 
 /// Whether `candidate` replaces `best` in a scan for the first maximum. The first NaN beats all.
 SLUICE_HOST_DEVICE bool beats(float candidate, float best) {
-  return best == best && !(candidate <= best);  // NOLINT(misc-redundant-expression): false for NaN
+  const bool is_number = best == best;  // NOLINT(misc-redundant-expression): false for NaN
+  const bool is_within = candidate <= best;
+  return is_number && !is_within;
 }
 
 /// The index of the first maximum of `count` values that lie `stride` apart.

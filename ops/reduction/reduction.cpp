@@ -46,7 +46,7 @@ std::string_view Reduce::name() const {
 void Reduce::describe(Attributes& attributes) const { attributes.add("axis_bits", axes); }
 
 std::vector<TensorType> Reduce::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
+  require_floats(inputs);
   const Shape& shape = inputs[0].shape;
   for (int axis = 0; axis < shape.rank() && reduction == Reduction::max; ++axis) {
     require(shape[axis] > 0 || !contains(axes, static_cast<std::size_t>(axis)), "axis {} of {} is empty",
@@ -75,11 +75,16 @@ std::vector<Array> Reduce::gradient(const Backward& backward) const {
 void Argmax::describe(Attributes& attributes) const { attributes.add("axis", axis); }
 
 std::vector<TensorType> Argmax::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs);
+  require_floats(inputs);
   const Shape& shape = inputs[0].shape;
   require(shape[axis] > 0, "axis {} of {} is empty", axis, shape);
   return {
       {.shape = reduced_shape(shape, slots(axis), false), .dtype = DType::int64, .device = inputs[0].device}};
+}
+
+std::vector<TensorType> SumsOfSquares::infer(std::span<const TensorType> inputs) const {
+  require_float32(inputs);
+  return {inputs[0].with(Shape{std::ssize(inputs)})};
 }
 
 Array sum_to(const Array& gradient, const Shape& shape) {

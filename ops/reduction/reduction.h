@@ -13,6 +13,9 @@ struct Reduce final : Op {
   Reduce(Reduction which, Slots over, bool keep) : reduction(which), axes(over), keepdims(keep) {}
   [[nodiscard]] std::string_view name() const override;
   void describe(Attributes& attributes) const override;
+  [[nodiscard]] Traits traits() const override {
+    return {.precision = reduction == Reduction::max ? Precision::as_given : Precision::full};
+  }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Saved saves(Slots wanted) const override;
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
@@ -31,6 +34,15 @@ struct Argmax final : Op {
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 
   int axis;
+};
+
+/// (x, ...) -> a vector with each float32 operand's sum of squares.
+struct SumsOfSquares final : Op {
+  static constexpr std::size_t kMostOperands = 128;
+
+  [[nodiscard]] std::string_view name() const override { return "sums_of_squares"; }
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0, .aside = true}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 };
 
 /// Undoes a broadcast: sums `gradient` down to `shape`.

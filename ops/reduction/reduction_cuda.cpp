@@ -1,5 +1,7 @@
 #include "ops/reduction/reduction_cuda.h"
 
+#include <algorithm>
+
 #include "ops/core/kernel.h"
 #include "ops/core/walks.h"
 #include "ops/reduction/reduction.h"
@@ -81,7 +83,33 @@ class ArgmaxKernel final : public Kernel {
   Reading reading_;
 };
 
-const bool registered = register_kernel<Reduce, ReduceKernel>(Device::Kind::gpu) &&
+class SquaresKernel final : public Kernel {
+ public:
+  SquaresKernel(const SumsOfSquares& /*op*/, const KernelRequest& request) {
+    static_assert(SumSquares::kMostArrays == SumsOfSquares::kMostOperands);
+    for (const TensorType& type : request.inputs) {
+      sizes_.push_back(type.shape.size());
+      needs_.input_layouts.push_back(type.layout);
+    }
+    tiling_ = plan_tiling(
+        {.outputs = std::ssize(sizes_), .terms = std::ranges::max(sizes_), .across_outputs = false});
+    needs_.workspace = fold_workspace<SumSquares>(tiling_);
+  }
+
+  void run(const KernelCall& call) const override {
+    SumSquares reducer{.arrays = {}, .result = call.output(0)};
+    for (std::size_t i = 0; i < sizes_.size(); ++i)
+      reducer.arrays[static_cast<int>(i)] = {call.input(i), sizes_[i]};
+    fold(*call.stream, tiling_, call.workspace, reducer);
+  }
+
+ private:
+  std::vector<std::int64_t> sizes_;
+  Tiling tiling_{};
+};
+
+const bool registered = register_kernel<SumsOfSquares, SquaresKernel>(Device::Kind::gpu) &&
+                        register_kernel<Reduce, ReduceKernel>(Device::Kind::gpu) &&
                         register_kernel<Argmax, ArgmaxKernel>(Device::Kind::gpu);
 
 }  // namespace

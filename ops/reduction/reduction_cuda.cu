@@ -4,6 +4,7 @@
 namespace sluice::detail::cuda {
 
 template struct Launcher<Fold<Sum>>;
+template struct Launcher<Fold<SumSquares>>;
 template struct Launcher<Fold<FirstMaximum>>;
 
 }  // namespace sluice::detail::cuda

@@ -39,6 +39,30 @@ struct Sum {
   SLUICE_HOST_DEVICE void finish(std::int64_t output, float total) const { result[output] = total / divisor; }
 };
 
+/// Each output has an array of its own. The terms run to the end of the longest.
+struct SumSquares {
+  using Value = float;
+  static constexpr int kMostArrays = 128;
+  struct Operand {
+    const float* x;
+    std::int64_t size;
+  };
+
+  Fixed<Operand, kMostArrays> arrays;
+  float* result;
+
+  [[nodiscard]] SLUICE_HOST_DEVICE float gather(std::int64_t output, Terms terms) const {
+    const Operand array = arrays[static_cast<int>(output)];
+    terms.end = array.size;
+    float sum = 0.0F;
+    terms.visit([&](std::int64_t term) { return array.x[term]; },
+                [&](std::int64_t /*term*/, float value) { sum += value * value; });
+    return sum;
+  }
+  static SLUICE_HOST_DEVICE float merge(float a, float b) { return a + b; }
+  SLUICE_HOST_DEVICE void finish(std::int64_t output, float total) const { result[output] = total; }
+};
+
 /// Writes the maxima or their places, whichever has an array.
 struct FirstMaximum {
   struct Value {

@@ -14,7 +14,7 @@ struct SgdUpdate final : Op {
   explicit SgdUpdate(const SgdRule& settings, bool by_gate = false) : rule(settings), scales(by_gate) {}
   [[nodiscard]] std::string_view name() const override { return "sgd_update"; }
   void describe(Attributes& attributes) const override;
-  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0, .aside = true}; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Slots in_place(std::size_t output) const override { return slots(output); }
 

@@ -4,5 +4,6 @@
 namespace sluice::detail::cuda {
 
 template struct Launcher<ForEach<StepWeights>>;
+template struct Launcher<ForEachOf<StepWeights>>;
 
 }  // namespace sluice::detail::cuda

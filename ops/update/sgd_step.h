@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "ops/core/host_device.h"
 
 namespace sluice::detail {
@@ -18,7 +20,9 @@ struct SgdState {
 /// MXNet's formula, which keeps the learning rate inside the velocity.
 SLUICE_HOST_DEVICE SgdState sgd_step(const SgdRule& rule, SgdState state, float gradient, float rate) {
   const float descent = rate * (gradient + (rule.weight_decay * state.weight));
-  const float velocity = (rule.momentum * state.velocity) - descent;
+  // Left to decay, a velocity sticks among the subnormal numbers, which are a hundred times slower.
+  const float exact = (rule.momentum * state.velocity) - descent;
+  const float velocity = fabsf(exact) < 0x1p-100F ? 0.0F : exact;
   const float change = rule.nesterov ? (rule.momentum * velocity) - descent : velocity;
   return {state.weight + change, velocity};
 }

@@ -11,6 +11,7 @@
 
 #include "models/models.h"
 #include "training/console.h"
+#include "training/inspection.h"
 #include "training/trainer.h"
 
 namespace sluice::training {
@@ -47,7 +48,8 @@ class Loop {
         console_(console),
         trainer_(model, options, world),
         in_step_(distribute_options(options, world).store != parallel::StoreType::dist_async),
-        total_steps_(options.total_steps(job.training.batches_per_epoch)) {}
+        total_steps_(options.total_steps(job.training.batches_per_epoch)),
+        inspection_(options, world, total_steps_) {}
 
   void run() {
     for (std::int64_t epoch = 0; queued_steps_ < total_steps_; ++epoch) {
@@ -70,7 +72,9 @@ class Loop {
     Score whole;
     Stopwatch window;
     for (std::int64_t index = 0; index < batches; ++index) {
+      inspection_.before_step(queued_steps_ + 1);
       queue_step(job_.training.batch(epoch, index));
+      inspection_.after_step(queued_steps_, trainer_, console_);
       // With one step queued behind the running one the device never idles, and the log stays true.
       const bool window_ends = index % options_.disp_batches == 0;
       finish_steps(window_ends ? 0 : 1);
@@ -141,6 +145,7 @@ class Loop {
   /// Otherwise the processes wait for each other only between epochs.
   bool in_step_;
   std::int64_t total_steps_;
+  Inspection inspection_;
   std::int64_t queued_steps_ = 0;
   std::int64_t pushed_in_training_ = 0;
   std::deque<Array> unread_losses_;
@@ -171,6 +176,7 @@ void fit(const Options& options, const std::function<Job(const parallel::Communi
     throw Error(fmt::format("--top-k {} is more than the {} classes", options.top_k, options.num_classes));
   }
   seed(options.seed);
+  set_numerics(numerics_of(options));
   parallel::launch([&](const parallel::Communicator& world) { run_rank(make_job(world), options, world); },
                    launch_options(options));
 }

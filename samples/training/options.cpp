@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <map>
 #include <optional>
+#include <regex>
 #include <sstream>
 
 namespace sluice::training {
@@ -57,6 +59,21 @@ std::vector<Device> parse_devices(const std::string& list) {
   return devices;
 }
 
+/// Every unit is a power of 1024, however it is spelt.
+std::size_t parse_budget(const std::string& text) {
+  constexpr std::string_view kUnits = "bkmgt";
+  const std::vector<std::string> items = items_of(text);
+  std::smatch parts;
+  if (items.size() == 1 &&
+      std::regex_match(items[0], parts,
+                       std::regex(R"(([0-9]{0,15}\.?[0-9]{1,9}) *(?:([kmgt])(?:i?b)?|b|bytes)?)"))) {
+    const auto power = static_cast<int>(parts[2].matched ? kUnits.find(parts.str(2)) : 0);
+    const double bytes = std::ldexp(std::stod(parts[1]), 10 * power);
+    if (bytes >= 1 && bytes < 0x1p63) return static_cast<std::size_t>(bytes);
+  }
+  throw Error(fmt::format("--memory-budget takes a size above 0, such as 256M or 1.5G, not '{}'", text));
+}
+
 parallel::StoreType store_of(const Options& options) try {
   return parallel::parse_store_type(options.kv_store);
 } catch (const Error&) {
@@ -92,6 +109,19 @@ void add_flags(Flags& flags, Options& options) {
   flags.add_number("max-steps", options.max_steps, {.min = 0}, "Stop after this many steps; 0 for no limit");
   flags.add_number("seed", options.seed, {}, "Decides the first weights, the order and the augmentation");
   flags.add_switch("eager", options.eager, "Run each operator as it is called, instead of a compiled step");
+  flags.add_choice("dtype", options.dtype, {"float32", "float16", "bfloat16"},
+                   "16 bits turn on mixed precision");
+  flags.add_choice("tf32", options.tf32, {"off", "convolutions", "all"},
+                   "Where a GPU may round float32 operands");
+  flags.add_switch("deterministic", options.deterministic,
+                   "The same seed and thread count give the same bits");
+  flags.add_text("memory-budget", options.memory_budget,
+                 "The most that a step's arena may take, as in 256M or 1.5G");
+  flags.add_number("replay", options.replay, {.min = 0, .max = 1}, "0: do not replay steps as CUDA graphs");
+  flags.add_text("profile", options.profile, "Write a trace of some steps to this file, and log its summary");
+  flags.add_number("profile-steps", options.profile_steps, {.min = 1}, "How many, after two that warm up");
+  flags.add_text("graph-dot", options.graph_dot, "Write the step's graph to this file, for Graphviz");
+  flags.add_text("memory-svg", options.memory_svg, "Write a picture of the step's memory plan to this file");
   flags.add_text("kv-store", options.kv_store, fmt::format("How gradients are summed: {}", kStores));
   flags.add_number("num-servers", options.num_servers, {.min = 0},
                    "How many of mpirun's processes are servers");
@@ -106,10 +136,31 @@ void add_flags(Flags& flags, Options& options) {
   flags.add_number("patience", options.patience, {.min = 0.1, .max = 1e9},
                    "Seconds to wait for a rank that is alive");
 
-  flags.add_unsupported("dtype", {"float32"}, "training in other types");
   flags.add_unsupported("model-prefix", {""}, "checkpoints");
   flags.add_unsupported("load-epoch", {""}, "checkpoints");
   flags.add_unsupported("monitor", {"0"}, "logging of array statistics");
+}
+
+CompileOptions compile_options(const Options& options) {
+  for (const auto& [flag, value] : {std::pair{"memory-budget", &options.memory_budget},
+                                    {"graph-dot", &options.graph_dot},
+                                    {"memory-svg", &options.memory_svg}}) {
+    if (options.eager && !value->empty())
+      throw Error(fmt::format("--{} needs a compiled step; leave out --eager", flag));
+  }
+  return {.replay = options.replay != 0,
+          .memory_budget = options.memory_budget.empty() ? 0 : parse_budget(options.memory_budget)};
+}
+
+DType precision_of(const Options& options) {
+  if (options.dtype == "float32") return DType::float32;
+  return options.dtype == "float16" ? DType::float16 : DType::bfloat16;
+}
+
+Numerics numerics_of(const Options& options) {
+  const std::map<std::string, Tf32> places = {
+      {"off", Tf32::off}, {"convolutions", Tf32::convolutions}, {"all", Tf32::convolutions_and_products}};
+  return {.deterministic = options.deterministic, .tf32 = places.at(options.tf32)};
 }
 
 parallel::LaunchOptions launch_options(const Options& options) {

@@ -1,6 +1,8 @@
 // The settings that all training programs share.
 #pragma once
 
+#include <sluice/graph.h>
+#include <sluice/numerics.h>
 #include <sluice/parallel/communicator.h>
 #include <sluice/parallel/distribute.h>
 
@@ -35,6 +37,15 @@ struct Options {
   int max_steps = 0;
   std::uint64_t seed = 0;
   bool eager = false;
+  std::string dtype = "float32";
+  std::string tf32 = "convolutions";
+  bool deterministic = false;
+  std::string memory_budget{};
+  int replay = 1;
+  std::string profile{};
+  int profile_steps = 20;
+  std::string graph_dot{};
+  std::string memory_svg{};
   std::string kv_store = "device";
   int num_servers = 0;
   std::string gc_type = "none";
@@ -50,6 +61,9 @@ struct Options {
 void add_flags(Flags& flags, Options& options);
 
 /// These throw if the flags do not fit together.
+CompileOptions compile_options(const Options& options);
+DType precision_of(const Options& options);
+Numerics numerics_of(const Options& options);
 parallel::LaunchOptions launch_options(const Options& options);
 parallel::DistributeOptions distribute_options(const Options& options, const parallel::Communicator& world);
 /// A rank's part of its process's `--batch-size`.

@@ -13,13 +13,19 @@ Trainer::Trainer(nn::Module& model, const Options& options, const parallel::Comm
                                 .nesterov = options.optimizer == "nag"}),
       hits_(options.top_k),
       eager_(options.eager),
-      compiled_training_(std::bind_front(&Trainer::training_step, this)),
-      compiled_evaluation_(std::bind_front(&Trainer::evaluation_step, this)) {
+      precision_(precision_of(options)),
+      compiled_training_(std::bind_front(&Trainer::training_step, this), compile_options(options)),
+      compiled_evaluation_(std::bind_front(&Trainer::evaluation_step, this), compile_options(options)) {
   parallel::distribute(model, sgd_, world, distribute_options(options, world));
 }
 
+Array Trainer::scores_of(const Array& images) {
+  const MixedPrecision mixed(precision_);
+  return astype(model_(images), DType::float32);
+}
+
 Array Trainer::training_step(const Array& images, const Array& labels) {
-  const Array scores = model_(images);
+  const Array scores = scores_of(images);
   const Array loss = cross_entropy(scores, labels);
   hits_.add(scores, labels);
   sgd_.minimize(loss);
@@ -28,7 +34,7 @@ Array Trainer::training_step(const Array& images, const Array& labels) {
 
 void Trainer::evaluation_step(const Array& images, const Array& labels) {
   const NoGrad no_grad;
-  hits_.add(model_(images), labels);
+  hits_.add(scores_of(images), labels);
 }
 
 Array Trainer::train(const io::Batch& batch, double learning_rate) {

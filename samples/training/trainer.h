@@ -29,8 +29,11 @@ class Trainer {
 
   /// That of the training step, once it has been called. An eager one has none.
   [[nodiscard]] std::optional<MemoryPlan> memory_plan() const;
+  /// The same step, which must be compiled.
+  [[nodiscard]] std::string dump(DumpFormat format) const { return compiled_training_.dump(format); }
 
  private:
+  Array scores_of(const Array& images);
   Array training_step(const Array& images, const Array& labels);
   void evaluation_step(const Array& images, const Array& labels);
 
@@ -39,6 +42,7 @@ class Trainer {
   HitCounter hits_;
   std::int64_t samples_ = 0;
   bool eager_;
+  DType precision_;
   Compiled<Array(const Array&, const Array&)> compiled_training_;
   Compiled<void(const Array&, const Array&)> compiled_evaluation_;
 };

@@ -127,6 +127,33 @@ TEST_CASE("batch norm's gradient, through the very elements that the rectifier l
   }
 }
 
+TEST_CASE("batch norm, a sum and a rectifier in one, in both directions and once again") {
+  for (const Tensor& x : images()) {
+    CAPTURE(to_string(x.type));
+    const Layer layer{x};
+    const Tensor addend = noise(x.type.shape).in(x.type.layout);
+    std::vector<Tensor> expected = layer.plain_train(false);
+    for (std::int64_t i = 0; i < x.size(); ++i) expected[0][i] = std::max(expected[0][i] + addend[i], 0.0);
+    const Outcome forward =
+        simulate(BatchNormTrain(kMomentum, kEpsilon, true),
+                 {x, layer.gamma, layer.beta, layer.running_mean, layer.running_variance, addend});
+    check_all_close(forward, expected, 1e-5);
+    const Tensor& y = forward.outputs[0];
+    const Tensor& moments = forward.outputs[1];
+    check_close(simulate(BatchNormAgain(true), {x, layer.gamma, layer.beta, moments, addend}).outputs[0], y,
+                0);
+
+    const Tensor dy = noise(x.type.shape).in(x.type.layout);
+    Tensor passed = dy;
+    for (std::int64_t i = 0; i < dy.size(); ++i) passed[i] = y[i] > 0 ? dy[i] : 0;
+    expected = layer.plain_backward(passed, moments, filled(x.type.shape));
+    expected.push_back(passed);
+    const Outcome backward = simulate(BatchNormBackward(false, true), {dy, x, layer.gamma, y, moments});
+    check_all_close(backward, expected, 1e-4);
+    CHECK(forward.launches + backward.launches <= 4);
+  }
+}
+
 TEST_CASE("the variance survives a mean ten thousand times the spread") {
   for (const Layout layout : {Layout::row_major, Layout::channels_last}) {
     const Layer layer{noise({16, 4, 28, 28}, 9999, 10001).in(layout)};

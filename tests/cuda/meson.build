@@ -1,7 +1,8 @@
 # The kernels' own sources, compiled to launch on the simulated grid. This needs no CUDA.
-simulated_kernels = static_library('simulated_kernels', cuda_program_kernels,
+simulated_kernels = static_library('simulated_kernels', cuda_program_kernels, 'stand_ins.cpp',
   cpp_args: ['-include', 'tests/cuda/simulated_grid.h'],
-  dependencies: sluice_internals)
+  dependencies: sluice_internals,
+  override_options: ['optimization=2'])
 test('cuda_programs', executable('cuda_programs_test',
   'batch_norm_test.cpp',
   'fold_test.cpp',
@@ -10,7 +11,13 @@ test('cuda_programs', executable('cuda_programs_test',
   'simulate.cpp',
   have_cuda ? [] : 'without_cuda_test.cpp',
   link_whole: simulated_kernels,
+  link_with: simulated_gpu,
   dependencies: test_dependencies), suite: 'cuda', timeout: 300)
+test('cuda_steps', executable('cuda_steps_test', 'step_test.cpp', '../support/arrays.cpp', '../support/networks.cpp',
+  link_whole: simulated_kernels,
+  link_with: simulated_gpu,
+  dependencies: test_dependencies,
+  override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
 
 if have_cuda
   with_nvidia_libraries = executable('with_nvidia_libraries', 'with_nvidia_libraries.cpp',

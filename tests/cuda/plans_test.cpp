@@ -1,11 +1,14 @@
 // Builds cuDNN plans for a description of an H100, which needs no GPU. That shows that cuDNN
 // supports each convolution as the kernel describes it, but nothing about results or speed.
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <cmath>
 #include <string_view>
 #include <vector>
 
 #include "ops/convolution/plan_cuda.h"
+#include "tests/support/scratch_cache.h"
 
 namespace sluice::detail::cuda {
 namespace {
@@ -55,15 +58,17 @@ std::vector<Layer> resnet_layers(std::int64_t batch, std::int64_t channels, std:
 
 /// Calls `inspect(plan)` for each pass, with an addend and without where the pass takes one.
 template <typename Inspect>
-void plan_passes(const Layer& convolution, const Inspect& inspect) {
+void plan_passes(const Layer& convolution, const Inspect& inspect,
+                 ConvolutionNeeds needs = {.numerics = {.deterministic = true}}) {
   const Descriptor properties = h100();
   CAPTURE(to_string(convolution.shapes.x), to_string(convolution.shapes.weight),
           to_string(convolution.shapes.y));
   for (const ConvPass pass : {ConvPass::forward, ConvPass::backward_data, ConvPass::backward_weight}) {
     for (const bool addend : {false, true}) {
       if (addend && pass == ConvPass::backward_weight) continue;
-      CAPTURE(pass, addend);
-      inspect(plan_convolution({pass, convolution.shapes, convolution.options}, addend,
+      CAPTURE(pass, addend, needs.dtype);
+      needs.accumulate = addend;
+      inspect(plan_convolution({pass, convolution.shapes, convolution.options}, needs,
                                {.properties = &properties}));
     }
   }
@@ -91,6 +96,50 @@ TEST_CASE("so has every one for grey images, for 32x32 images and for a short ba
   for (const Layer& convolution : resnet_layers(16, 3, 32)) plan_passes(convolution, check_modest_workspace);
 }
 
+TEST_CASE("so has every one in 16 bits, on tensor cores, and in float32 with none") {
+  for (const Layer& convolution : resnet_layers(128, 3, 28)) {
+    const Shape& weight = convolution.shapes.weight;
+    for (const DType dtype : {DType::float16, DType::bfloat16}) {
+      plan_passes(convolution,
+                  [&](const Plan& plan) {
+                    CHECK((plan.uses_tensor_cores() || weight[0] != weight[1] || weight[2] != 3));
+                  },
+                  {.dtype = dtype});
+    }
+    plan_passes(convolution, [](const Plan& plan) { CHECK_FALSE(plan.uses_tensor_cores()); },
+                {.numerics = {.tf32 = Tf32::off}});
+  }
+}
+
+TEST_CASE("a timed choice is made once, and never in deterministic mode") {
+  const testing::ScratchCache cache;
+  const Descriptor properties = h100();
+  const Layer stem = layer({128, 16, 28, 28}, 16, 3, {.padding = 1});
+  std::vector<std::size_t> workspaces;
+  ConvolutionNeeds needs{.gpu = "H100"};
+  needs.seconds = [&](const Plan& plan) {
+    workspaces.push_back(plan.workspace());
+    return std::pow(1 + static_cast<double>(plan.workspace()), -2);
+  };
+  const auto plan = [&] {
+    return plan_convolution({ConvPass::backward_weight, stem.shapes, stem.options}, needs,
+                            {.properties = &properties});
+  };
+  const std::size_t chosen = plan().workspace();
+  REQUIRE(std::ranges::min(workspaces) < std::ranges::max(workspaces));
+  CHECK(chosen == std::ranges::max(workspaces));
+
+  workspaces.clear();
+  CHECK(plan().workspace() == chosen);
+  needs.gpu = "another";
+  needs.numerics.deterministic = true;
+  plan();
+  CHECK(workspaces.empty());
+  needs.numerics.deterministic = false;
+  plan();
+  CHECK_FALSE(workspaces.empty());
+}
+
 TEST_CASE("awkward shapes have plans") {
   for (const Layer& convolution : {
            layer({1, 1, 1, 1}, 1, 1, {}),
@@ -111,7 +160,7 @@ TEST_CASE("what cuDNN refuses becomes an error of one line") {
   const Descriptor properties = h100();
   using Catch::Matchers::ContainsSubstring;
   CHECK_THROWS_WITH(
-      plan_convolution({ConvPass::forward, wrong.shapes, wrong.options}, false, {.properties = &properties}),
+      plan_convolution({ConvPass::forward, wrong.shapes, wrong.options}, {}, {.properties = &properties}),
       ContainsSubstring("CUDNN_STATUS_BAD_PARAM") && !ContainsSubstring("\n"));
 }
 

@@ -10,6 +10,7 @@
 #include <span>
 #include <utility>
 
+#include "ops/core/elements.h"
 #include "tests/cuda/simulated_grid.h"
 
 namespace sluice::detail::cuda {
@@ -64,23 +65,33 @@ std::int64_t place_of(std::int64_t element, const TensorType& type) {
 template <typename Visit>
 void with_elements(Buffer& buffer, DType dtype, const Visit& visit) {
   void* data = buffer.data();
-  dtype == DType::float32 ? visit(static_cast<float*>(data)) : visit(static_cast<std::int64_t*>(data));
+  with_element_type(dtype, [&]<typename T>(T /*zero*/) { visit(static_cast<T*>(data)); });
 }
 
 Buffer to_memory(const Tensor& source) {
   Buffer buffer(source.type.bytes(), kPoison);
   with_elements(buffer, source.type.dtype, [&]<typename T>(T* elements) {
-    for (std::int64_t i = 0; i < source.size(); ++i)
-      elements[place_of(i, source.type)] = static_cast<T>(source[i]);
+    for (std::int64_t i = 0; i < source.size(); ++i) {
+      if constexpr (std::is_arithmetic_v<T>) {
+        elements[place_of(i, source.type)] = static_cast<T>(source[i]);
+      } else {
+        elements[place_of(i, source.type)] = narrow<T>(static_cast<float>(source[i]));
+      }
+    }
   });
   return buffer;
 }
 
 Tensor from_memory(Buffer& buffer, const TensorType& type) {
   Tensor result{type, Values(static_cast<std::size_t>(type.shape.size()))};
-  with_elements(buffer, type.dtype, [&](const auto* elements) {
-    for (std::int64_t i = 0; i < result.size(); ++i)
-      result[i] = static_cast<double>(elements[place_of(i, type)]);
+  with_elements(buffer, type.dtype, [&]<typename T>(const T* elements) {
+    for (std::int64_t i = 0; i < result.size(); ++i) {
+      if constexpr (std::is_arithmetic_v<T>) {
+        result[i] = static_cast<double>(elements[place_of(i, type)]);
+      } else {
+        result[i] = widen(elements[place_of(i, type)]);
+      }
+    }
   });
   return result;
 }

@@ -9,6 +9,7 @@
 
 #include "engine/stream.h"
 #include "ops/cuda/grid.h"
+#include "tests/support/simulated_gpu.h"
 
 namespace sluice::detail::cuda {
 
@@ -24,17 +25,24 @@ void visit_in(Order order, Index count, const Visit& visit) {
   for (Index i = 0; i < count; ++i) visit(order == Order::ascending ? i : count - 1 - i);
 }
 
+/// Runs each launch at once.
 class SimulatedStream final : public Stream {
  public:
   explicit SimulatedStream(Order order) : order_(order) {}
 
   std::unique_ptr<Event> record() override { throw std::logic_error("a kernel may not record events"); }
   void wait(Event& /*event*/) override { throw std::logic_error("a kernel may not wait"); }
+  std::unique_ptr<Event> record_time() override { return record(); }
+  Stream& branch() override { throw std::logic_error("a kernel has one stream"); }
+  std::unique_ptr<Capture> capture(const std::function<void()>& /*work*/) override {
+    throw std::logic_error("a kernel may not capture");
+  }
+  void replay(Capture& /*work*/) override { throw std::logic_error("a kernel may not replay"); }
 
   template <typename Program>
   void launch(std::int64_t blocks, const Program& program) {
     if (blocks < 1) throw std::logic_error("CUDA refuses an empty grid");
-    static_assert(sizeof(Program) <= 4096, "more than a kernel's arguments may hold");
+    static_assert(sizeof(Program) <= kMostProgramBytes, "more than a kernel's arguments may hold");
     ++launches_;
     visit_in(order_, blocks, [&](std::int64_t index) {
       typename Program::Shared shared;
@@ -61,9 +69,15 @@ class SimulatedStream final : public Stream {
   int launches_ = 0;
 };
 
+/// While it is set, launches on the engine's simulated streams are only counted.
+inline std::atomic<bool> skips_work{false};
+
 template <typename Program>
 void Launcher<Program>::launch(Stream& stream, std::int64_t blocks, const Program& program) {
-  static_cast<SimulatedStream&>(stream).launch(blocks, program);
+  if (auto* direct = dynamic_cast<SimulatedStream*>(&stream)) return direct->launch(blocks, program);
+  testing::enqueue(stream, [blocks, program] {
+    if (!skips_work) SimulatedStream(Order::ascending).launch(blocks, program);
+  });
 }
 
 }  // namespace sluice::detail::cuda

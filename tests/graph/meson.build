@@ -6,14 +6,17 @@ endif
 
 graph_tests = executable('graph_tests',
   'autograd_test.cpp',
+  'budget_test.cpp',
   'compile_test.cpp',
   'graph_test.cpp',
   'load_test.cpp',
   'nn_test.cpp',
   'optimizer_test.cpp',
   'passes_test.cpp',
+  'precision_test.cpp',
+  'profile_test.cpp',
   'random_program_test.cpp',
-  dependencies: [array_test_support, network_tests],
+  dependencies: [array_test_support, network_tests, json],
   override_options: ['optimization=0'])
 
 graph_environment = {'SLUICE_RESNET20_GOLDEN': meson.current_source_dir() / 'resnet20_golden.txt'}

@@ -1,11 +1,13 @@
 // What an array is apart from arithmetic: making, reading, writing, viewing and printing one.
 #include <sluice/sluice.h>
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <limits>
 #include <sstream>
 
+#include "engine/scheduler.h"
 #include "ops/core/array_data.h"
 #include "ops/core/eager.h"
 #include "tests/support/arrays.h"
@@ -83,6 +85,24 @@ TEST_CASE("a reshaped array shares its storage") {
   Array row = reshape(a, {1, 4});
   row += a;
   CHECK(values(a) == Floats{0, 38, 4, 78});
+}
+
+TEST_CASE("a tiny call keeps the program's order, and is not taken for a like one") {
+  const Array x = ones({4}, {.device = cpu()});
+  CHECK(values(x + 2) == Floats(4, 3));
+  CHECK(values(x + 3) == Floats(4, 4));
+  CHECK(values(x - 3) == Floats(4, -2));
+  CHECK(values(3 - x) == Floats(4, 2));
+  CHECK(values(ones({2, 2}, {.device = cpu()}) + 2) == Floats(4, 3));
+
+  std::optional<Completion> pending;
+  detail::Storage& storage = *detail::data_of(x).storage;
+  default_engine().push_async([&](Completion done) { pending = std::move(done); },
+                              {.writes = {detail::EngineAccess::wrap(storage.variable)}, .cheap = true});
+  const Array later = x + 2;
+  std::fill_n(static_cast<float*>(storage.block.data()), 4, 10.0F);
+  pending.value().finish();  // NOLINT(bugprone-unchecked-optional-access): the node was cheap and ready
+  CHECK(values(later) == Floats(4, 12));
 }
 
 TEST_CASE("a layout orders memory as [N][C / block][H][W][block], and writes work between any two") {

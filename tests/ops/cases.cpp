@@ -101,7 +101,16 @@ Calls tiled() {
           filtered({1, 16, 14, 14}, 48), filtered({3, 32, 14, 14}, 32), filtered({9, 16, 14, 14}, 16),
           filtered({1, 32, 28, 28}, 16), filtered({3, 16, 28, 28}, 16), filtered({9, 16, 28, 28}, 16),
           filtered({1, 16, 5, 9}, 16),   filtered({3, 16, 5, 9}, 64),   filtered({9, 32, 9, 5}, 32),
-          filtered({2, 16, 1, 1}, 16),   filtered({2, 16, 2, 3}, 16)};
+          filtered({2, 16, 1, 1}, 16),   filtered({2, 16, 2, 3}, 16),   filtered({25, 144, 7, 8}, 32),
+          filtered({24, 256, 6, 6}, 128)};
+}
+
+/// The same, and a bias.
+Calls biased() {
+  Calls calls{filtered({2, 3, 7, 6}, 16), filtered({2, 20, 5, 6}, 8), filtered({2, 16, 5, 5}, 1),
+              filtered({3, 16, 8, 7}, 32)};
+  for (Inputs& inputs : calls) inputs.push_back({{inputs[1].shape[0], 1, 1}});
+  return calls;
 }
 
 /// The images, gamma, beta, the running statistics and an addend.
@@ -176,6 +185,8 @@ std::vector<Case> operator_cases() {
     {"one operand twice", sizes(), [](auto& x) { return x[0] * x[0] + x[0]; }},
     {"number on the right", sizes(), [](auto& x) { return ((x[0] + 2) * 3 - 0.5) / 4; }},
     {"number on the left", sizes(), [](auto& x) { return 5 / (12 - 3 * (1.5 + x[0])); }},
+    {"a chain that broadcasts", broadcasts(), [](auto& x) { return x[1] / (2 + tanh(1 - x[0] * x[1])) - x[0]; }},
+    {"a chain longer than one kernel's", sizes(), [](auto& x) { return -square(tanh(sqrt(exp(-(x[0] * 2 + 1) / 3) + 1) - x[0])) + 2; }},
     {"+=", onto_first(), [](auto& x) { auto y = copy(x[0]); return y += x[1]; }},
     {"-=", onto_first(), [](auto& x) { auto y = copy(x[0]); return y -= x[1]; }},
     {"*=", onto_first(), [](auto& x) { auto y = copy(x[0]); return y *= x[1]; }},
@@ -205,6 +216,8 @@ std::vector<Case> operator_cases() {
 
     {"matmul", products(false), [](auto& x) { return matmul(x[0], x[1]); }},
     {"linear", products(true), [](auto& x) { return linear(x[0], x[1], x[2]); }},
+    {"linear and relu", products(true), [](auto& x) { return relu(linear(x[0], x[1], x[2])); }},
+    {"linear, a bias, a sum and relu", products(true), [](auto& x) { const auto y = linear(x[0] * x[0], x[1]); return relu(y + (linear(x[0], x[1]) + x[2])); }},
     {"linear without bias", products(true), [](auto& x) { return linear(x[0], x[1]); }},
 
     {"conv2d 1x1", convolutions(1), [](auto& x) { return conv2d(x[0], x[1]); }, convolved},
@@ -219,6 +232,8 @@ std::vector<Case> operator_cases() {
      [](auto& x) { const auto y = conv2d(x[0], x[2], {.stride = 2}); return y + conv2d(x[0], x[1], {.stride = 2, .padding = 1}); }, convolved},
     {"conv2d padded past its window", convolutions({1, 2}), [](auto& x) { return conv2d(x[0], x[1], {.padding = 2}); }, convolved},
     {"conv2d and a sum", convolutions(3) + tiled(), [](auto& x) { return conv2d(x[0], x[1], {.padding = 1}) + x[2]; }, convolved},
+    {"conv2d, a bias, a sum and relu", biased(), [](auto& x) { return relu(conv2d(x[0], x[1], {.padding = 1}) + x[3] + x[2]); }, convolved},
+    {"conv2d, a bias and relu", biased(), [](auto& x) { return relu(x[3] + conv2d(x[0], x[1], {.stride = 2})); }, convolved},
     {"conv2d and its own input", {filtered({2, 3, 5, 4}, 3), filtered({1, 16, 4, 4}, 16), filtered({3, 32, 5, 9}, 32), filtered({9, 16, 14, 14}, 16)},
      [](auto& x) { const auto y = x[0] + x[2]; return y + conv2d(y, x[1], {.padding = 1}); }, convolved},
 
@@ -233,6 +248,7 @@ std::vector<Case> operator_cases() {
     {"batch_norm", batches(), [](auto& x) { return normalize(x); }},
     {"batch_norm far from zero", normalized({{300, 5}, {9, 3, 37}, {8, 16, 25, 27}}, 1000), [](auto& x) { return normalize(x); }, off_centre},
     {"batch_norm and relu", batches(), [](auto& x) { return relu(normalize(x)); }},
+    {"batch_norm, a sum and relu", batches(), [](auto& x) { return relu(normalize(x) + x[5]); }},
     {"batch_norm beside a shortcut", batches(), [](auto& x) { return relu(normalize(x)) + x[0] * x[5]; }},
     {"batch_norm evaluating", batches() + normalized({{1, 3}, {0, 3, 2, 2}}), [](auto& x) { return normalize(x, false); }},
     {"batch_norm evaluating and relu", batches(), [](auto& x) { return relu(normalize(x, false)); }},

@@ -124,6 +124,32 @@ TEST_CASE("ranks match one rank with the whole batch, and stay bit-identical", "
   }
 }
 
+TEST_CASE("in float16, an overflow on one rank skips the step and halves the scale on all", "[ranks]") {
+  for (const Job& job : jobs()) {
+    const auto results = on_ranks(job, [&](const Communicator& world) {
+      nn::Sequential model = make_network();
+      optim::Sgd sgd(model.parameters());
+      distribute(model, sgd, world, {.store = StoreType::dist_sync});
+      const auto step = compile([&](const Array& x, const Array& y, const Array& weight) {
+        const MixedPrecision mixed(DType::float16);
+        sgd.minimize(cross_entropy(model(x), y) * weight);
+      });
+      const auto [x, y] = batch_of(1, world.rank(), world.size());
+      const Floats start = weights_of(model);
+      step(x, y, full({}, world.rank() == world.size() - 1 ? 1e4 : 0.1));
+      const bool skipped = weights_of(model) == start;
+      for (int number = 0; number < 3; ++number) step(x, y, full({}, 0.1));
+      const Floats end = weights_of(model);
+      const bool identical = is_same_everywhere(end, world);
+      return std::tuple(skipped, end != start, identical, sgd.dynamic_loss_scale().item<float>());
+    });
+    for (const auto& [rank, outcome] : results) {
+      CAPTURE(job.name(), rank);
+      CHECK(outcome == std::tuple(true, true, true, 32768.0F));
+    }
+  }
+}
+
 /// Its gradient is the mean of the rows of its input.
 struct Dot : nn::Module {
   explicit Dot(std::int64_t size) : weight(add_parameter("weight", zeros({size}))) {}

@@ -1,5 +1,5 @@
 // The oracle is the formats' definition: the nearest value, and of two the one with an even code.
-#include "ops/comm/half.h"
+#include "ops/core/half.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>

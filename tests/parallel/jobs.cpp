@@ -1,6 +1,7 @@
 #include "tests/parallel/jobs.h"
 
 #include <fmt/format.h>
+#include <sluice/numerics.h>
 #include <sluice/ops.h>
 
 #include <cstdlib>
@@ -54,6 +55,7 @@ parallel::LaunchOptions options_for(const Job& job) {
   static detail::DeviceLinker* const linker = detail::device_linker();
   detail::device_linker() = has_links(job) ? linker : nullptr;
 
+  if (job.servers > 0) set_numerics({});  // dist_async refuses the deterministic mode of the other tests
   parallel::LaunchOptions options{.servers = job.servers, .patience_seconds = 120};
   const int listed = default_device().is_gpu() && job.members > 1 ? job.ranks() : job.members;
   for (int index = 0; index < listed; ++index) options.devices.push_back({default_device().kind, index});

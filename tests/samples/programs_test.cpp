@@ -90,18 +90,21 @@ TEST_CASE_METHOD(Programs, "train_cifar10 has MXNet's defaults") {
   const Lines log = log_of(run(folder, "'" + path_from("SLUICE_TRAIN_CIFAR10").string() + "' --test-io 1"));
   CHECK(log.at(0) ==
         "INFO:root:start with arguments Namespace(batch_size=128, benchmark=0, data_nthreads=4, "
-        "data_train='data/cifar10_train.rec', data_val='data/cifar10_val.rec', devices=None, "
+        "data_train='data/cifar10_train.rec', data_val='data/cifar10_val.rec', deterministic=False, "
+        "devices=None, "
         "disp_batches=20, "
         "dtype='float32', eager=False, gc_threshold=0.5, gc_type='none', "
-        "gpus=None, image_shape='3,28,28', kv_store='device', "
+        "gpus=None, graph_dot=None, image_shape='3,28,28', kv_store='device', "
         "load_epoch=None, lr=0.05, lr_factor=0.1, lr_step_epochs='200,250', max_random_aspect_ratio=0, "
         "max_random_h=36, max_random_l=50, max_random_rotate_angle=0, max_random_s=50, max_random_scale=1, "
-        "max_random_shear_ratio=0, max_steps=0, min_random_scale=1, model_prefix=None, mom=0.9, monitor=0, "
+        "max_random_shear_ratio=0, max_steps=0, memory_budget=None, memory_svg=None, min_random_scale=1, "
+        "model_prefix=None, mom=0.9, monitor=0, "
         "network='resnet', num_classes=10, num_epochs=300, num_examples=50000, num_layers=110, "
         "num_servers=0, "
         "optimizer='sgd', overlap=1, pad_size=4, patience=1800, "
-        "random_crop=1, random_mirror=1, rgb_mean='123.68,116.779,103.939', "
-        "seed=0, test_io=1, timeout=60, top_k=0, wd=0.0001)");
+        "profile=None, profile_steps=20, random_crop=1, random_mirror=1, replay=1, "
+        "rgb_mean='123.68,116.779,103.939', "
+        "seed=0, test_io=1, tf32='convolutions', timeout=60, top_k=0, wd=0.0001)");
 }
 
 TEST_CASE_METHOD(Programs, "flags may be shortened, joined to their values, and repeated") {
@@ -144,7 +147,12 @@ TEST_CASE_METHOD(Programs, "a bad flag gets one line") {
       {"--gpus 0 --devices cpu", "not both"},
       {"--devices tpu:0", "'tpu:0'"},
       {"--devices cpu:0,cpu:1,cpu:2", "--batch-size 4 does not divide among 3"},
-      {"--dtype float16", "--dtype float16"},
+      {"--dtype int8", "not 'int8'"},
+      {"--memory-budget lots", "not 'lots'"},
+      {"--memory-budget 0", "above 0"},
+      {"--memory-budget 1,5G", "not '1,5G'"},
+      {"--memory-budget 1G --eager", "leave out --eager"},
+      {"--profile nowhere/trace.json", "--profile: cannot write nowhere/trace.json: No such file"},
       {"--kv-store remote", "'remote'"},
       {"--kv-store nccl", "needs GPUs"},
       {"--kv-store dist_async", "--num-servers"},
@@ -238,6 +246,36 @@ TEST_CASE_METHOD(Programs, "the seed decides a run, and the loader's threads do 
   CHECK(accuracies("--seed 6") != first);
 }
 
+TEST_CASE_METHOD(Programs, "a budget that is refused names one that works, however it is spelt") {
+  const Outcome refused = cifar10("--memory-budget 1k");
+  CHECK(refused.status == 1);
+  const std::string least = find_all(refused.errors, R"(can be met is (\d+ .iB))").at(0);
+  const auto scores = [&](const std::string& flags) {
+    return find_all(log_of(cifar10("--deterministic " + flags)), "accuracy=(.*)");
+  };
+  const Lines expected = scores("");
+  for (const std::string& budget : {least, std::string("0.5gb"), std::string("1073741824")}) {
+    CHECK(scores("--memory-budget '" + budget + "'") == expected);
+  }
+}
+
+TEST_CASE_METHOD(Programs, "a run writes its profile, its graph and its memory plan") {
+  const Lines log =
+      log_of(cifar10("--profile trace.json --profile-steps 2 --graph-dot step.dot --memory-svg plan.svg"));
+  CHECK(find_all(log, "Profile of (.*):") == Lines{"steps 3 to 4, in trace.json"});
+  CHECK(find_all(log, R"(  conv2d +(\d+) )").at(0) == "20");
+  CHECK(find_all(read_lines(folder / "trace.json"), R"("name":"(load batch))").size() == 2);
+  CHECK_THAT(read_lines(folder / "step.dot").at(0), StartsWith("digraph"));
+  CHECK(read_lines(folder / "plan.svg").back() == "</svg>");
+}
+
+TEST_CASE_METHOD(Programs, "each process has a profile, which shows its communication") {
+  launcher = fmt::format("'{}' -n 2", path_from("SLUICE_MPIRUN").string());
+  CHECK(find_all(log_of(cifar10("--dtype float16 --profile trace.json")), "(Communication, hidden or not)")
+            .size() == 1);
+  CHECK_FALSE(find_all(read_lines(folder / "trace.1.json"), "(all_reduce)").empty());
+}
+
 TEST_CASE_METHOD(Programs, "--max-steps stops within an epoch, and still validates") {
   const Lines log = log_of(cifar10("--num-epochs 9 --max-steps 8 --disp-batches 1 --eager"));
   CHECK(find_all(log, R"(Batch \[(\d+)\])") == Lines{"1", "2", "3", "4", "5", "1"});
@@ -258,7 +296,8 @@ TEST_CASE_METHOD(Programs, "--test-io only loads") {
 }
 
 TEST_CASE_METHOD(Programs, "train_mnist learns the bundled images, from any folder") {
-  const Lines log = log_of(mnist("--num-epochs 2 --lr-schedule one-cycle --gpus auto"));
+  const std::string dtype = GENERATE("float32", "float16", "bfloat16");
+  const Lines log = log_of(mnist("--num-epochs 2 --lr-schedule one-cycle --gpus auto --dtype " + dtype));
   CHECK(std::stod(find_all(log, "Validation-accuracy=(.*)").at(1)) > 0.78);
 }
 

@@ -1,5 +1,6 @@
 // The start of a Catch2 program whose tests make arrays. One run has one default device and one engine.
 #include <sluice/array.h>
+#include <sluice/numerics.h>
 
 #include <catch2/catch_session.hpp>
 #include <iostream>
@@ -29,6 +30,7 @@ int main(int argc, char** argv) {
     std::cerr << "there is no device called " << device << '\n';
     return 1;
   }
+  sluice::set_numerics({.deterministic = true});  // some tests compare bits
   if (device != "cpu") sluice::set_default_device(sluice::gpu());
   return session.run();
 }

@@ -23,15 +23,24 @@ class SimulatedGpu final : public detail::GpuBackend {
   /// Totals since the process started.
   struct Counters {
     std::atomic<std::size_t> stream_waits{0};
+    /// Kernels that were queued one by one, and those of them that went to a branch.
+    std::atomic<std::size_t> launches{0};
+    std::atomic<std::size_t> branch_launches{0};
+    std::atomic<std::size_t> captures{0};
+    std::atomic<std::size_t> replays{0};
+    /// Those that broke one of CUDA's rules, or were refused.
+    std::atomic<std::size_t> failed_captures{0};
     /// Of device and pinned memory together.
     std::atomic<std::size_t> allocations{0};
     std::atomic<std::size_t> releases{0};
+    std::atomic<bool> refuses_captures{false};
   };
 
   /// For streams made from now on. An engine makes each of its streams at the first use.
   void set_delays(std::uint32_t seed, std::chrono::microseconds longest);
   /// The most that each device can hold. Pinned memory has no limit.
   void set_capacity(std::size_t bytes) { capacity_ = bytes; }
+  void refuse_captures(bool refuse) { counters_.refuses_captures = refuse; }
   [[nodiscard]] const Counters& counters() const { return counters_; }
 
   [[nodiscard]] int device_count() const override { return kDevices; }

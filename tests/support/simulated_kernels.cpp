@@ -78,9 +78,10 @@ void simulate_gpu_kernels() {
                              [make = entry.make](const detail::Op& op, const KernelRequest& request) {
                                return std::make_unique<QueuedKernel>(
                                    make(op, request), request, typeid(op) == typeid(detail::CrossEntropy));
-                             }});
+                             },
+                             entry.floats});
   }
-  detail::register_kernel<detail::Transfer, TransferKernel>(Device::Kind::gpu);
+  detail::register_kernel<detail::Transfer, TransferKernel>(Device::Kind::gpu, detail::Floats::all);
   simulate_gpu_links();
 }
 

@@ -4,11 +4,14 @@
 #include <sluice/device.h>
 #include <sluice/error.h>
 
+#include <array>
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <initializer_list>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace sluice {
@@ -31,6 +34,37 @@ class Variable {
   std::shared_ptr<detail::VariableState> state_;
 };
 
+/// Written `{a, b}`, or made from a vector. Unlike a vector, it allocates nothing for a few.
+class VariableList {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  struct Item {
+    Item(const Variable& named) : variable(&named) {}
+    const Variable* variable;
+  };
+  VariableList() = default;
+  VariableList(std::initializer_list<Item> items) {
+    for (const Item item : items) push_back(*item.variable);
+  }
+  VariableList(std::vector<Variable> variables) : rest_(std::move(variables)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  void push_back(Variable variable) {
+    if (count_ < first_.size() && rest_.empty()) {
+      first_[count_++] = std::move(variable);
+    } else {
+      rest_.push_back(std::move(variable));
+    }
+  }
+  [[nodiscard]] std::size_t size() const { return count_ + rest_.size(); }
+
+ private:
+  friend struct detail::EngineAccess;
+  std::array<Variable, 3> first_{};
+  std::size_t count_ = 0;
+  std::vector<Variable> rest_;
+};
+
 struct EngineOptions {
   /// Worker threads; 0 means one for each core that this process may use.
   int threads = 0;
@@ -43,9 +77,9 @@ struct EngineOptions {
 };
 
 struct NodeOptions {
-  std::vector<Variable> reads{};
+  VariableList reads{};
   /// Overwritten whole. A variable that is also in `reads` is updated in place.
-  std::vector<Variable> writes{};
+  VariableList writes{};
   /// Shown in errors.
   std::string name{};
   /// Of the nodes that are ready, the highest priority runs first, then the earliest pushed.
@@ -91,10 +125,10 @@ class Engine {
   Variable new_variable();
 
   /// Queues `work`. Its failure is thrown by a later wait, never by `push`.
-  void push(std::function<void()> work, const NodeOptions& options = {}, Where where = Where::current());
+  void push(std::function<void()> work, NodeOptions options = {}, Where where = Where::current());
   /// Queues work that goes on after `start` returns, without holding a worker, until its
   /// `Completion` is used.
-  void push_async(std::function<void(Completion)> start, const NodeOptions& options = {},
+  void push_async(std::function<void(Completion)> start, NodeOptions options = {},
                   Where where = Where::current());
 
   /// Waits for the writes of `variable` pushed so far. Throws if it is spoiled; also throws, once,

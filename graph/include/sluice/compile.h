@@ -24,7 +24,7 @@ class PlanCache {
 
   [[nodiscard]] std::vector<Array> run(std::span<const Array> arguments, Where where) const;
   [[nodiscard]] MemoryPlan memory_plan(Where where) const;
-  [[nodiscard]] std::string dump(Where where) const;
+  [[nodiscard]] std::string dump(DumpFormat format, Where where) const;
 
  private:
   struct State;
@@ -87,7 +87,9 @@ class Compiled<Result(Arguments...)> {
   [[nodiscard]] MemoryPlan memory_plan(Where where = Where::current()) const {
     return plans_.memory_plan(where);
   }
-  [[nodiscard]] std::string dump(Where where = Where::current()) const { return plans_.dump(where); }
+  [[nodiscard]] std::string dump(DumpFormat format = DumpFormat::text, Where where = Where::current()) const {
+    return plans_.dump(format, where);
+  }
 
  private:
   template <std::size_t... I>
@@ -109,12 +111,12 @@ class Compiled<Result(Arguments...)> {
 /// `std::array` of them.
 ///
 /// The function runs on symbolic arrays, once for each new combination of the arguments' shapes,
-/// types and devices, of the layers' training modes, and of `NoGrad`. Every operator that it calls
-/// is recorded, so it cannot read values, and its plain C++ effects happen only then. Other arrays
-/// are captured by reference, and writes into them, or into an argument, happen at every call.
-/// An argument that is written may not share its storage with another, or with a captured array.
-/// Inside, `grad` can differentiate by any float32 argument, so writing into a reshape of one, or of
-/// what is computed from one, takes `NoGrad`.
+/// types and devices, of the layers' training modes, of `NoGrad`, and of the settings in
+/// `numerics.h`. Every operator that it calls is recorded, so it cannot read values, and its plain C++
+/// effects happen only then. Other arrays are captured by reference, and writes into them, or into an
+/// argument, happen at every call. An argument that is written may not share its storage with another, or
+/// with a captured array. Inside, `grad` can differentiate by any floating argument, so writing into a
+/// reshape of one, or of what is computed from one, takes `NoGrad`.
 ///
 /// Outside, no gradient passes through a call. If the function calls `grad` or `minimize`, its results
 /// are constants. Otherwise asking for such a gradient is an error.

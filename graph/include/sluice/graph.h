@@ -5,6 +5,8 @@
 #include <sluice/memory.h>
 #include <sluice/ops/creation.h>
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,11 +19,25 @@ class Trace;
 }  // namespace detail
 
 struct CompileOptions {
-  /// Merges neighbouring operators, such as batch norm and ReLU, into one kernel.
+  /// Computes repeated work once, and merges neighbouring operators, such as batch norm and ReLU.
   bool fuse = true;
   /// Hands the engine each run of operators on one device as a single node, which costs less and
   /// needs the least memory. Otherwise each is a node, and independent ones run side by side.
   bool merge_nodes = true;
+  /// On a GPU, captures runs of kernels as CUDA graphs, and launches each as one from then on.
+  bool replay = true;
+  /// If not 0, the most that `MemoryPlan::arena` may be. Values are dropped and computed again until it
+  /// fits, with the same results. If that cannot be done, planning throws, with the least that can.
+  std::size_t memory_budget = 0;
+};
+
+enum class DumpFormat : std::uint8_t {
+  /// The schedule, one line for each kernel.
+  text,
+  /// The same as a graph, for Graphviz.
+  dot,
+  /// A picture of the memory plan: each value's offset against the steps that it lives through.
+  memory_svg,
 };
 
 /// A graph that is ready to run. Copies share one plan, and any number of threads may call it.
@@ -32,8 +48,7 @@ class CompiledGraph {
   std::vector<Array> operator()(const std::vector<Array>& inputs, Where where = Where::current()) const;
 
   [[nodiscard]] MemoryPlan memory_plan() const;
-  /// The schedule, one line for each kernel.
-  [[nodiscard]] std::string dump() const;
+  [[nodiscard]] std::string dump(DumpFormat format = DumpFormat::text) const;
 
  private:
   friend class Graph;

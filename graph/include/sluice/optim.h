@@ -4,6 +4,7 @@
 #include <sluice/nn/module.h>
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace sluice::detail {
@@ -22,7 +23,10 @@ struct StepOptions {
   double clip_norm = 0;
   /// The backward pass works on gradients this many times larger, which keeps small ones from
   /// vanishing in 16 bits. With this or clipping, a step whose gradients are not finite is skipped.
-  double loss_scale = 1;
+  ///
+  /// Unless it is set, a loss that came through float16 is scaled dynamically, and any other not at all.
+  /// The scale starts at 65,536, halves at each skipped step, and doubles after 2,000 good ones.
+  std::optional<double> loss_scale{};
 };
 
 /// Make one outside a compiled function, and use it inside or out. Copies name the same optimiser.
@@ -32,6 +36,9 @@ class Optimizer {
   void minimize(const Array& loss, Where where = Where::current());
   /// Differentiates `loss` and keeps the gradients for the next `minimize`; see `micro_batches`.
   void accumulate(const Array& loss, Where where = Where::current());
+
+  /// The dynamic scale, as it will be once the steps queued so far have run.
+  [[nodiscard]] Array dynamic_loss_scale(Where where = Where::current()) const;
 
   [[nodiscard]] double learning_rate() const;
   /// Holds for the updates queued from now on, those of compiled functions too.

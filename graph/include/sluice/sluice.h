@@ -8,6 +8,8 @@
 #include <sluice/graph.h>
 #include <sluice/memory.h>
 #include <sluice/nn.h>
+#include <sluice/numerics.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>
 #include <sluice/parallel.h>
+#include <sluice/profile.h>

@@ -1,4 +1,4 @@
-// The two 16-bit formats that gradients travel in. Both round to the nearest, and ties to even.
+// The two 16-bit formats of floats. Both round to the nearest, and ties to even.
 #pragma once
 
 #include <cstdint>
@@ -36,6 +36,11 @@ SLUICE_HOST_DEVICE float from_bfloat16(std::uint32_t code) { return float_of(cod
 inline constexpr std::uint32_t kHalfBias = (127U - 15U) << 23U;
 
 SLUICE_HOST_DEVICE std::uint32_t to_float16(float value) {
+#ifdef __CUDA_ARCH__
+  std::uint16_t code;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(value));
+  return code;
+#else
   const std::uint32_t sign = (bits_of(value) >> 16U) & 0x8000U;
   const std::uint32_t size = bits_of(value) & 0x7fffffffU;
   if (size > 0x7f800000U) return 0x7e00U;
@@ -43,13 +48,20 @@ SLUICE_HOST_DEVICE std::uint32_t to_float16(float value) {
   if (size >= bits_of(0x1p-14F)) return sign | round_off(size - kHalfBias, 13);
   // Floats just above a half are 2^-24 apart, as subnormal halves are, so the sum does the rounding.
   return sign | (bits_of(float_of(size) + 0.5F) - bits_of(0.5F));
+#endif
 }
 
 SLUICE_HOST_DEVICE float from_float16(std::uint32_t code) {
+#ifdef __CUDA_ARCH__
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<std::uint16_t>(code)));
+  return value;
+#else
   const std::uint32_t sign = (code & 0x8000U) << 16U;
   const std::uint32_t size = code & 0x7fffU;
   if (size < 0x400U) return float_of(sign | bits_of(static_cast<float>(size) * 0x1p-24F));
   return float_of(sign | ((size << 13U) + (size >= 0x7c00U ? 2 * kHalfBias : kHalfBias)));
+#endif
 }
 
 }  // namespace sluice::detail

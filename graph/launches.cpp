@@ -1,0 +1,155 @@
+// What may run at once is decided here from the addresses themselves, so it holds whatever the planner
+// has reused.
+#include <algorithm>
+#include <deque>
+#include <set>
+#include <utility>
+
+#include "graph/plan.h"
+
+namespace sluice::detail {
+namespace {
+
+using std::size_t;
+
+struct Touch {
+  size_t base;
+  size_t begin;
+  size_t end;
+  bool writes;
+};
+using Footprint = std::vector<Touch>;
+
+bool clash(const Footprint& first, const Footprint& second) {
+  return std::ranges::any_of(first, [&](const Touch& a) {
+    return std::ranges::any_of(second, [&](const Touch& b) {
+      return a.base == b.base && (a.writes || b.writes) && a.begin < b.end && b.begin < a.end;
+    });
+  });
+}
+
+class LaunchPlanner {
+ public:
+  LaunchPlanner(Plan& plan, Segment& segment, bool replay)
+      : plan_(plan), segment_(segment), steps_(plan.program.steps), replay_(replay) {}
+
+  void run() {
+    for (size_t index = segment_.begin; index < segment_.end; ++index) {
+      if (steps_[index].kernel == nullptr) continue;
+      if (segment_.device.is_gpu()) {
+        add(index);
+      } else {
+        stretch_.launches.push_back({.begin = index, .end = index + 1});
+      }
+    }
+    end_stretch();
+  }
+
+ private:
+  [[nodiscard]] Footprint footprint_of(size_t index) const {
+    Footprint touches;
+    const auto touch = [&](const Address& address, size_t bytes, bool writes) {
+      if (bytes > 0) touches.push_back({address.base, address.offset, address.offset + bytes, writes});
+    };
+    const Step& step = steps_[index];
+    for (const ValueRef& input : step.inputs)
+      touch(plan_.values[input.value], plan_.program.values[input.value].bytes(), false);
+    for (const ValueId output : step.outputs)
+      touch(plan_.values[output], plan_.program.values[output].bytes(), true);
+    touch(plan_.workspaces[index], step.kernel->needs().workspace, true);
+    return touches;
+  }
+
+  /// A collective is never captured: the host has a part in each, and NCCL cannot be shut down while a
+  /// graph holds one. Nor is a step whose fault the host reads, since each run has its own.
+  [[nodiscard]] bool may_be_captured(const Step& step, const Footprint& touches) const {
+    const auto moves = [&](const Touch& touch) {
+      return touch.base < plan_.first_result()
+                 ? plan_.program.externals[touch.base].kind != External::Kind::captured
+                 : touch.base < plan_.first_side_buffer();
+    };
+    return replay_ && (segment_.role == StreamRole::compute || segment_.role == StreamRole::side) &&
+           !step.kernel->needs().checks_values && std::ranges::none_of(touches, moves);
+  }
+
+  [[nodiscard]] bool extends_last_launch(size_t index, const Footprint& touches) const {
+    if (stretch_.launches.empty() || stretch_.launches.back().end != index) return false;
+    const Kernel& kernel = *steps_[index].kernel;
+    const Kernel& before = *steps_[index - 1].kernel;
+    return kernel.needs().groups && before.needs().groups && typeid(kernel) == typeid(before) &&
+           stretch_.launches.back().aside == goes_aside(segment_, steps_[index]) &&
+           !clash(footprints_.back(), touches);
+  }
+
+  void add(size_t index) {
+    const Footprint touches = footprint_of(index);
+    const bool steady = may_be_captured(steps_[index], touches);
+    if (steady != is_steady_) end_stretch();
+    is_steady_ = steady;
+    if (!extends_last_launch(index, touches)) {
+      stretch_.launches.push_back(
+          {.begin = index, .end = index, .aside = goes_aside(segment_, steps_[index])});
+      footprints_.emplace_back();
+    }
+    ++stretch_.launches.back().end;
+    footprints_.back().insert(footprints_.back().end(), touches.begin(), touches.end());
+  }
+
+  void join_branch() {
+    constexpr size_t kMostBehind = 32;
+    std::vector<Launch>& launches = stretch_.launches;
+    std::deque<size_t> unjoined;  // the latest first
+    for (size_t place = 0; place < launches.size(); ++place) {
+      if (launches[place].aside) {
+        unjoined.push_front(place);
+        continue;
+      }
+      auto awaited = std::ranges::find_if(
+          unjoined, [&](size_t other) { return clash(footprints_[other], footprints_[place]); });
+      if (awaited == unjoined.end() && unjoined.size() > kMostBehind)
+        awaited = unjoined.begin() + kMostBehind;
+      if (awaited == unjoined.end()) continue;
+      launches[place].joins = *awaited;
+      launches[*awaited].is_joined = true;
+      unjoined.erase(awaited, unjoined.end());
+    }
+  }
+
+  void end_stretch() {
+    if (stretch_.launches.empty()) return;
+    if (segment_.device.is_gpu()) join_branch();
+    if (is_steady_ && stretch_.launches.size() > 1) {
+      stretch_.capture = plan_.captures++;
+      std::set<size_t> bases;
+      for (const Footprint& touches : footprints_) {
+        for (const Touch& touch : touches) bases.insert(touch.base);
+      }
+      stretch_.bases.assign(bases.begin(), bases.end());
+    }
+    segment_.stretches.push_back(std::exchange(stretch_, {}));
+    footprints_.clear();
+  }
+
+  Plan& plan_;
+  Segment& segment_;
+  const std::vector<Step>& steps_;
+  bool replay_;
+
+  Stretch stretch_;
+  bool is_steady_ = false;
+  /// One for each of its launches.
+  std::vector<Footprint> footprints_;
+};
+
+}  // namespace
+
+bool goes_aside(const Segment& segment, const Step& step) {
+  return segment.device.is_gpu() && segment.role == StreamRole::compute && segment.end - segment.begin > 1 &&
+         step.op->traits().aside;
+}
+
+void form_launches(Plan& plan, bool replay) {
+  for (Segment& segment : plan.segments) LaunchPlanner(plan, segment, replay).run();
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,36 @@
+#include "graph/nn/loss_scale.h"
+
+#include <sluice/ops.h>
+
+#include "ops/core/tape.h"
+#include "ops/elementwise/elementwise.h"
+
+namespace sluice::detail {
+namespace {
+
+// A float holds every whole number up to the highest, so the sums in `adapt` are exact.
+constexpr double kFirst = 0x1p16;
+constexpr double kHighest = 0x1p23;
+constexpr double kStepsToDouble = 2000;
+
+}  // namespace
+
+DynamicScale::DynamicScale(Device device)
+    : value_(full({}, kFirst, {.device = device})), good_steps_(zeros({}, {.device = device})) {}
+
+void DynamicScale::adapt(const Array& factor) {
+  const Array near = to_device(factor, value_.device());
+  const Array was_good = binary(BinaryFunction::equal, near, near);
+  const Array run = (good_steps_ + 1) * was_good;
+  const Array doubles = relu(run - (kStepsToDouble - 1));
+  good_steps_.assign((1 - doubles) * run);
+  const Array at_least_one = relu(((was_good + 1) * 0.5 * (doubles + 1) * value_) - 1) + 1;
+  value_.assign(kHighest - relu(kHighest - at_least_one));
+}
+
+bool came_through_float16(const Array& loss) {
+  const std::shared_ptr<TapeNode>& node = data_of(loss).edge.node;
+  return loss.dtype() == DType::float16 || (node != nullptr && node->through_float16);
+}
+
+}  // namespace sluice::detail

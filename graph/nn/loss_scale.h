@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sluice/array.h>
+
+namespace sluice::detail {
+
+/// A loss scale that follows the gradients' range. It lives on a device, so the host never waits for it.
+class DynamicScale {
+ public:
+  explicit DynamicScale(Device device);
+
+  [[nodiscard]] const Array& value() const { return value_; }
+  /// `factor` is NaN if the step was skipped.
+  void adapt(const Array& factor);
+
+ private:
+  Array value_;
+  Array good_steps_;
+};
+
+/// Whether a gradient of `loss` passes through float16.
+bool came_through_float16(const Array& loss);
+
+}  // namespace sluice::detail

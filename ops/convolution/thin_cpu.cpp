@@ -1,0 +1,126 @@
+// oneDNN puts the input channels in a vector's lanes, and with three wastes most of them. Here the lanes
+// hold a whole window: a product gives each result's gradient for its window, which is then added in place.
+#include "ops/convolution/thin_cpu.h"
+
+#include <sluice/engine.h>
+
+#include "ops/convolution/winograd_loops_cpu.h"
+#include "ops/cpu/runs.h"
+#include "ops/cpu/workspace.h"
+
+namespace sluice::detail {
+namespace {
+
+using std::int64_t;
+
+// `SmallProduct` takes multiples of these.
+constexpr int64_t kRows = 4;
+constexpr int64_t kColumns = 16;
+constexpr int64_t kPixelsTogether = 24;
+
+class ThinGradient final : public Kernel {
+ public:
+  ThinGradient(const Convolution& op, const KernelRequest& request)
+      : shapes_(op.shapes),
+        options_(op.options),
+        columns_(((shapes_.weight.size() / shapes_.weight[0]) + kColumns - 1) / kColumns * kColumns),
+        parts_(std::min<int64_t>(default_engine().threads(), shapes_.x[0])),
+        filters_(Scratch::floats(needs_.workspace, shapes_.weight[0] * columns_)),
+        windows_(Scratch::floats(needs_.workspace, parts_ * kPixelsTogether * columns_)) {
+    const TensorType& given = request.inputs[0];
+    const TensorType dy = given.layout == Layout::row_major ? given.with(Layout::channels_last) : given;
+    block_ = channel_geometry(dy).block;
+    needs_.input_layouts = {dy.layout};
+    needs_.output_layouts = {Layout::channels_last};
+  }
+
+  void run(const KernelCall& call) const override {
+    float* filters = filters_.in(call.workspace);
+    pack(call.input(1), filters);
+    const int64_t images = shapes_.x[0];
+    parallel_for(parts_, 1, [&](int64_t begin, int64_t end) {
+      for (int64_t image = images * begin / parts_; image < images * end / parts_; ++image) {
+        differentiate(call.input(0) + (image * (shapes_.y.size() / images)), filters,
+                      windows_.in(call.workspace) + (begin * kPixelsTogether * columns_),
+                      call.output(0) + (image * (shapes_.x.size() / images)));
+      }
+    });
+  }
+
+ private:
+  /// A row for each filter, with its channels last.
+  void pack(const float* weight, float* filters) const {
+    const int64_t channels = shapes_.weight[1];
+    const int64_t taps = shapes_.weight[2] * shapes_.weight[3];
+    std::fill_n(filters, shapes_.weight[0] * columns_, 0.0F);
+    for (int64_t i = 0; i < shapes_.weight.size(); ++i) {
+      filters[(i / (taps * channels) * columns_) + (i % taps * channels) + (i / taps % channels)] = weight[i];
+    }
+  }
+
+  void differentiate(const float* dy, const float* filters, float* windows, float* dx) const {
+    const int64_t pixels = shapes_.y[2] * shapes_.y[3];
+    const int64_t depth = shapes_.y[1];
+    std::fill_n(dx, shapes_.x.size() / shapes_.x[0], 0.0F);
+    for (int64_t done = 0; done < pixels;) {
+      // The last rows step back over some that are done, to make up their number.
+      const int64_t rows = std::min(kPixelsTogether, std::max((pixels - done) / kRows * kRows, kRows));
+      const int64_t first = std::min(done, pixels - rows);
+      for (int64_t channel = 0; channel < depth; channel += block_) {
+        loops_.multiply({.rows = rows,
+                         .columns = columns_,
+                         .depth = block_,
+                         .a_row_stride = block_,
+                         .a_depth_stride = 1,
+                         .accumulates = channel > 0},
+                        dy + (channel * pixels) + (first * block_), filters + (channel * columns_), windows);
+      }
+      add_windows(windows + ((done - first) * columns_), done, first + rows, dx);
+      done = first + rows;
+    }
+  }
+
+  void add_windows(const float* window, int64_t begin, int64_t end, float* dx) const {
+    const int64_t channels = shapes_.x[1];
+    const int64_t height = shapes_.x[2];
+    const int64_t line = shapes_.x[3] * channels;
+    const int64_t window_height = shapes_.weight[2];
+    const int64_t window_line = shapes_.weight[3] * channels;
+    const int64_t across = shapes_.y[3];
+    for (int64_t pixel = begin; pixel < end; ++pixel, window += columns_) {
+      const int64_t top = (pixel / across * options_.stride.height) - options_.padding.height;
+      const int64_t left = ((pixel % across * options_.stride.width) - options_.padding.width) * channels;
+      const int64_t from = std::max<int64_t>(-left, 0);
+      const int64_t to = std::min(window_line, line - left);
+      for (int64_t row = std::max<int64_t>(-top, 0); row < std::min(window_height, height - top); ++row) {
+#pragma omp simd
+        for (int64_t i = from; i < to; ++i)
+          dx[((top + row) * line) + left + i] += window[(row * window_line) + i];
+      }
+    }
+  }
+
+  const WinogradLoops& loops_ = winograd_loops();
+  ConvShapes shapes_;
+  Conv2dOptions options_;
+  int64_t columns_;
+  int64_t parts_;
+  int64_t block_ = 0;
+  Scratch filters_;
+  Scratch windows_;
+};
+
+}  // namespace
+
+bool suits_thin_gradient(const Convolution& op, const KernelRequest& request) {
+  constexpr int64_t kMostChannels = 4;
+  return op.pass == ConvPass::backward_data && !op.has_addend(request.inputs.size()) &&
+         op.shapes.x[1] <= kMostChannels && op.shapes.y[2] * op.shapes.y[3] >= kRows &&
+         winograd_loops().lanes >= 8;
+}
+
+std::unique_ptr<Kernel> make_thin_gradient(const Convolution& op, const KernelRequest& request) {
+  return std::make_unique<ThinGradient>(op, request);
+}
+
+}  // namespace sluice::detail

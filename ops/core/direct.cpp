@@ -1,0 +1,103 @@
+#include "ops/core/direct.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/fork.h"
+#include "engine/profile/timeline.h"
+#include "engine/pushing.h"
+#include "engine/scheduler.h"
+#include "ops/core/array_data.h"
+#include "ops/core/call_settings.h"
+#include "ops/core/eager.h"
+#include "ops/core/kernel.h"
+#include "ops/core/recorder.h"
+#include "ops/core/tape.h"
+
+namespace sluice::detail {
+namespace {
+
+/// What was found out about a call. With one operand, that is listed twice.
+struct Known {
+  const std::type_info* op = nullptr;
+  std::uint64_t code = 0;
+  std::array<TensorType, 2> inputs{};
+  TensorType result{};
+  /// Null if the call must go the long way.
+  std::shared_ptr<const Kernel> kernel{};
+};
+
+/// A static's destructor may call an operator after its thread's have run.
+thread_local constinit bool memo_is_gone = false;
+
+struct Memo {
+  Memo() = default;
+  Memo(const Memo&) = delete;
+  Memo& operator=(const Memo&) = delete;
+  ~Memo() { memo_is_gone = true; }
+
+  static constexpr unsigned kBits = 6;
+  std::array<Known, 1U << kBits> calls;
+};
+
+void learn(Known& call, const Op& op, std::span<const TensorType> inputs) {
+  const TensorType result = op.infer(inputs)[0];
+  if (result.bytes() == 0 || !is_cheap(result.bytes() * (inputs.size() + 1))) return;
+  auto kernel = prepare_kernel(op, {.inputs = inputs, .outputs = {&result, 1}, .device = result.device});
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (stored_as(inputs[i], kernel->input_layout(i)) != inputs[i]) return;
+  }
+  call.result = stored_as(result, kernel->output_layout(0));
+  if (kernel->needs().workspace == 0) call.kernel = std::move(kernel);
+}
+
+const Known& recall(const Op& op, std::uint64_t code, const TensorType& first, const TensorType& second,
+                    std::size_t count) {
+  thread_local const auto memo = std::make_unique<Memo>();
+  constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15U;
+  std::uint64_t hash = (reinterpret_cast<std::uintptr_t>(&typeid(op)) + code) * kMixer;
+  for (const std::int64_t size : first.shape) hash = (hash + size) * kMixer;
+  Known& call = memo->calls[((hash + second.shape.rank()) * kMixer) >> (64 - Memo::kBits)];
+  if (call.op != &typeid(op) || call.code != code || call.inputs[0] != first || call.inputs[1] != second) {
+    call = {.op = &typeid(op), .code = code, .inputs = {first, second}};
+    if (first.device == second.device) learn(call, op, std::span(call.inputs).first(count));
+  }
+  return call;
+}
+
+bool is_plain(const Array& operand) {
+  if (!operand.defined()) return false;
+  const ArrayData& data = data_of(operand);
+  return data.storage != nullptr && !data.type.device.is_gpu() && is_cheap(data.storage->block.bytes()) &&
+         ((data.edge.node == nullptr && !data.is_view) || !is_taping());
+}
+
+}  // namespace
+
+Array try_directly(const Op& op, std::uint64_t code, const Array& first, const Array* second) {
+  const CallSettings& settings = call_settings();
+  if (!is_plain(first) || (second != nullptr && !is_plain(*second)) || settings.moves_operands ||
+      settings.precision != DType::float32 || active_recorder() != nullptr || Timeline::is_recording() ||
+      memo_is_gone || is_forked_child()) {
+    return {};
+  }
+  const ArrayData& a = data_of(first);
+  const ArrayData& b = data_of(second != nullptr ? *second : first);
+  const std::size_t count = second != nullptr ? 2 : 1;
+  try {
+    const Known& call = recall(op, code, a.type, b.type, count);
+    if (call.kernel == nullptr) return {};
+    const std::array variables{a.storage->variable.get(), b.storage->variable.get()};
+    const IdleReads reading(default_scheduler(), variables);
+    if (!reading.granted()) return {};
+    Array result = new_array(call.result, call.result.device);
+    const std::array<const void*, 2> inputs{a.storage->block.data(), b.storage->block.data()};
+    void* output = data_of(result).storage->block.data();
+    call.kernel->run({.inputs = std::span(inputs).first(count), .outputs = {&output, 1}});
+    return result;
+  } catch (const Error&) {
+    return {};  // the long way reports it as it should be
+  }
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,71 @@
+// Each choice has a file, named by a hash of its key, of three lines: the format, the key and the choice.
+#include "ops/core/tuning.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <random>
+
+namespace sluice::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Empty if there is nowhere to keep it.
+fs::path cache_folder() {
+  for (const auto& [variable, below] : {std::pair{"SLUICE_CACHE_DIR", "tuning"},
+                                        {"XDG_CACHE_HOME", "sluice/tuning"},
+                                        {"HOME", ".cache/sluice/tuning"}}) {
+    const char* folder = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): Sluice sets none
+    if (folder != nullptr && *folder != '\0') return fs::path(folder) / below;
+  }
+  return {};
+}
+
+std::string entry(const std::string& key, const std::string& choice) {
+  return fmt::format("sluice tuning 1\n{}\n{}\n", key, choice);
+}
+
+/// Other processes may be reading the file, or writing it too.
+void write_whole(const fs::path& file, const std::string& text) {
+  std::error_code ignored;
+  fs::create_directories(file.parent_path(), ignored);
+  const fs::path draft = fmt::format("{}.{}", file.string(), std::random_device()());
+  if (std::ofstream(draft) << text << std::flush) fs::rename(draft, file, ignored);
+  fs::remove(draft, ignored);
+}
+
+}  // namespace
+
+std::optional<std::size_t> fastest(const std::string& key, std::span<const std::string> candidates,
+                                   const std::function<double(std::size_t)>& seconds) {
+  const fs::path folder = cache_folder();
+  const fs::path file =
+      folder.empty() ? folder : folder / fmt::format("{:016x}", std::hash<std::string>()(key));
+  constexpr std::size_t kLongestEntry = 4096;
+  std::string stored(kLongestEntry, '\0');
+  stored.resize(std::ifstream(file).read(stored.data(), std::ssize(stored)).gcount());
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (stored == entry(key, candidates[index])) return index;
+  }
+
+  bool lasts = !file.empty();
+  std::optional<std::size_t> best;
+  double least = std::numeric_limits<double>::infinity();
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    const double taken = seconds(index);
+    lasts = lasts && !std::isnan(taken);
+    if (taken < least) {
+      least = taken;
+      best = index;
+    }
+  }
+  if (best.has_value() && lasts) write_whole(file, entry(key, candidates[*best]));
+  return best;
+}
+
+}  // namespace sluice::detail

@@ -1,0 +1,56 @@
+#include "ops/cuda/capture.h"
+
+#include <atomic>
+#include <cstdio>
+
+#include "ops/cuda/status.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+struct CudaGraph final : Capture {
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> executable;
+};
+
+void warn_once(const std::string& reason) {
+  static constinit std::atomic<bool> warned{false};
+  if (warned.exchange(true)) return;
+  const std::string line =
+      "sluice: some work cannot be replayed as a CUDA graph, and will be slower: " + reason + "\n";
+  static_cast<void>(std::fputs(line.c_str(), stderr));
+}
+
+}  // namespace
+
+std::unique_ptr<Capture> capture_graph(cudaStream_t stream, const std::function<void()>& work) {
+  auto captured = std::make_unique<CudaGraph>();
+  // In this mode other threads may go on allocating and planning.
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "start a capture");
+  std::string trouble;
+  try {
+    work();
+  } catch (
+      const std::exception& error) {  // if it was not the capture's fault, plain launches will throw it again
+    trouble = error.what();
+  }
+  cudaGraph_t graph = nullptr;
+  cudaError_t status = cudaStreamEndCapture(stream, &graph);
+  const Owned<cudaGraph_t, cudaGraphDestroy> description(graph);
+  cudaGraphExec_t executable = nullptr;
+  if (status == cudaSuccess && trouble.empty()) {
+    status = cudaGraphInstantiate(&executable, graph, cudaGraphInstantiateFlagUseNodePriority);
+  }
+  if (status != cudaSuccess || !trouble.empty()) {
+    forget_failure();
+    warn_once(trouble.empty() ? cudaGetErrorString(status) : trouble);
+    return nullptr;
+  }
+  captured->executable.reset(executable);
+  return captured;
+}
+
+void launch_graph(cudaStream_t stream, Capture& graph) {
+  check(cudaGraphLaunch(static_cast<CudaGraph&>(graph).executable.get(), stream), "replay a graph");
+}
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,14 @@
+// CUDA graphs.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "engine/stream.h"
+
+namespace sluice::detail::cuda {
+
+/// See `Stream::capture` and `Stream::replay`.
+std::unique_ptr<Capture> capture_graph(cudaStream_t stream, const std::function<void()>& work);
+void launch_graph(cudaStream_t stream, Capture& graph);
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,66 @@
+#include "training/inspection.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <sstream>
+#include <system_error>
+
+namespace sluice::training {
+namespace {
+
+constexpr std::int64_t kWarmUpSteps = 2;
+
+std::string trace_path(const std::string& given, const parallel::Communicator& world) {
+  if (given.empty() || world.rank() % (world.size() / world.processes()) != 0) return "";
+  if (world.process() == 0) return given;
+  std::filesystem::path path = given;
+  return path.replace_extension(std::to_string(world.process()) + path.extension().string());
+}
+
+}  // namespace
+
+Inspection::File::File(const char* flag, std::string path) : flag_(flag), path_(std::move(path)) {
+  write([](std::ostream& /*out*/) {}, std::ios::app);
+}
+
+void Inspection::File::write(const std::function<void(std::ostream&)>& print, std::ios::openmode mode) const {
+  if (!wanted()) return;
+  std::ofstream out(path_, mode);
+  if (out) print(out);
+  if (!out.flush())
+    throw Error(
+        fmt::format("--{}: cannot write {}: {}", flag_, path_, std::generic_category().message(errno)));
+}
+
+Inspection::Inspection(const Options& options, const parallel::Communicator& world, std::int64_t total_steps)
+    : trace_("profile", trace_path(options.profile, world)),
+      graph_("graph-dot", world.rank() == 0 ? options.graph_dot : ""),
+      memory_("memory-svg", world.rank() == 0 ? options.memory_svg : ""),
+      first_profiled_(std::min(kWarmUpSteps + 1, total_steps)),
+      last_profiled_(std::min(kWarmUpSteps + options.profile_steps, total_steps)) {}
+
+void Inspection::before_step(std::int64_t step) {
+  if (step != first_profiled_ || !trace_.wanted()) return;
+  wait_all();
+  profiler_.emplace();
+}
+
+void Inspection::after_step(std::int64_t step, const Trainer& trainer, const Console& console) {
+  if (step == 1) {
+    graph_.write([&](std::ostream& out) { out << trainer.dump(DumpFormat::dot); });
+    memory_.write([&](std::ostream& out) { out << trainer.dump(DumpFormat::memory_svg); });
+  }
+  if (step != last_profiled_ || !profiler_.has_value()) return;
+  const Profile profile = profiler_->stop();
+  trace_.write([&](std::ostream& out) { profile.write_trace(out); });
+  console.log(
+      fmt::format("Profile of steps {} to {}, in {}:", first_profiled_, last_profiled_, trace_.path()));
+  std::stringstream summary;
+  summary << profile.summary();
+  for (std::string line; std::getline(summary, line);) console.log(line);
+}
+
+}  // namespace sluice::training
