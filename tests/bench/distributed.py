@@ -16,7 +16,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from resnet import TUNED_MALLOC
+from measuring import TUNED_MALLOC
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"

@@ -1,3 +1,12 @@
 if get_option('samples')
   executable('overlap_step', 'overlap_step.cpp', dependencies: training, override_options: ['optimization=1'])
+  alias_target('benchmarks',
+    train_cifar10,
+    im2rec,
+    executable('overhead', 'overhead.cpp', dependencies: training, override_options: ['optimization=2']),
+    executable('launches', 'launches.cpp',
+      link_whole: simulated_kernels,
+      link_with: simulated_gpu,
+      dependencies: [training, sluice_internals],
+      override_options: ['optimization=0']))
 endif

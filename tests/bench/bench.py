@@ -1,0 +1,217 @@
+#!/usr/bin/env python3
+"""Times Sluice and its peers in turn, and prints the ratios of the medians. Run it as ./run bench."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import HEADER, TUNED_MALLOC, best, from_json, from_log, row, run, take_turns
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+PEERS = ROOT / ".cache/torch"
+CORES = len(os.sched_getaffinity(0))
+SPEED = "samples/s"
+
+
+def sluice_training(args, *flags, steps=4):
+    # A log line waits for its step, so a line covers several steps, as in real training.
+    lines = f"--disp-batches={steps // 2}", f"--max-steps={steps // 2 * 3 + 1}"
+    return from_log([args.build / "samples/train_cifar10", "--benchmark=1", *lines, *flags])
+
+
+def peer_training(python, script, *flags):
+    return from_json("samples_per_sec", [python, HERE / script, "--steps=4", *flags], TUNED_MALLOC)
+
+
+def cpu_peers(args, *flags):
+    peers = {
+        f"PyTorch {layout}": peer_training(args.python, "torch_resnet.py", f"--layout={layout}", *flags)
+        for layout in ("nhwc", "nchw")
+    }
+    return peers | {"MXNet": peer_training(args.mxnet_python, "mxnet_resnet.py", *flags)}
+
+
+def resnet110(args):
+    ours = {
+        "compiled": sluice_training(args),
+        "eager": sluice_training(args, "--eager"),
+        "budget": sluice_training(args, "--memory-budget=256M"),
+    }
+    results = take_turns(cpu_peers(args) | ours, args.rounds)
+    torch, mxnet = best(results, "PyTorch"), results["MXNet"]
+    compiled, eager, budget = (results[name] for name in ours)
+    yield row(
+        "ResNet-110, batch 128, compiled", compiled.figure, torch.figure, SPEED, "PyTorch", at_least=1.4
+    )
+    yield row("The same", compiled.figure, mxnet.figure, SPEED, "MXNet", at_least=1)
+    yield row("The same, eager", eager.figure, torch.figure, SPEED, "PyTorch", at_least=1.1)
+    yield row("Its peak resident memory", compiled.peak_mib, torch.peak_mib, "MiB", "PyTorch", at_most=0.75)
+    yield row("With `--memory-budget 256M`", budget.peak_mib, torch.peak_mib, "MiB", "PyTorch", at_most=0.35)
+    yield row("Its speed then", budget.figure, compiled.figure, SPEED, "with no budget", at_least=0.7)
+
+
+def resnet18(args):
+    sizes = "--num-layers=18", "--batch-size=32"
+    ours = sluice_training(args, *sizes, "--image-shape=3,224,224", "--lr=0.005")
+    results = take_turns(cpu_peers(args, *sizes, "--size=224") | {"Sluice": ours}, args.rounds)
+    speed = results["Sluice"].figure
+    yield row(
+        "ResNet-18, 224x224, batch 32",
+        speed,
+        best(results, "PyTorch").figure,
+        SPEED,
+        "PyTorch",
+        at_least=1.15,
+    )
+    yield row("The same", speed, results["MXNet"].figure, SPEED, "MXNet", at_least=1)
+
+
+def overhead(args, what):
+    return from_json("seconds", [args.build / "tests/bench/overhead", what])
+
+
+def compile_peer(name, *flags):
+    source, program = HERE / f"{name}.cpp", PEERS / "bin" / name
+    if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
+        folders = f"-I{PEERS}/include", f"-L{PEERS}/lib", f"-Wl,-rpath,{PEERS}/lib"
+        run(
+            [
+                os.environ.get("CXX", "c++"),
+                "-std=c++20",
+                "-O2",
+                "-DNDEBUG",
+                "-pthread",
+                source,
+                "-o",
+                program,
+                *folders,
+                *flags,
+            ]
+        )
+    return program
+
+
+def eager(args):
+    headers = f"-I{PEERS}/include/torch/csrc/api/include"
+    program = compile_peer("libtorch_overhead", headers, "-ltorch", "-ltorch_cpu", "-lc10")
+    contestants = {what: overhead(args, what) for what in ("addition", "eager", "compiled")}
+    contestants["libtorch addition"] = from_json("seconds", [program, "addition"])
+    for threads in sorted({1, CORES}):
+        settings = TUNED_MALLOC | {"OMP_NUM_THREADS": str(threads)}
+        contestants[f"libtorch step, {threads} thread(s)"] = from_json("seconds", [program, "step"], settings)
+    results = take_turns(contestants, 3 * args.rounds)
+    ours, theirs = 1e9 * results["addition"].figure, 1e9 * results["libtorch addition"].figure
+    yield row("Eager addition of 16 floats", ours, theirs, "ns", "libtorch", at_most=0.5)
+    step = 1e6 * best(results, "libtorch step", min).figure
+    yield row(
+        "Step of a small perceptron, eager",
+        1e6 * results["eager"].figure,
+        step,
+        "µs",
+        "libtorch",
+        at_most=0.7,
+    )
+    yield row("The same, compiled", 1e6 * results["compiled"].figure, step, "µs", "libtorch", at_most=0.5)
+
+
+def engine(args):
+    peer = from_json("seconds", [compile_peer("taskflow_overhead")])
+    ours, theirs = take_turns({"Sluice": overhead(args, "task"), "Taskflow": peer}, 3 * args.rounds).values()
+    if ours.output.splitlines()[0] != theirs.output.splitlines()[0]:
+        sys.exit("Sluice's tasks and Taskflow's came to different results")
+    yield row(
+        "Engine cost per task, 2 workers",
+        1e9 * ours.figure,
+        1e9 * theirs.figure,
+        "ns",
+        "Taskflow",
+        at_most=0.5,
+    )
+
+
+def planning(args):
+    results = take_turns({what: overhead(args, what) for what in ("plan110", "plan1202")}, 3 * args.rounds)
+    shallow, deep = (1e3 * result.figure for result in results.values())
+    yield row("Compiling and planning ResNet-110", shallow, 1000, "ms", "one second", at_most=1)
+    yield row("The same for ResNet-1202", deep, shallow, "ms", "ResNet-110", at_most=15)
+
+
+def loader(args):
+    peer = [ROOT / ".cache/torchvision/bin/python", HERE / "torch_loader.py"]
+    with tempfile.TemporaryDirectory() as scratch:
+        images, records = args.images or Path(scratch, "images"), Path(scratch, "train.rec")
+        if args.images is None:
+            run([*peer, images, "--make"])
+        run([args.build / "samples/im2rec", images, records])
+        contestants = {
+            f"PyTorch, {workers} workers": from_json(
+                "samples_per_sec", [*peer, images, f"--workers={workers}"], TUNED_MALLOC
+            )
+            for workers in (CORES, CORES + 1)
+        }
+        contestants["Sluice"] = from_log(
+            [args.build / "samples/train_cifar10", "--test-io=1", "--num-layers=8", f"--data-train={records}"]
+        )
+        results = take_turns(contestants, args.rounds)
+    theirs = best(results, "PyTorch").figure
+    yield row(
+        "Loader alone, with augmentation", results["Sluice"].figure, theirs, SPEED, "`DataLoader`", at_least=5
+    )
+
+
+def gpu(args):
+    if (
+        shutil.which("nvidia-smi") is None
+        or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode != 0
+    ):
+        yield "| ResNet-110 on a GPU | not measured: there is no GPU | | | |"
+        return
+    speeds = {}
+    for dtype in ("float32", "bfloat16", "float16"):
+        contestants = {
+            f"PyTorch {flags}": peer_training(
+                args.python, "torch_resnet.py", "--device=cuda", f"--dtype={dtype}", *flags.split()
+            )
+            for flags in ("--cuda-graph", "--cuda-graph --compile")
+        }
+        contestants["Sluice"] = sluice_training(args, "--gpus=0", f"--dtype={dtype}", steps=200)
+        results = take_turns(contestants, args.rounds)
+        speeds[dtype], theirs = results["Sluice"].figure, best(results, "PyTorch").figure
+        yield row(f"ResNet-110 on a GPU, {dtype}", speeds[dtype], theirs, SPEED, "PyTorch", at_least=1.3)
+        if dtype != "float32":
+            yield row("The same", speeds[dtype], speeds["float32"], SPEED, "in float32", at_least=1)
+
+
+def main():
+    parts = {part.__name__: part for part in (resnet110, resnet18, eager, engine, planning, loader, gpu)}
+    names = [*parts, "launches"]
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(names)}; all by default")
+    parser.add_argument("--rounds", type=int, default=3, help="short benchmarks run three times as many")
+    parser.add_argument(
+        "--images", type=Path, help="for the loader: a folder for each class, of 32x32 images"
+    )
+    parser.add_argument("--python", default=PEERS / "bin/python", help="an interpreter that has PyTorch")
+    parser.add_argument("--mxnet-python", default=ROOT / ".cache/mxnet/bin/python")
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    args = parser.parse_args()
+    if unknown := [name for name in args.parts if name not in names]:
+        parser.error(f"there is no part called {unknown[0]}; choose from {', '.join(names)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    chosen = args.parts or names
+    rows = [line for name in chosen if name in parts for line in parts[name](args)]
+    if rows:
+        print(HEADER, *rows, sep="\n")
+    if "launches" in chosen:
+        print(f"\n{run([args.build / 'tests/bench/launches'])[0]}", end="")
+
+
+if __name__ == "__main__":
+    main()

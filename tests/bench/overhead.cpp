@@ -1,0 +1,95 @@
+// overhead WHAT: times one of Sluice's fixed costs, and prints it as JSON. See bench.py.
+#include <fmt/format.h>
+#include <sluice/sluice.h>
+
+#include <functional>
+#include <map>
+#include <random>
+
+#include "models/models.h"
+#include "training/console.h"
+
+namespace {
+
+using namespace sluice;
+
+template <typename Body>
+double seconds_per_call(int calls, Body body) {
+  for (int i = 0; i < calls / 4; ++i) body();
+  wait_all();
+  const training::Stopwatch time;
+  for (int i = 0; i < calls; ++i) body();
+  wait_all();
+  return time.seconds() / calls;
+}
+
+double addition() {
+  Array a = ones({16});
+  const Array b = ones({16});
+  const double seconds = seconds_per_call(1'000'000, [&] { a = a + b; });
+  if (mean(a).item<float>() != 1'250'001) throw Error("the sum is wrong");
+  return seconds;
+}
+
+double perceptron(bool eager) {
+  nn::Sequential net(nn::Linear(784, 128), nn::Relu(), nn::Linear(128, 64), nn::Relu(), nn::Linear(64, 10));
+  optim::Sgd sgd(net.parameters(), {.learning_rate = 0.01, .momentum = 0.9});
+  const Array images = randn({64, 784});
+  const Array labels = astype(10 * rand({64}), DType::int64);
+  const auto step = [&](const Array& x, const Array& y) { sgd.minimize(cross_entropy(net(x), y)); };
+  const auto compiled = compile(step);
+  return seconds_per_call(1000, [&] { eager ? step(images, labels) : compiled(images, labels); });
+}
+
+/// Each task reads two of 64 variables and updates a third, as in taskflow_overhead.cpp.
+double task() {
+  constexpr int kTasks = 1'000'000;
+  constexpr unsigned kVariables = 64;
+  Engine engine({.threads = 2});
+  std::vector<std::uint64_t> value(kVariables, 1);
+  std::vector<Variable> variables(kVariables);
+  for (Variable& variable : variables) variable = engine.new_variable();
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the peer's sequence
+  const training::Stopwatch time;
+  for (int i = 0; i < kTasks; ++i) {
+    const unsigned a = random() % kVariables;
+    const unsigned b = (a + 1 + (random() % 31)) % kVariables;
+    const unsigned c = (a + 32 + (random() % 32)) % kVariables;
+    engine.push([&value, a, b, c] { value[c] += (value[a] * 3) + value[b]; },
+                {.reads = {variables[a], variables[b]}, .writes = {variables[c]}});
+  }
+  engine.wait_all();
+  const double seconds = time.seconds() / kTasks;
+  fmt::print("result {}\n", value[0]);
+  return seconds;
+}
+
+/// Tracing, differentiating, the passes, preparing kernels and planning memory.
+double planning(int layers) {
+  nn::Sequential net = models::resnet({.layers = layers});
+  optim::Sgd sgd(net.parameters(), {.momentum = 0.9});
+  wait_all();
+  const training::Stopwatch time;
+  Graph graph;
+  const Array loss = cross_entropy(net(graph.input("images", {128, 3, 28, 28})),
+                                   graph.input("labels", {128}, {.dtype = DType::int64}));
+  sgd.minimize(loss);
+  const CompiledGraph step = graph.compile({loss});
+  return time.seconds();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::map<std::string, std::function<double()>> measures = {
+      {"addition", addition},
+      {"eager", [] { return perceptron(true); }},
+      {"compiled", [] { return perceptron(false); }},
+      {"task", task},
+      {"plan110", [] { return planning(110); }},
+      {"plan1202", [] { return planning(1202); }}};
+  fmt::print("{{\"seconds\": {}}}\n", measures.at(argc > 1 ? argv[1] : "")());
+} catch (const std::exception& error) {
+  fmt::print(stderr, "overhead: {}\n", error.what());
+  return 1;
+}
