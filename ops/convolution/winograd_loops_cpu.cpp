@@ -10,34 +10,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#define SLUICE_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+#include "ops/convolution/winograd_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::detail::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using std::int64_t;
-using Floats = hn::ScalableTag<float>;
-using Vec = hn::Vec<Floats>;
-constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Floats()));
-
-template <int Size>
-struct Line {
-  HWY_INLINE Vec& operator[](int64_t index) { return at[index]; }
-  HWY_INLINE const Vec& operator[](int64_t index) const { return at[index]; }
-  Vec at[Size];  // NOLINT(modernize-avoid-c-arrays): std::array is not compiled for this target
-};
-
-HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
-HWY_INLINE void store(Vec vector, float* to) { hn::StoreU(vector, Floats(), to); }
-HWY_INLINE Vec times(float factor, Vec x) { return hn::Set(Floats(), factor) * x; }
-HWY_INLINE Vec plus_times(Vec base, float factor, Vec x) {
-  return hn::MulAdd(hn::Set(Floats(), factor), x, base);
-}
-HWY_INLINE Vec minus_times(Vec base, float factor, Vec x) {
-  return hn::NegMulAdd(hn::Set(Floats(), factor), x, base);
-}
+using namespace winograd;
 
 // The transforms along one axis, for the points 0, 1, −1, 2, −2 and infinity.
 
@@ -98,99 +77,31 @@ HWY_INLINE void transform_tile(Read read, Write write) {
   for (int i = 0; i < Out; ++i) write(i, Transform(rows[i]));
 }
 
+/// Stops the compiler from working out the addresses of all 36 points ahead, which it keeps on the stack.
+template <typename T>
+HWY_INLINE void keep_in_register(T*& pointer) {
+  asm("" : "+r"(pointer));
+}
+
 HWY_INLINE Line<6> read_points(const float* points, int64_t stride, int64_t column) {
   Line<6> line;
-  for (int i = 0; i < 6; ++i) line[i] = load(points + (((6 * i) + column) * stride));
+  points += column * stride;
+  for (int i = 0; i < 6; ++i) {
+    keep_in_register(points);
+    line[i] = load(points);
+    if (i < 5) points += 6 * stride;
+  }
   return line;
 }
 
-HWY_INLINE void write_points(const Line<6>& line, float* points, int64_t stride, int64_t row) {
-  for (int j = 0; j < 6; ++j) store(line[j], points + (((6 * row) + j) * stride));
-}
-
-/// One block of channels of one tile.
-struct Patch {
-  /// The offset of the block's plane in the images, and of the block in a point's matrix.
-  int64_t plane;
-  int64_t point;
-  int64_t channel;
-  /// Its place among the tiles that are visited.
-  int64_t tile;
-  /// The tile's first result.
-  int64_t top;
-  int64_t left;
-};
-
-/// `Interleaved` images are channels-last.
-template <bool Interleaved, typename Visit>
-HWY_INLINE void for_each_patch(const TiledImages& shape, TileRange tiles, Visit visit) {
-  const int64_t pixels = shape.height * shape.width;
-  const int64_t tile_row = tiles.first / shape.tile_columns();
-  int64_t image = tile_row / shape.tile_rows();
-  int64_t top = tile_row % shape.tile_rows() * kWinogradTile;
-  int64_t left = tiles.first % shape.tile_columns() * kWinogradTile;
-  for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    for (int64_t channel = 0; channel < shape.channels; channel += kLanes) {
-      visit(Patch{
-          .plane = (image * shape.stored_channels * pixels) + (Interleaved ? channel : channel * pixels),
-          .point = (tile * shape.channels) + channel,
-          .channel = channel,
-          .tile = tile,
-          .top = top,
-          .left = left});
-    }
-    left += kWinogradTile;
-    if (left < shape.width) continue;
-    left = 0;
-    top += kWinogradTile;
-    if (top < shape.height) continue;
-    top = 0;
-    ++image;
+/// Stores a row of points, and moves on to the next.
+HWY_INLINE void write_points(const Line<6>& line, PointMatrices& points) {
+  for (int j = 0; j < 6; ++j) {
+    store(line[j], points.data);
+    points.data += points.stride;
+    keep_in_register(points.data);
   }
 }
-
-/// The `Size` by `Size` pixels around a patch. Those outside the image are zeros.
-template <int Size, bool Interleaved>
-class Pixels {
- public:
-  HWY_INLINE Pixels(const TiledImages& shape, const float* images, const Patch& patch)
-      : pixel_(Interleaved ? shape.stored_channels : kLanes) {
-    constexpr int64_t kBorder = (Size - kWinogradTile) / 2;
-    const int64_t left = std::max<int64_t>(patch.left - kBorder, 0);
-    skipped_ = left - (patch.left - kBorder);
-    columns_ = shape.width - left;
-    for (int64_t i = 0, row = patch.top - kBorder; i < Size; ++i, ++row) {
-      rows_[i] = row >= 0 && row < shape.height
-                     ? images + patch.plane + (((row * shape.width) + left) * pixel_)
-                     : kZeros.data();
-    }
-  }
-
-  [[nodiscard]] HWY_INLINE Line<Size> column(int64_t j) const {
-    const int64_t at = j - skipped_;
-    const bool inside = at >= 0 && at < columns_;
-    Line<Size> line;
-    for (int i = 0; i < Size; ++i)
-      line[i] = inside ? load(rows_[i] + (at * (Interleaved ? pixel_ : kLanes))) : hn::Zero(Floats());
-    return line;
-  }
-
-  /// Row by row.
-  HWY_INLINE void copy_to(float* copy) const {
-    for (int j = 0; j < Size; ++j) {
-      const Line<Size> line = column(j);
-      for (int i = 0; i < Size; ++i) store(line[i], copy + (((Size * i) + j) * kLanes));
-    }
-  }
-
- private:
-  static constexpr std::array<float, Size*(Interleaved ? kMostWinogradChannels : kLanes)> kZeros{};
-
-  const float* rows_[Size];  // NOLINT(modernize-avoid-c-arrays)
-  int64_t pixel_;
-  int64_t skipped_;
-  int64_t columns_;
-};
 
 /// A tile's energy, the sum of the squares of its pixels, may be so many times that of a result's window. The
 /// result's error is then within a few times the usual one.
@@ -200,47 +111,6 @@ HWY_INLINE Vec plus_energy(Vec energy, const Line<6>& pixels) {
   Vec sum = pixels[0] * pixels[0];
   for (int i = 1; i < 6; ++i) sum = hn::MulAdd(pixels[i], pixels[i], sum);
   return energy + sum;
-}
-
-/// From one block of channels to the next, in floats.
-template <bool Interleaved>
-HWY_INLINE int64_t block_stride(const TiledImages& shape) {
-  return Interleaved ? kLanes : kLanes * shape.height * shape.width;
-}
-
-/// Compares each window's energy with `least`. `patch` is the tile's first.
-template <bool Interleaved>
-HWY_NOINLINE TileCheck check_windows(TiledImages shape, const float* images, Patch patch, float least) {
-  Line<4> energies[4];  // NOLINT(modernize-avoid-c-arrays)
-  Line<4> peaks[4];     // NOLINT(modernize-avoid-c-arrays): they tell zeros from squares that underflow
-  for (int i = 0; i < 4; ++i) {
-    for (int j = 0; j < 4; ++j) energies[i][j] = peaks[i][j] = hn::Zero(Floats());
-  }
-  for (int64_t channel = 0; channel < shape.channels;
-       channel += kLanes, images += block_stride<Interleaved>(shape)) {
-    const Pixels<6, Interleaved> pixels(shape, images, patch);
-    for (int column = 0; column < 6; ++column) {
-      const Line<6> line = pixels.column(column);
-      for (int i = 0; i < 4; ++i) {
-        const Vec energy =
-            hn::MulAdd(line[i], line[i], hn::MulAdd(line[i + 1], line[i + 1], line[i + 2] * line[i + 2]));
-        const Vec peak = hn::Max(hn::Abs(line[i]), hn::Max(hn::Abs(line[i + 1]), hn::Abs(line[i + 2])));
-        for (int j = std::max(column - 2, 0); j <= std::min(column, 3); ++j) {
-          energies[i][j] += energy;
-          peaks[i][j] = hn::Max(peaks[i][j], peak);
-        }
-      }
-    }
-  }
-  unsigned blank = 0;
-  for (unsigned i = 0; i < 4 && patch.top + i < shape.height; ++i) {
-    for (unsigned j = 0; j < 4 && patch.left + j < shape.width; ++j) {
-      if (hn::ReduceSum(Floats(), energies[i][j]) >= least) continue;
-      if (hn::ReduceMax(Floats(), peaks[i][j]) > 0) return {.is_direct = true, .blank = 0};
-      blank |= 1U << ((4 * i) + j);
-    }
-  }
-  return {.is_direct = false, .blank = static_cast<std::uint16_t>(blank)};
 }
 
 /// Each window holds one of the four pixels in the middle of the tile, so those nearly always settle it.
@@ -277,14 +147,14 @@ template <int Size, Line<6> (*Transform)(const Line<Size>&), bool Interleaved, t
 HWY_INLINE void from_patch(const TiledImages& shape, const float* images, const Patch& patch,
                            PointMatrices points, Look look) {
   const Pixels<Size, Interleaved> pixels(shape, images, patch);
+  points.data += patch.point;
   transform_tile<Size, 6, Transform>(
       [&](int64_t j) HWY_ATTR {
         const Line<Size> line = pixels.column(j);
         look(line);
         return line;
       },
-      [&](int64_t i, const Line<6>& row)
-          HWY_ATTR { write_points(row, points.data + patch.point, points.stride, i); });
+      [&](int64_t /*i*/, const Line<6>& row) HWY_ATTR { write_points(row, points); });
 }
 
 template <int Size, Line<6> (*Transform)(const Line<Size>&), bool Interleaved = false>
@@ -297,23 +167,21 @@ void from_pixels(const TiledImages& images_shape, const float* images, TileRange
   });
 }
 
-/// `measure(patch, energy)` adds to its tile's energy. The tiles are judged in a second loop, where one need
-/// not wait for the sums of another.
+/// `measure(patch, energy)` adds to its tile's energy.
 template <bool Interleaved, typename Measure>
 HWY_INLINE void check_tiles(const TiledImages& shape, const float* images, TileRange tiles, TileCheck* checks,
                             Measure measure) {
-  std::array<float, kMostWinogradTiles> storage;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  float* energies = storage.data();
-  Vec energy = hn::Zero(Floats());
-  for_each_patch<Interleaved>(shape, tiles, [&](const Patch& patch) SLUICE_INLINE_LAMBDA {
-    measure(patch, energy);
-    if (patch.channel + kLanes < shape.channels) return;
-    energies[patch.tile] = hn::ReduceSum(Floats(), energy);
-    energy = hn::Zero(Floats());
-  });
   for_each_patch<Interleaved>(
-      shape.some_channels(kLanes), tiles, [&](const Patch& patch) SLUICE_INLINE_LAMBDA {
-        checks[patch.tile] = check_tile<Interleaved>(shape, images, patch, energies[patch.tile]);
+      shape.some_channels(kLanes), tiles, [&](const Patch& first) SLUICE_INLINE_LAMBDA {
+        Vec energy = hn::Zero(Floats());
+        Patch patch = first;
+        for (patch.point = first.tile * shape.channels; patch.channel < shape.channels;
+             patch.channel += kLanes) {
+          measure(patch, energy);
+          patch.plane += block_stride<Interleaved>(shape);
+          patch.point += kLanes;
+        }
+        checks[first.tile] = check_tile<Interleaved>(shape, images, first, hn::ReduceSum(Floats(), energy));
       });
 }
 
@@ -379,114 +247,18 @@ void to_results(const TiledImages& images_shape, PointMatrices points, TileRange
   });
 }
 
-/// The nine taps from one input to a vector of outputs.
-HWY_INLINE void gather_taps(const FilterMatrix& shape, const float* filters, int64_t input, int64_t output,
-                            float* taps) {
-  for (int64_t lane = 0; lane < kLanes; ++lane) {
-    const float* filter = filters + (input * shape.input_stride) + ((output + lane) * shape.output_stride);
-    for (int64_t tap = 0; tap < 9; ++tap)
-      taps[(tap * kLanes) + lane] = filter[(shape.flipped ? 8 - tap : tap) * shape.tap_stride];
-  }
-}
-
-/// Of a tile's 6x6 pixels, the one that a tap of a result reads.
-constexpr int64_t pixel_under(int64_t result, int64_t tap) {
-  return (6 * ((result / 4) + (tap / 3))) + (result % 4) + (tap % 3);
-}
-
-/// Adds one block of inputs to a vector of outputs, for the 16 results of a tile.
-HWY_INLINE void add_windows(const float* pixels, const float* taps, bool is_first, float* results,
-                            int64_t stride) {
-  constexpr int kTogether = 8;
-  for (int64_t first = 0; first < 16; first += kTogether) {
-    Line<kTogether> sums;
-    for (int i = 0; i < kTogether; ++i)
-      sums[i] = is_first ? hn::Zero(Floats()) : load(results + ((first + i) * stride));
-    for (int64_t tap = 0; tap < 9; ++tap) {
-      const float* under = pixels + (pixel_under(first, tap) * kLanes);
-      for (int64_t lane = 0; lane < kLanes; ++lane) {
-        const Vec weights = load(taps + (((9 * lane) + tap) * kLanes));
-        HWY_UNROLL(8)
-        for (int i = 0; i < kTogether; ++i)
-          sums[i] = plus_times(sums[i], under[(pixel_under(i, 0) * kLanes) + lane], weights);
-      }
-    }
-    for (int i = 0; i < kTogether; ++i) store(sums[i], results + ((first + i) * stride));
-  }
-}
-
-template <bool Interleaved>
-void convolve_directly(const TiledImages& shape, const float* images, TileRange tiles,
-                       const TileCheck* checks, const FilterMatrix& matrix, const float* filters,
-                       PointMatrices points, int64_t columns) {
-  std::array<float, 9 * kLanes * kLanes> taps{};
-  std::array<float, kWinogradPoints * kLanes> pixels{};
-  for (int64_t input = 0; input < shape.channels;
-       input += kLanes, images += block_stride<Interleaved>(shape)) {
-    for (int64_t output = 0; output < matrix.outputs; output += kLanes) {
-      for (int64_t lane = 0; lane < kLanes; ++lane)
-        gather_taps(matrix, filters, input + lane, output, taps.data() + (9 * lane * kLanes));
-      for_each_patch<Interleaved>(shape.some_channels(kLanes), tiles,
-                                  [&](const Patch& patch) SLUICE_INLINE_LAMBDA {
-                                    if (!checks[patch.tile].is_direct) return;
-                                    Pixels<6, Interleaved>(shape, images, patch).copy_to(pixels.data());
-                                    add_windows(pixels.data(), taps.data(), input == 0,
-                                                points.data + (patch.tile * columns) + output, points.stride);
-                                  });
-    }
-  }
-}
-
-/// Adds a patch's share of the gradient, from one block of inputs to one of outputs.
-HWY_INLINE void add_taps(const float* pixels, const float* dy, int64_t rows, int64_t columns,
-                         const FilterMatrix& matrix, float* filters) {
-  std::array<float, kLanes> terms{};
-  for (int64_t input = 0; input < kLanes; ++input) {
-    for (int64_t tap = 0; tap < 9; ++tap) {
-      Vec sum = hn::Zero(Floats());
-      for (int64_t result = 0; result < 4 * rows; ++result) {
-        if (result % 4 < columns)
-          sum = plus_times(sum, pixels[(pixel_under(result, tap) * kLanes) + input],
-                           load(dy + (result * kLanes)));
-      }
-      store(sum, terms.data());
-      float* first = filters + (input * matrix.input_stride) + tap;
-      for (int64_t lane = 0; lane < kLanes; ++lane) first[lane * matrix.output_stride] += terms.at(lane);
-    }
-  }
-}
-
-void add_gradient_directly(const TiledImages& shape, const float* x, const TiledImages& results,
-                           const float* dy, TileRange tiles, const TileCheck* checks,
-                           const FilterMatrix& matrix, float* filters) {
-  std::array<float, kWinogradPoints * kLanes> pixels{};
-  std::array<float, 16 * kLanes> gradients{};
-  for_each_patch<false>(shape, tiles, [&](const Patch& input) HWY_ATTR {
-    if (!checks[input.tile].is_direct) return;
-    Pixels<6, false>(shape, x, input).copy_to(pixels.data());
-    for_each_patch<false>(
-        results, {.first = tiles.first + input.tile, .count = 1}, [&](const Patch& output) HWY_ATTR {
-          Pixels<4, false>(results, dy, output).copy_to(gradients.data());
-          add_taps(pixels.data(), gradients.data(), std::min(kWinogradTile, shape.height - input.top),
-                   shape.width - input.left, matrix,
-                   filters + (input.channel * matrix.input_stride) + (output.channel * matrix.output_stride));
-        });
-  });
-}
-
 void from_filters(const FilterMatrix& shape, const float* filters, int64_t input, PointMatrices points) {
   for (int64_t output = 0; output < shape.outputs; output += kLanes) {
     std::array<float, 9 * kLanes> storage;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     float* taps = storage.data();
     gather_taps(shape, filters, input, output, taps);
+    PointMatrices to{.data = points.data + (input * shape.outputs) + output, .stride = points.stride};
     transform_tile<3, 6, filter_to_points>(
         [&](int64_t j) HWY_ATTR {
           return Line<3>{
               {load(taps + (j * kLanes)), load(taps + ((3 + j) * kLanes)), load(taps + ((6 + j) * kLanes))}};
         },
-        [&](int64_t i, const Line<6>& row) HWY_ATTR {
-          write_points(row, points.data + (input * shape.outputs) + output, points.stride, i);
-        });
+        [&](int64_t /*i*/, const Line<6>& row) HWY_ATTR { write_points(row, to); });
   }
 }
 

@@ -21,16 +21,15 @@ struct SgdState {
 SLUICE_HOST_DEVICE bool is_finite(float value) { return fabsf(value) <= 3.402823466e38F; }
 
 /// MXNet's formula, which keeps the learning rate inside the velocity. An element that would stop being
-/// finite stays as it is.
+/// finite keeps its weight and loses its velocity.
 SLUICE_HOST_DEVICE SgdState sgd_step(const SgdRule& rule, SgdState state, float gradient, float rate) {
   const float descent = rate * (gradient + (rule.weight_decay * state.weight));
   // Left to decay, a velocity sticks among the subnormal numbers, which are a hundred times slower.
   const float exact = (rule.momentum * state.velocity) - descent;
   const float velocity = fabsf(exact) < 0x1p-100F ? 0.0F : exact;
   const float change = rule.nesterov ? (rule.momentum * velocity) - descent : velocity;
-  const float weight = state.weight + change;
-  const bool moves = is_finite(weight);
-  return {moves ? weight : state.weight, moves ? velocity : state.velocity};
+  const bool moves = is_finite(state.weight + change);
+  return {state.weight + (moves ? change : 0.0F), moves ? velocity : 0.0F};
 }
 
 }  // namespace sluice::detail

@@ -69,7 +69,7 @@ class Loop {
             options_, task.scheduled_batches > 0 ? task.scheduled_batches : task.training.batches_per_epoch,
             total_steps_)),
         trainer_(task, options_, world_),
-        in_step_(distribute_options(options_, world_).store != parallel::StoreType::dist_async),
+        in_step_(distribute_options(options_).store != parallel::StoreType::dist_async),
         inspection_(options_, world_),
         checkpoints_(run, task, trainer_.optimizers()),
         journal_(run, task, total_steps_),

@@ -67,7 +67,7 @@ optim::Optimizer start_optimizer(const nn::Module& module, const Options& option
                                  const parallel::Communicator& world) {
   if (options.initializer != "default") nn::initialize(module, initializer_of(options));
   optim::Optimizer optimizer = optimizer_of(module.parameters(), options);
-  parallel::distribute(module, optimizer, world, distribute_options(options, world));
+  parallel::distribute(module, optimizer, world, distribute_options(options));
   return optimizer;
 }
 

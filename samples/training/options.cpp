@@ -295,7 +295,7 @@ std::vector<Device> layer_devices(const Options& options, const parallel::Commun
                                                                               : std::vector{world.device()};
 }
 
-parallel::DistributeOptions distribute_options(const Options& options, const parallel::Communicator& world) {
+parallel::DistributeOptions distribute_options(const Options& options) {
   using Type = parallel::Compression::Type;
   const std::map<std::string, Type> types = {{"none", Type::none},
                                              {"2bit", Type::two_bit},
@@ -303,9 +303,7 @@ parallel::DistributeOptions distribute_options(const Options& options, const par
                                              {"float16", Type::float16},
                                              {"bfloat16", Type::bfloat16}};
   return {.store = store_of(options),
-          .compression = {.type = types.at(options.gc_type),
-                          .threshold = options.gc_threshold,
-                          .batch_size = batch_of_rank(options, world)},
+          .compression = {.type = types.at(options.gc_type)},
           .overlap = options.overlap};
 }
 

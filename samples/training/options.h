@@ -88,7 +88,7 @@ CompileOptions compile_options(const Options& options);
 DType precision_of(const Options& options);
 Numerics numerics_of(const Options& options);
 parallel::LaunchOptions launch_options(const Options& options);
-parallel::DistributeOptions distribute_options(const Options& options, const parallel::Communicator& world);
+parallel::DistributeOptions distribute_options(const Options& options);
 /// The devices of a rank's layers: its own, unless `spread_layers` is set.
 std::vector<Device> layer_devices(const Options& options, const parallel::Communicator& world);
 /// A rank's part of its process's `--batch-size`.

@@ -451,6 +451,26 @@ TEST_CASE("a loss or a gradient that is not finite on one rank skips the step on
   }
 }
 
+TEST_CASE("a finite gradient that overflows the float16 codec skips the step on all ranks", "[ranks]") {
+  for (const Job& job : jobs()) {
+    const auto results = on_ranks(job, [&](const Communicator& world) {
+      const auto run = [&](const Floats& slopes) {
+        Branches model;
+        optim::Sgd sgd(model.parameters(), {.learning_rate = 0.125, .momentum = 0.5});
+        distribute(model, sgd, world, {.compression = {.type = parallel::Compression::Type::float16}});
+        for (const float slope : slopes) sgd.minimize(sum(model.first) + sum(model.second * slope));
+        return std::pair(weights_of(model), sgd.skipped_steps().item<std::int64_t>());
+      };
+      return std::array{run({1, 2}), run({1, 1e7, 2})};
+    });
+    for (const auto& [rank, runs] : results) {
+      CAPTURE(job.name(), rank);
+      CHECK(runs[1].first == runs[0].first);
+      CHECK(runs[1].second == 1);
+    }
+  }
+}
+
 TEST_CASE("a parameter that no rank's loss uses is untouched, and one that any uses moves on all",
           "[ranks]") {
   for (const Job& job : jobs()) {

@@ -108,7 +108,6 @@ TEST_CASE_METHOD(Programs, "a bad flag gets one line") {
       {"--kv-store dist_async --recipe fast", "give --optimizer nag"},
       {"--num-servers 1", "does not use servers"},
       {"--kv-store dist_sync --num-servers 1", "mpirun"},
-      {"--gc-type 2bit --gc-threshold 0", "threshold"},
       {"--model-prefix out/", "as in out/model"},
       {"--model-prefix train.rec/out", "cannot write to train.rec"},
       {"--load-epoch 3", "--load-epoch needs --model-prefix"},
