@@ -9,6 +9,9 @@ add_project_arguments(
   cpp.get_supported_arguments('-Wshadow', '-Wnon-virtual-dtor', '-fno-semantic-interposition', '-fno-math-errno'),
   language: 'cpp')
 
+# g++ clears a struct of a few hundred bytes with `rep stos`, whose start-up cost shows in every operator call.
+dispatch_args = cpp.get_supported_arguments('-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign')
+
 if cpp.get_id() == 'clang'
   add_project_arguments(cpp.get_supported_arguments(
     '-Wno-deprecated-declarations',  # in libstdc++ 12
@@ -99,7 +102,7 @@ if have_cuda
     build_rpath: cuda_rpath,
     kwargs: installed_library)
 endif
-subdir('ops/mpi')
+subdir('ops/comm/mpi')
 if mpi.found()
   mpi_module = shared_module('sluice_mpi', mpi_module_sources,
     cpp_args: ['-DMPICH_SKIP_MPICXX', '-DOMPI_SKIP_MPICXX'],

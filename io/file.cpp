@@ -10,7 +10,8 @@
 #include <random>
 #include <system_error>
 #include <utility>
-#include "ops/core/text.h"
+
+#include "ops/core/checks.h"
 
 namespace sluice::detail {
 
@@ -18,7 +19,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// Opening a pipe could wait for ever, and renaming over a device would destroy it.
+/// Rejects special files: opening a pipe could block for ever, and renaming over a device would destroy it.
 void refuse_special_file(const fs::path& path) {
   std::error_code reported_by_open;
   const fs::file_status status = fs::status(path, reported_by_open);
@@ -108,7 +109,7 @@ void StagedFile::close() {
 
 void StagedFile::publish() {
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) throw_system_error(path_, "cannot replace");
-  // A folder that may not be listed cannot be synced, and nor can those of some file systems.
+  // A folder cannot be synced without read permission, and some file systems cannot sync folders at all.
   const int folder = open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;
   const int problem = fsync(folder) == 0 ? 0 : errno;

@@ -1,4 +1,4 @@
-// Files whose every failure is an `Error` that starts with the file's name.
+// These file helpers report every failure as an `Error` that starts with the file's name.
 #pragma once
 
 #include <sluice/error.h>
@@ -13,16 +13,16 @@
 
 namespace sluice::detail {
 
-/// Deflated data cannot grow by more than this, which bounds the sizes that a header may claim.
+/// Deflated data cannot expand by more than this factor, which bounds the sizes that a header may claim.
 inline constexpr std::uint64_t kBestDeflateRatio = 1032;
 
 [[noreturn]] void throw_file_error(const std::filesystem::path& path, std::string_view cause);
-/// The cause is `action` and what `errno` says.
+/// Throws an error whose cause is `action` followed by the message for `errno`.
 [[noreturn]] void throw_system_error(const std::filesystem::path& path, std::string_view action);
 
 /// Calls `function`, and puts `place` before the message of any `Error` that it throws.
 template <typename Function>
-auto at_place(std::string_view place, const Function& function) {
+auto with_error_context(std::string_view place, const Function& function) {
   try {
     return function();
   } catch (const Error& error) {
@@ -30,7 +30,7 @@ auto at_place(std::string_view place, const Function& function) {
   }
 }
 
-/// Such as ".jpg" for "A.JPG".
+/// Returns the extension in lower case, such as ".jpg" for "A.JPG".
 std::string lower_case_extension(const std::filesystem::path& path);
 
 struct FileCloser {
@@ -38,7 +38,7 @@ struct FileCloser {
 };
 using FileHandle = std::unique_ptr<std::FILE, FileCloser>;
 
-/// A regular file that is not empty. Any number of threads may read it at once.
+/// Reads a regular file, which must not be empty. Any number of threads may read it at once.
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
@@ -48,7 +48,7 @@ class InputFile {
   /// Fills all of `bytes`.
   void read(std::uint64_t offset, std::span<std::byte> bytes) const;
   [[nodiscard]] std::string read_string(std::uint64_t offset, std::uint64_t count) const;
-  /// The first `most` bytes, or all of a shorter file.
+  /// Returns the first `most` bytes, or all of a shorter file.
   [[nodiscard]] std::string first_bytes(std::uint64_t most) const;
 
  private:
@@ -57,10 +57,10 @@ class InputFile {
   std::uint64_t size_ = 0;
 };
 
-/// All of a text file but its byte-order mark. Throws if it holds a zero byte, as UTF-16 does.
+/// Returns a text file's contents without its byte-order mark. Throws if it has a zero byte, as UTF-16 does.
 std::string read_text(const std::filesystem::path& path);
 
-/// A file that is written under a temporary name, and removed unless it is published.
+/// Writes a file under a temporary name, and removes it unless `publish` is called.
 class StagedFile {
  public:
   explicit StagedFile(std::filesystem::path path);
@@ -71,10 +71,10 @@ class StagedFile {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::uint64_t size() const { return size_; }
   void write(std::span<const std::byte> bytes);
-  /// Puts the contents on the disk. Throws if any write has failed.
+  /// Flushes, syncs and closes the file. Throws if any write has failed.
   void close();
-  /// Gives the closed file its name, in one step that replaces any file of that name, and puts
-  /// that step on the disk.
+  /// Atomically renames the closed file to its final name, replacing any file of that name, and syncs the
+  /// directory.
   void publish();
 
  private:

@@ -7,7 +7,7 @@
 namespace sluice::detail {
 
 void release_free_pages() {
-  // Where another malloc has replaced glibc's, the first `malloc_trim` sets it up, without a lock.
+  // If another malloc has replaced glibc's, the first `malloc_trim` initializes glibc's without a lock.
   static constinit std::mutex mutex;
   const std::scoped_lock lock(mutex);
   malloc_trim(0);

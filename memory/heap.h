@@ -1,4 +1,4 @@
-// The heap of malloc, where the pools and the vendors' libraries take their host memory.
+// Manages malloc's heap, from which the pools and the vendors' libraries take their host memory.
 #pragma once
 
 namespace sluice::detail {

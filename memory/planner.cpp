@@ -16,13 +16,13 @@ namespace {
 
 using std::size_t;
 
-/// A buffer and those that replace it in place, one after the other: they get one offset.
-struct Tenant {
+/// Groups a buffer with the buffers that successively replace it in place. They share one offset.
+struct InPlaceChain {
   size_t bytes;
   size_t first_step;
-  /// Slack included.
+  /// The last step includes the slack.
   size_t last_step;
-  /// The buffer that is there last.
+  /// This is the last buffer of the in-place chain.
   size_t last_buffer;
 };
 
@@ -60,7 +60,7 @@ class Planner {
     return (buffers_[buffer].bytes + alignment_ - 1) / alignment_ * alignment_;
   }
 
-  /// The last step at which a buffer is reserved, leaving out its use by step `except`.
+  /// Returns the last step at which a buffer is reserved, ignoring its use by step `except`.
   [[nodiscard]] size_t reserved_until(size_t buffer, size_t except = SIZE_MAX) const {
     size_t last = 0;
     for (const size_t step : buffers_[buffer].uses) {
@@ -89,7 +89,7 @@ class Planner {
         tenant_of_[buffer] = tenant_of_[*replaced];
         put_uses_before(*replaced, birth);
       }
-      Tenant& tenant = tenants_[tenant_of_[buffer]];
+      InPlaceChain& tenant = tenants_[tenant_of_[buffer]];
       tenant.last_step = reserved_until(buffer);
       tenant.last_buffer = buffer;
     }
@@ -98,7 +98,7 @@ class Planner {
   [[nodiscard]] size_t peak_of_live_bytes() const {
     std::vector<size_t> born(steps_.size());
     std::vector<size_t> dying(steps_.size());
-    for (const Tenant& tenant : tenants_) {
+    for (const InPlaceChain& tenant : tenants_) {
       born[tenant.first_step] += tenant.bytes;
       dying[buffers_[tenant.last_buffer].uses.back()] += tenant.bytes;
     }
@@ -120,7 +120,7 @@ class Planner {
         [](size_t bytes, size_t span) { return std::pair(span, bytes); },
         [](size_t bytes, size_t span) { return std::pair(bytes * span, bytes); }};
     const size_t good_enough = peak + (peak / 100);
-    // Sparing edges compares every two tenants.
+    // Avoiding new edges compares every pair of tenants, so it is tried only up to this many.
     constexpr size_t kMostToCompare = 4096;
 
     Packing best{.offsets = {}, .arena = SIZE_MAX};
@@ -142,11 +142,12 @@ class Planner {
 
   struct Placed {
     size_t offset;
-    Tenant tenant;
+    InPlaceChain tenant;
   };
 
-  /// The lowest offset at which `tenant` would need no new edge.
-  [[nodiscard]] size_t lowest_ordered_gap(const std::vector<Placed>& by_offset, const Tenant& tenant) const {
+  /// Returns the lowest offset at which `tenant` would need no new dependency edge.
+  [[nodiscard]] size_t lowest_ordered_gap(const std::vector<Placed>& by_offset,
+                                          const InPlaceChain& tenant) const {
     size_t offset = 0;
     for (const auto& [begin, other] : by_offset) {
       if (begin >= offset + tenant.bytes) break;
@@ -158,13 +159,13 @@ class Planner {
     return offset;
   }
 
-  /// Takes a place that needs no new edge whenever there is one below `edge_free_limit`.
+  /// Places the tenants in `order`, preferring offsets below `edge_free_limit` that need no new edge.
   [[nodiscard]] Packing pack(const std::vector<size_t>& order, size_t edge_free_limit) const {
     Packing packing{.offsets = std::vector<size_t>(tenants_.size())};
     Occupancy occupancy(steps_.size());
     std::vector<Placed> by_offset;
     for (const size_t index : order) {
-      const Tenant& tenant = tenants_[index];
+      const InPlaceChain& tenant = tenants_[index];
       const size_t last_step = std::min(tenant.last_step, steps_.size() - 1);
       size_t offset = lowest_ordered_gap(by_offset, tenant);
       if (offset + tenant.bytes > edge_free_limit)
@@ -181,7 +182,7 @@ class Planner {
     return packing;
   }
 
-  [[nodiscard]] bool ends_before(const Tenant& first, const Tenant& second) const {
+  [[nodiscard]] bool ends_before(const InPlaceChain& first, const InPlaceChain& second) const {
     return std::ranges::all_of(buffers_[first.last_buffer].uses,
                                [&](size_t step) { return precedence_.before(step, second.first_step); });
   }
@@ -195,8 +196,8 @@ class Planner {
     }
   }
 
-  /// Walks the schedule, tracking who last had each range of the arena, and orders each tenant
-  /// after those that it displaces.
+  /// Walks the schedule, tracking the last tenant of each range of the arena, and orders each tenant after
+  /// the tenants that it displaces.
   void order_reuse(const Packing& packing) {
     constexpr size_t kNobody = SIZE_MAX;
     std::map<size_t, size_t> holder_from{{0, kNobody}};
@@ -204,7 +205,7 @@ class Planner {
       return holder_from.try_emplace(offset, std::prev(holder_from.upper_bound(offset))->second).first;
     };
     for (size_t index = 0; index < tenants_.size(); ++index) {
-      const Tenant& tenant = tenants_[index];
+      const InPlaceChain& tenant = tenants_[index];
       if (tenant.bytes == 0) continue;
       const auto begin = split(packing.offsets[index]);
       const auto end = split(packing.offsets[index] + tenant.bytes);
@@ -220,8 +221,8 @@ class Planner {
   const std::vector<PlanBuffer>& buffers_;
   size_t alignment_;
   Precedence precedence_;
-  /// In order of their first steps.
-  std::vector<Tenant> tenants_;
+  /// The tenants are sorted by their first steps.
+  std::vector<InPlaceChain> tenants_;
   std::vector<size_t> tenant_of_;
   std::set<std::pair<size_t, size_t>> edges_;
 };

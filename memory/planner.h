@@ -1,4 +1,4 @@
-// The static memory planner: a pure function from sizes and lifetimes to offsets.
+// The static memory planner is a pure function from buffer sizes and lifetimes to offsets.
 #pragma once
 
 #include <sluice/memory.h>
@@ -10,18 +10,18 @@ namespace sluice::detail {
 
 /// Steps are numbered in schedule order, but only `after` says what really runs before what.
 struct PlanStep {
-  /// Earlier steps that must finish before this one starts.
+  /// Lists the earlier steps that must finish before this step starts.
   std::vector<std::size_t> after{};
-  /// For work on a side stream: its buffers are not reused for this many more steps, so that the
-  /// main stream does not have to wait for it.
+  /// The step's buffers are not reused for this many more steps, so that the main stream does not have to
+  /// wait for work on a side stream.
   std::size_t slack = 0;
 };
 
 struct PlanBuffer {
   std::size_t bytes = 0;
-  /// The steps that use it, rising. The first writes it, and comes before the others.
+  /// Lists the steps that use the buffer, in rising order. The first writes it, and precedes the others.
   std::vector<std::size_t> uses{};
-  /// Buffers that its first step reads and could overwrite in place, best first.
+  /// Lists, best first, the buffers that the first step reads and could overwrite in place.
   std::vector<std::size_t> may_replace{};
 };
 
@@ -32,13 +32,13 @@ struct PlanEdge {
 
 struct ArenaPlan {
   std::vector<std::size_t> offsets;
-  /// The further orderings that make the reuse safe. With them, two buffers overlap only if every
-  /// use of one comes before every use of the other, or if one replaces the other in place.
+  /// These extra dependencies make the reuse safe. With them, two buffers overlap only if every use of one
+  /// comes before every use of the other, or if one replaces the other in place.
   std::vector<PlanEdge> edges;
   MemoryPlan sizes;
 };
 
-/// Sizes are rounded up to `alignment`, a power of two.
+/// Assigns each buffer an offset in one arena. Sizes are rounded up to `alignment`, a power of two.
 ArenaPlan plan_arena(const std::vector<PlanStep>& steps, const std::vector<PlanBuffer>& buffers,
                      std::size_t alignment);
 

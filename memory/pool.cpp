@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/checking.h"
-#include "engine/fork.h"
 #include "engine/profile/timeline.h"
+#include "engine/scheduler/checking.h"
+#include "engine/support/fork.h"
 #include "memory/exact.h"
 
 namespace sluice::detail {

@@ -13,26 +13,26 @@
 
 namespace sluice::detail {
 
-/// Where a pool's memory comes from. Several threads may call it at once.
+/// Supplies a pool with memory. Several threads may call it at once.
 class MemorySource {
  public:
   virtual ~MemorySource() = default;
-  /// Null if there is not enough.
+  /// Returns null if there is not enough memory.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
   /// Sets each byte of a block that is idle.
   virtual void fill(void* memory, unsigned char byte, std::size_t bytes) { std::memset(memory, byte, bytes); }
 };
 
-/// What the checking mode puts in memory that has no value. It reads as NaN in every floating type.
+/// The checking mode fills uninitialized and freed memory with this byte, which is NaN in every float type.
 inline constexpr unsigned char kPoison = 0xff;
 
-/// Keeps freed blocks for reuse, in size classes that waste at most an eighth. What it holds, used
-/// or not, stays within a quarter more than the peak in use, plus `kSpareBytes`. Any thread may
-/// call it.
+/// This caching allocator keeps freed blocks for reuse, in size classes that waste at most an eighth. The
+/// memory that it holds, used or not, stays within a quarter more than the peak in use, plus `kSpareBytes`.
+/// Any thread may call it.
 ///
-/// It knows nothing of streams. A node holds its storage until its GPU work has finished, so a
-/// block that comes back is idle on all of them.
+/// The pool is not stream-aware. A node holds its storage until its GPU work has finished, so a released
+/// block is idle on all streams.
 class BlockPool {
  public:
   static constexpr std::size_t kSpareBytes = std::size_t{32} << 20U;
@@ -43,9 +43,9 @@ class BlockPool {
   BlockPool(const BlockPool&) = delete;
   BlockPool& operator=(const BlockPool&) = delete;
 
-  /// Throws, with the sizes asked for and in use, if there is not enough even with the cache freed.
+  /// Throws, naming the sizes requested and in use, if memory runs out even with the cache freed.
   void* allocate(std::size_t bytes);
-  /// `bytes` is what was asked for.
+  /// `bytes` must be the size that was requested.
   void release(void* memory, std::size_t bytes) noexcept;
   void trim();
   [[nodiscard]] MemoryUsage usage();
@@ -60,12 +60,12 @@ class BlockPool {
 
   using Lock = std::unique_lock<std::mutex>;
 
-  // These drop the lock to call the source. A driver may wait there for a collective, which another
-  // rank can only join once it has used the pool.
+  // These two methods drop the lock to call the source. A driver may wait there for a collective, which
+  // another rank can only join once it has used the pool.
   void evict_down_to(Lock& lock, std::size_t cached_bytes);
   void* allocate_new(Lock& lock, std::size_t index);
   void poison(void* memory, std::size_t bytes) noexcept;
-  /// To the profiler.
+  /// Reports the memory in use to the profiler.
   void show_use() const;
 
   std::string name_;
@@ -76,12 +76,12 @@ class BlockPool {
   MemoryUsage usage_;
 };
 
-/// The process's pools, which are never destroyed. A forked child is refused, as their locks may be held.
+/// Returns the device's pool, which is never destroyed. Throws in a forked child, as its lock may be held.
 BlockPool& pool_of(Device device);
-/// Host memory that a GPU can copy without the host's help. `gpu` must exist.
+/// Returns the pool of pinned host memory, which a GPU can copy asynchronously. `gpu` must exist.
 BlockPool& pinned_pool(Device gpu);
 
-/// "1.5 MiB".
+/// Returns text such as "1.5 MiB".
 std::string format_bytes(std::size_t bytes);
 
 }  // namespace sluice::detail

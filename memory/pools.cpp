@@ -1,12 +1,12 @@
-// The process's pools, and where each gets its memory.
+// Defines the process's pools and their memory sources.
 #include <sys/mman.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <ostream>
 
-#include "engine/fork.h"
-#include "engine/stream.h"
+#include "engine/gpu/stream.h"
+#include "engine/support/fork.h"
 #include "memory/heap.h"
 #include "memory/pool.h"
 

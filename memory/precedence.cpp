@@ -13,7 +13,7 @@ Precedence::Precedence(const std::vector<PlanStep>& steps) : chain_(steps.size()
     for (const std::size_t earlier : steps[step].after) {
       std::ranges::transform(reach_[earlier], reach, reach.begin(), std::ranges::max);
     }
-    // It extends the first chain whose end it follows, or starts one.
+    // The step extends the first chain whose end it follows, or starts a new chain.
     const auto chain = static_cast<std::size_t>(
         std::ranges::mismatch(reach, ends, std::ranges::not_equal_to()).in1 - reach.begin());
     chain_[step] = chain;

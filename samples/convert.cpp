@@ -12,7 +12,7 @@
 
 #include "tools/array_inputs.h"
 #include "tools/file_kind.h"
-#include "training/outputs.h"
+#include "train/checkpoint/outputs.h"
 
 namespace sluice::tools {
 namespace {

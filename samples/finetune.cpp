@@ -12,9 +12,9 @@
 
 #include "models/models.h"
 #include "tools/source.h"
-#include "training/checkpoint_files.h"
-#include "training/fit.h"
-#include "training/image_flags.h"
+#include "train/checkpoint/checkpoint_files.h"
+#include "train/fit.h"
+#include "train/flags/image_flags.h"
 
 namespace sluice::tools {
 namespace {

@@ -16,7 +16,7 @@
 #include <thread>
 
 #include "tools/image_list.h"
-#include "training/outputs.h"
+#include "train/checkpoint/outputs.h"
 
 namespace {
 

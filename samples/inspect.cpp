@@ -12,7 +12,7 @@
 #include "tools/array_inputs.h"
 #include "tools/file_kind.h"
 #include "tools/image_inputs.h"
-#include "training/files.h"
+#include "train/files.h"
 
 namespace sluice::tools {
 namespace {

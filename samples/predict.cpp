@@ -14,8 +14,8 @@
 #include "tools/batching.h"
 #include "tools/file_kind.h"
 #include "tools/image_inputs.h"
-#include "training/options.h"
-#include "training/outputs.h"
+#include "train/checkpoint/outputs.h"
+#include "train/flags/options.h"
 
 namespace sluice::tools {
 namespace {

@@ -1,6 +1,6 @@
 // Trains an image classifier with the flags, defaults and log lines of MXNet 0.11's train_cifar10.py.
 // `--recipe fast` changes the defaults to ones that give a good model in minutes. See docs/training.md.
-#include "training/image_flags.h"
+#include "train/flags/image_flags.h"
 
 namespace {
 

@@ -4,11 +4,11 @@
 
 #include <limits>
 
-#include "training/files.h"
-#include "training/fit.h"
-#include "training/images.h"
-#include "training/optimizers.h"
-#include "training/words.h"
+#include "train/files.h"
+#include "train/fit.h"
+#include "train/flags/words.h"
+#include "train/images.h"
+#include "train/optimizers.h"
 
 namespace {
 

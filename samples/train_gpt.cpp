@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "models/gpt.h"
-#include "training/language.h"
+#include "train/language.h"
 
 namespace {
 

@@ -1,7 +1,7 @@
 // Trains an image classifier on photographs of any size, from records or from a folder for each class.
 // With no --data-train, it shows the same pipeline at work on the bundled images. See docs/training.md.
-#include "training/files.h"
-#include "training/image_flags.h"
+#include "train/files.h"
+#include "train/flags/image_flags.h"
 
 int main(int argc, char** argv) {
   using namespace sluice::training;

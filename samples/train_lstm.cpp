@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "models/lstm.h"
-#include "training/language.h"
+#include "train/language.h"
 
 using namespace sluice;
 using namespace sluice::training;

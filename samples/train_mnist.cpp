@@ -1,6 +1,6 @@
 // Trains an image classifier on IDX files, as MNIST and Fashion-MNIST come. See docs/training.md.
-#include "training/classifier.h"
-#include "training/files.h"
+#include "train/classifier.h"
+#include "train/files.h"
 
 int main(int argc, char** argv) {
   using namespace sluice::training;

@@ -42,7 +42,7 @@ class TraceWriter {
   }
 
  private:
-  /// Whole nanoseconds, so that a part never seems to outlast its node by a rounding.
+  /// Rounds to whole nanoseconds, so that rounding never makes an operator seem to outlast its node.
   static std::int64_t nanoseconds(double seconds) { return std::llround(1e9 * seconds); }
   static double microseconds(double seconds) { return static_cast<double>(nanoseconds(seconds)) / 1e3; }
 
@@ -81,7 +81,7 @@ class TraceWriter {
            {"args", details}});
   }
 
-  /// Each end binds to the slice that holds its time.
+  /// Writes a dependency arrow. The viewer binds each end to the slice that contains its timestamp.
   void arrow(const NodeRecord& from, const NodeRecord& to) {
     ++arrows_;
     const auto end = [&](const char* phase, const NodeRecord& node, double time) {

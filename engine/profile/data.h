@@ -1,4 +1,4 @@
-// What a profiler has recorded. Times are seconds since it started.
+// Defines the data that a profiler records. Times are in seconds since the profiler started.
 #pragma once
 
 #include <sluice/profile.h>
@@ -10,36 +10,36 @@
 
 namespace sluice::detail {
 
-/// In the order in which they claim a moment that they share.
+/// When activities overlap, the time counts towards the first in this order.
 enum class Activity : std::uint8_t { computing, communicating, copying, loading };
 
-/// The name of the nodes that end when a batch has been loaded.
+/// This is the name of the nodes that finish when a batch has been loaded.
 inline constexpr const char* kLoadingNode = "load batch";
 
-/// Something that took time on one thread or stream.
+/// Describes one timed interval on a thread or stream.
 struct Slice {
-  /// The track of an asynchronous node, which holds no thread.
+  /// An asynchronous node occupies no thread, so it gets this track.
   static constexpr int kNoTrack = -1;
 
-  /// What it is summed under, and the rest that is known of it.
+  /// The summary groups slices by `name`, and `detail` holds the full description.
   std::string name;
   std::string detail{};
   int track = kNoTrack;
   double begin = 0;
   double end = 0;
-  /// The user's line; line 0 if there is none.
+  /// Gives the user's source line, or line 0 if there is none.
   Where where{};
 };
 
 struct NodeRecord {
-  /// Rises in push order.
+  /// Ids increase in push order.
   std::uint64_t id = 0;
   Activity activity = Activity::computing;
   double pushed = 0;
   Slice whole;
-  /// The operators inside it, if it has several.
+  /// Lists the operators inside the node, if it has several.
   std::vector<Slice> parts{};
-  /// The nodes that it depends on directly. Some may not have been recorded.
+  /// Lists the node's direct dependencies, some of which may not have been recorded.
   std::vector<std::uint64_t> after{};
 };
 
@@ -51,14 +51,14 @@ struct MemorySample {
 
 struct TimelineData {
   std::vector<std::string> tracks;
-  /// By rising id.
+  /// The nodes are sorted by id.
   std::vector<NodeRecord> nodes;
-  /// What threads did outside nodes.
+  /// The spans record what threads did outside nodes.
   std::vector<Slice> spans;
   std::vector<MemorySample> memory;
   bool truncated = false;
 
-  /// Null if it was not recorded.
+  /// Returns the node with this id, or null if it was not recorded.
   [[nodiscard]] const NodeRecord* find(std::uint64_t id) const;
 };
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/node.h"
+#include "engine/scheduler/node.h"
 
 namespace sluice::detail {
 namespace {
@@ -74,7 +74,7 @@ void NodeTrace::finish(const GpuClock* clock) {
   if (whole.name.empty() || (clock == nullptr && stream_ != nullptr)) return;  // it never ran
   whole.end = timeline_->now();
   if (clock != nullptr) {
-    // CUDA gives differences as floats, so each is taken from as near as it can be.
+    // CUDA returns elapsed times as floats, so each is measured from the nearest event to keep precision.
     const Event& start = *marks_[0].begin;
     const double started = clock->time + start.seconds_since(*clock->mark);
     for (std::size_t i = 0; i < marks_.size(); ++i) {

@@ -1,18 +1,18 @@
-// A node's record in the making. Only the thread that has the node touches it.
+// Builds a node's profile record. Only the thread that currently owns the node touches the record.
 #pragma once
 
 #include <memory>
 #include <string_view>
 #include <vector>
 
+#include "engine/gpu/stream.h"
 #include "engine/profile/timeline.h"
-#include "engine/stream.h"
 
 namespace sluice::detail {
 
 struct Node;
 
-/// Ties a GPU's time to a timeline's.
+/// Maps a GPU's timestamps to a timeline's clock.
 struct GpuClock {
   std::shared_ptr<Timeline> timeline;
   std::unique_ptr<Event> mark;
@@ -26,16 +26,16 @@ class NodeTrace {
 
   [[nodiscard]] const std::shared_ptr<Timeline>& timeline() const { return timeline_; }
 
-  /// Around `Node::run`. On the host the stream is null, and there is no `end`.
+  /// These calls bracket `Node::run`. On the host the stream is null, and `end` is not called.
   void begin(const Node& node, Stream* stream);
   void end(Stream* stream);
-  /// Around one of the operators inside it, which may be on the branch of the node's stream.
+  /// These calls bracket one operator of the node, which may run on the branch of the node's stream.
   void begin_part(std::string_view name, const std::string& detail, Where where, Stream* stream);
   void end_part(Stream* stream);
-  /// For a node that goes on after `run`.
+  /// Marks the node as asynchronous: it continues after `run` returns.
   void leave_thread() { record_.whole.track = Slice::kNoTrack; }
 
-  /// Hands the record over, when the node's work has ended. `clock` is null on the host.
+  /// Adds the record to the timeline once the node's work has ended. `clock` is null on the host.
   void finish(const GpuClock* clock);
 
  private:
@@ -48,7 +48,7 @@ class NodeTrace {
   NodeRecord record_;
   Stream* stream_ = nullptr;
   std::string stream_name_;
-  /// On a GPU: the whole node's, then those of each part.
+  /// On a GPU, this holds the timing events of the whole node, then those of each operator.
   std::vector<Marks> marks_;
 };
 

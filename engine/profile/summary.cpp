@@ -64,7 +64,7 @@ void share_out_time(const TimelineData& data, ProfileSummary& summary) {
   summary.elapsed = last - changes.front().time;
 }
 
-/// Walks back from the last node to end, each time to what that node was last waiting for.
+/// Walks back from the node that ended last, each time to the node that it waited for last.
 std::vector<Entry> critical_path(const TimelineData& data) {
   const auto end_of = [](const NodeRecord* node) { return node->whole.end; };
   std::vector<const NodeRecord*> by_end;

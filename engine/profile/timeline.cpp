@@ -11,7 +11,7 @@ namespace detail {
 namespace {
 
 constinit std::mutex current_mutex;
-/// Its profiler owns it, and clears this before it lets go.
+/// The profiler owns the timeline, and clears this pointer before releasing it.
 constinit const std::shared_ptr<Timeline>* current_timeline = nullptr;
 
 thread_local const char* thread_kind = "program thread";

@@ -1,4 +1,4 @@
-// Where events go while a profiler is recording. When none is, each of them costs one load.
+// Collects events while a profiler is recording. Otherwise each event costs one atomic load.
 #pragma once
 
 #include <sluice/profile.h>
@@ -15,15 +15,15 @@
 
 namespace sluice::detail {
 
-/// Any thread may call any method. Once it has stopped, it ignores what it is given.
+/// Any thread may call any method. A stopped timeline ignores further events.
 class Timeline {
  public:
   explicit Timeline(const ProfileOptions& settings) : options(settings) {}
 
   static bool is_recording() { return any_recording.load(std::memory_order_relaxed); }
-  /// Null if none is recording.
+  /// Returns the timeline that is recording, or null if there is none.
   static std::shared_ptr<Timeline> current();
-  /// Returns false if another is. The pointer itself must last until `stop`.
+  /// Returns false if another timeline is recording. The `shared_ptr` object itself must last until `stop`.
   static bool start(const std::shared_ptr<Timeline>& timeline);
   TimelineData stop();
 
@@ -52,10 +52,10 @@ class Timeline {
   bool stopped_ = false;
 };
 
-/// What the calling thread's track is called, before its number. `kind` must outlast the thread.
+/// Sets the name, before the number, of the calling thread's track. `kind` must outlast the thread.
 void name_this_thread(const char* kind);
 
-/// Shows its own lifetime on its thread's track.
+/// Records its own lifetime as a slice on its thread's track.
 class Span {
  public:
   explicit Span(std::string_view name) {

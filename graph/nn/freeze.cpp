@@ -10,8 +10,8 @@ namespace {
 using detail::require;
 using NodePtr = std::shared_ptr<detail::TapeNode>;
 
-/// A frozen parameter's edge is null, so nothing tapes it. Its node waits in that pointer's deleter, since
-/// tapes and plans know the parameter by that node, and it must come back as the same one.
+/// A frozen parameter has a null autograd edge, so the tape skips it. Its node is kept in that pointer's
+/// deleter, since tapes and plans identify the parameter by its node, and unfreezing must restore it.
 struct Parked {
   NodePtr node;
   void operator()(detail::TapeNode* /*null*/) const {}
@@ -20,9 +20,9 @@ struct Parked {
 void set_frozen(const char* name, const Array& parameter, bool frozen, Where where) {
   detail::checked_call(name, where, [&] {
     require(detail::active_recorder() == nullptr, "call it outside the compiled function");
-    require(parameter.defined(), "the Array names nothing");
+    require(parameter.defined(), "the Array is undefined");
     detail::ArrayData& data = detail::data_of(parameter);
-    require(data.is_parameter && !data.is_view && !parameter.is_symbolic(),
+    require(data.is_parameter && data.view == nullptr && !parameter.is_symbolic(),
             "the array {} was not made with parameter()", parameter.shape());
     if (is_frozen(parameter) == frozen) return;
     NodePtr& node = data.edge.node;
@@ -37,7 +37,7 @@ void unfreeze(const Array& parameter, Where where) { set_frozen("unfreeze", para
 
 bool is_frozen(const Array& parameter) {
   if (!parameter.defined() || !detail::data_of(parameter).is_parameter) return false;
-  // This also tells a graph that is traced once that it depends on the answer.
+  // The query also records that a graph that is traced once depends on whether the parameter is frozen.
   return detail::data_of(detail::as_recorded(parameter)).edge.node == nullptr;
 }
 

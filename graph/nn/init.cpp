@@ -44,7 +44,7 @@ double fan_of(const Shape& shape, init::Fan fan) {
   return fan == init::Fan::in ? in : out;
 }
 
-/// Gram and Schmidt's method, on consecutive vectors of `length` elements.
+/// Applies the Gram-Schmidt process to consecutive vectors of `length` elements.
 void make_orthonormal(std::vector<double>& vectors, std::size_t length) {
   double* const end = vectors.data() + vectors.size();
   for (double* next = vectors.data(); next != end; next += length) {

@@ -30,14 +30,14 @@ namespace {
 using detail::kNoDecay;
 using detail::parameter_shape;
 
-/// He's initialisation. The first axis of `shape` counts the outputs.
+/// Returns a weight with He (Kaiming) initialisation. The first axis of `shape` counts the outputs.
 Array initial_weight(std::string_view layer, const Shape& shape, Where where) {
   const detail::Attribution attribution(where);
   const std::int64_t fan_in = parameter_shape(layer, shape, where).size() / shape[0];
   return randn(shape) * std::sqrt(2 / static_cast<double>(fan_in));
 }
 
-/// What differs between convolutions of one, two and three axes.
+/// Holds what differs between 1D, 2D and 3D convolutions.
 template <typename Size>
 struct Axes;
 template <>
@@ -59,7 +59,7 @@ struct Axes<Size3> {
   static Shape of(Size3 window) { return {window.depth, window.height, window.width}; }
 };
 
-/// (whole, grouped / groups, window...).
+/// Returns an initial weight of shape (whole, grouped / groups, window...).
 Array grouped_weight(std::string_view kind, std::int64_t whole, std::int64_t grouped, int groups,
                      const Shape& window, Where where) {
   const std::string layer = fmt::format("{}{}d", kind, window.rank());

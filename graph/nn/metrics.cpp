@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "graph/nn/one_after.h"
+#include "graph/nn/dependence.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
@@ -18,11 +18,11 @@ namespace {
 
 using detail::require;
 
-/// Runs `work` as a part of the operands' graph, if they have one, and with no gradient.
+/// Runs `work` as a part of the operands' graph, if they have one, with gradients disabled.
 template <typename Work>
 void as_metric(std::span<const Array> operands, Where where, Work work) {
   const detail::Attribution attribution(where);
-  const detail::StayingPut placed;
+  const detail::NoImplicitConversions placed;
   const NoGrad constant;
   detail::checked_call("metric", where, [&] {
     const detail::RecordingScope scope(detail::recorder_for(operands));
@@ -34,7 +34,7 @@ void as_metric(std::span<const Array> operands, Where where, Work work) {
 
 void Metric::Sum::add(const Array& term) {
   const Array near = to_device(term, rounded.device());
-  // In place, so that a failed term leaves both as they were.
+  // The updates are in place, so that a term that fails leaves both arrays unchanged.
   dropped += near - ((rounded + near) - rounded);
   rounded += near;
 }
@@ -75,7 +75,7 @@ void Metric::accumulate(const Array& values, const Array& weights, double weight
               weights.shape(), values.shape());
       const Array each =
           broadcast_to(astype(to_device(weights, values.device()), DType::float32), values.shape());
-      term = sum(detail::masked(wide, abs(each)) * each);  // what has no weight may be anything
+      term = sum(detail::masked(wide, abs(each)) * each);  // a value of weight 0 may even be NaN
       count = sum(each);
     } else {
       require(std::isfinite(weight) && weight >= 0, "the weight must be finite and not negative, but is {}",
@@ -84,7 +84,7 @@ void Metric::accumulate(const Array& values, const Array& weights, double weight
       count = full({}, weight * static_cast<double>(values.size()), {.device = term.device()});
     }
     total_.add(term);
-    count_.add(count * detail::one_after(term));  // so that a batch that fails is left out of both
+    count_.add(count * detail::one_depending_on(term));  // a batch that fails is left out of both sums
   });
 }
 

@@ -1,3 +1,5 @@
+#include "graph/nn/module.h"
+
 #include <fmt/format.h>
 #include <sluice/autograd.h>
 #include <sluice/nn/freeze.h>
@@ -8,10 +10,7 @@
 #include <set>
 #include <utility>
 
-#include "graph/nn/evaluating.h"
-#include "graph/nn/names.h"
-#include "graph/nn/observer.h"
-#include "graph/prefetch.h"
+#include "graph/ir/prefetch.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/recorder.h"
@@ -22,7 +21,7 @@ namespace {
 thread_local Where current_caller;
 thread_local bool is_evaluating = false;
 
-/// The module may be gone.
+/// Returns the names of a module's parameters and buffers, or no names if the module has been destroyed.
 detail::Recorder::Labels labels_of(const std::shared_ptr<const Module*>& module) {
   detail::Recorder::Labels labels;
   if (module == nullptr) return labels;
@@ -48,7 +47,7 @@ struct Module::State {
     if (!names.insert(name).second) throw Error(fmt::format("the module already has a {:?}", name), where);
   }
 
-  /// For a trace: its own arrays, and its children for when they are called.
+  /// Prefetches this module's arrays and its child modules into the CPU cache, to speed up tracing.
   void prefetch() const {
     for (const Child& child : children) detail::prefetch_bytes(child.module.get());
     for (const Parameter& each : parameters) detail::prefetch_array(each.value);
@@ -58,7 +57,7 @@ struct Module::State {
     for (const Buffer& each : buffers) detail::prefetch_storage(each.value);
   }
 
-  /// Gathers one of the lists from this module and all below it.
+  /// Gathers the parameters or the buffers of this module and all its descendants.
   template <typename Item>
   void collect(std::vector<Item> State::* list, const std::string& prefix, std::vector<Item>& items) const {
     for (const Item& item : this->*list) items.emplace_back(item).name.insert(0, prefix);
@@ -73,7 +72,7 @@ struct Module::State {
     }
   }
 
-  /// Set if it was made under an `OnDevice`.
+  /// The device is set if the module was constructed under an `OnDevice`.
   std::optional<Device> device =
       detail::call_settings().moves_operands ? detail::call_settings().device : std::nullopt;
   bool is_child = false;
@@ -116,7 +115,7 @@ Module::Call::Call(const Module& module, const Array& x, Where where)
   std::shared_ptr<detail::Recorder> recorder =
       detail::checked_call("module", where, [&] { return detail::recorder_for({&x, 1}); });
   if (recorder != nullptr) module.state_->prefetch();
-  // The outermost module knows the whole paths, and has named its children's arrays.
+  // Only the outermost module labels arrays, since it knows the full paths of its children's arrays too.
   if (recorder != nullptr && (!module.state_->is_child || current_caller.line() == 0)) {
     recorder->label([address = std::weak_ptr(module.state_->address)] { return labels_of(address.lock()); });
   }
@@ -124,7 +123,7 @@ Module::Call::Call(const Module& module, const Array& x, Where where)
   if (recorder.get() != detail::active_recorder() || device.has_value())
     scopes_ = std::make_unique<Scopes>(std::move(recorder), device);
   if (device.has_value() && x.defined()) input_ = to_device(x, *device, where);
-  current_caller = where;  // last, as no destructor would put it back after a throw
+  current_caller = where;  // set last, as no destructor would restore it after a throw
 }
 
 Module::Call::~Call() { current_caller = caller_before_; }
@@ -157,7 +156,7 @@ std::vector<Parameter> Module::parameters(const std::string& name, Where where) 
   std::vector<Parameter> chosen = parameters();
   if (name.empty()) return chosen;
   std::vector<std::string> known;
-  std::set<const detail::ArrayData*> owned;  // those of a flat child do not begin with its name
+  std::set<const detail::ArrayData*> owned;  // a flat child's parameters lack its name as a prefix
   for (const detail::NamedModule& each : detail::ModuleAccess::descendants(*this)) {
     known.push_back(each.name);
     if (each.name != name) continue;
@@ -207,7 +206,7 @@ std::vector<Buffer> Module::buffers() const {
 
 void Module::train(bool on) {
   if (const detail::Recorder* recorder = detail::active_recorder();
-      recorder != nullptr && !recorder->runs_at_once)
+      recorder != nullptr && !recorder->executes_immediately)
     throw Error("a graph that is traced once could not repeat a change of mode; set it outside");
   *state_->training = on;
   for (const State::Child& child : state_->children) child.module->train(on);
@@ -222,7 +221,7 @@ bool Module::training() const {
 Array Module::add_parameter(const std::string& name, const Array& initial, const ParameterOptions& options,
                             Where where) {
   const bool is_tied =
-      initial.defined() && detail::data_of(initial).is_parameter && !detail::data_of(initial).is_view;
+      initial.defined() && detail::data_of(initial).is_parameter && detail::data_of(initial).view == nullptr;
   if (is_tied && !options.trainable) {
     throw Error(
         fmt::format(
@@ -297,6 +296,26 @@ nn::Module& ModuleAccess::add_flat(nn::Module& parent, std::string name, std::un
 
 void ModuleAccess::place_like(nn::Module& module, const nn::Module& other) {
   module.state_->device = other.state_->device;
+}
+
+namespace {
+
+thread_local ModuleObserver* newest = nullptr;
+
+}  // namespace
+
+ModuleObserver::ModuleObserver() : older_(std::exchange(newest, this)) {}
+
+ModuleObserver::~ModuleObserver() {
+  ModuleObserver** link = &newest;
+  while (*link != nullptr && *link != this) link = &(*link)->older_;
+  if (*link != nullptr) *link = older_;
+}
+
+void ModuleObserver::tell(const nn::Module& module, const Array& output, Where where) {
+  for (ModuleObserver* each = newest; each != nullptr; each = each->older_) {
+    if (output.defined()) each->see(module, output, where);
+  }
 }
 
 }  // namespace sluice::detail

@@ -1,15 +1,15 @@
-#include "graph/nn/names.h"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
+#include "graph/nn/module.h"
+
 namespace sluice::detail {
 namespace {
 
-/// The fewest insertions, deletions and replacements that turn one into the other.
+/// Returns the fewest insertions, deletions and replacements that turn `from` into `to`.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -29,7 +29,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 void throw_unknown_name(std::string_view kind, std::string_view name, std::vector<std::string> known) {
   constexpr std::size_t kMostShown = 4;
   if (known.empty()) throw Error(fmt::format("there is no {} called {:?}, nor any other", kind, name));
-  // A name that lacks only its path is as near as one with a wrong letter.
+  // A name that lacks only its path ranks as close as a name with one wrong letter.
   const std::string tail = fmt::format(".{}", name);
   std::ranges::stable_sort(known, {}, [&](const std::string& each) {
     return each.ends_with(tail) ? std::size_t{1} : edit_distance(name, each);

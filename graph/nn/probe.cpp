@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "graph/nn/names.h"
-#include "graph/nn/observer.h"
+#include "graph/nn/module.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
@@ -50,11 +49,12 @@ class Probe::State final : public detail::ModuleObserver {
     if (found == watched_.end()) return;
     Array& value = values_.at(found->second);
     const bool is_first = !value.defined();
-    // The caller may write into its own array, so this is a copy. It takes that array's place on the tape, as
-    // the rest of the model does not read the copy.
+    // The output is copied because the caller may write into it. The copy takes the output's autograd edge,
+    // as the rest of the model does not read the copy.
     value = copy(detail::alias_of(output), where);
     if (detail::is_taping()) {
-      const detail::ArrayData& original = detail::data_of(detail::as_recorded(output));
+      const Array read = detail::as_recorded(output);
+      const detail::ArrayData& original = detail::data_of(read);
       detail::check_edge(original);
       detail::data_of(value).edge = original.edge;
     }

@@ -5,17 +5,17 @@
 #include <utility>
 
 #include "graph/nn/weights.h"
+#include "ops/attention/attention.h"
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/sequence/visibility.h"
 
 namespace sluice::nn {
 namespace {
 
 using detail::require;
 
-/// One array for each layer and direction, all undefined if `whole` is.
+/// Splits a state into one array for each layer and direction. All are undefined if `whole` is undefined.
 std::vector<Array> states_of(const Array& whole, std::size_t count) {
   if (!whole.defined()) return std::vector<Array>(count);
   require(whole.rank() == 3 && std::cmp_equal(whole.shape()[0], count),
@@ -41,7 +41,7 @@ struct Tokens {
   Array value;
 };
 
-/// With zeros for the tokens that no head uses, whose NaN would reach the projections' gradients.
+/// Zeroes the tokens that no head uses, since a NaN in them would reach the projections' gradients.
 Tokens without_hidden(const Tokens& given, std::int64_t heads, const AttentionOptions& options) {
   const Shape scores =
       detail::joined(detail::broadcast_shapes({given.query.shape()[0]}, {given.key.shape()[0]}),

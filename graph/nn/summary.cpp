@@ -9,9 +9,8 @@
 #include <cstdlib>
 #include <unordered_map>
 
-#include "graph/nn/names.h"
-#include "graph/nn/observer.h"
-#include "graph/trace.h"
+#include "graph/ir/trace.h"
+#include "graph/nn/module.h"
 
 namespace sluice::nn {
 namespace {
@@ -42,7 +41,7 @@ class OutputShapes final : public detail::ModuleObserver {
   std::unordered_map<const Module*, Output> outputs_;
 };
 
-/// Without its namespaces and template arguments.
+/// Returns the name of the module's class, without namespaces and template arguments.
 std::string class_of(const Module& module) {
   const char* mangled = typeid(module).name();
   const std::unique_ptr<char, decltype(&std::free)> readable(

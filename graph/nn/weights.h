@@ -1,4 +1,4 @@
-// What the standard layers share for making their parameters.
+// Declares the helpers that the standard layers use to create their parameters.
 #pragma once
 
 #include <sluice/nn/module.h>

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ops/comm/flat.h"
-#include "ops/core/rounding.h"
+#include "ops/kernel/rounding.h"
 
 namespace sluice::detail {
 namespace {
@@ -12,15 +12,15 @@ namespace {
 // Sizes are in floats.
 constexpr std::int64_t kKibibyte = 1024 / sizeof(float);
 constexpr std::int64_t kMebibyte = 1024 * kKibibyte;
-/// Under what MPI can count.
+/// This limit keeps a transfer within MPI's 32-bit counts.
 constexpr std::int64_t kLargestTransfer = 1024 * kMebibyte;
 
 struct Limits {
   std::int64_t bucket = kLargestTransfer;
-  /// The first layers' gradients come last, when nothing is left to hide their transfer behind. So
-  /// their bucket is small, and each after it may be twice as large.
+  /// The first layers' gradients come last, when no computation is left to overlap their transfer. So their
+  /// bucket is small, and each later bucket may be twice as large.
   std::int64_t first_bucket = kLargestTransfer;
-  /// Many small gradients take long to compute, and the first should not wait for the last.
+  /// Limits the gradients in a bucket: many small ones take long to compute, which delays the first.
   std::size_t gradients = SIZE_MAX;
   std::int64_t part = kLargestTransfer / 2;
 };
@@ -58,12 +58,12 @@ std::vector<Bucket> fill_buckets(std::span<const TensorType> parameters, const L
   return buckets;
 }
 
-/// A whole bucket goes as soon as it exists. Parts of a cut one would hold up the earlier layers,
-/// which the next forward pass needs first, so they only fill the gaps between those; the rest go
-/// last, earliest layer first. The gaps are estimates: each gradient is taken to need the same time,
-/// and the link twice as long as the backward pass. If it is faster, the parts that go last still
-/// overlap the next forward pass.
-std::vector<Transit> order_transits(const std::vector<Bucket>& buckets) {
+/// Orders the transfers. An unsplit bucket is sent as soon as it exists. The parts of a split bucket would
+/// hold up the earlier layers, which the next forward pass needs first, so they only fill the gaps between
+/// those layers; the rest go last, earliest layer first. The gaps are estimates: each gradient is assumed to
+/// take the same time, and communication twice as long as the backward pass. If the link is faster, the parts
+/// that go last still overlap the next forward pass.
+std::vector<BucketTransfer> order_transits(const std::vector<Bucket>& buckets) {
   double total = 0;
   for (const Bucket& bucket : buckets)
     total += static_cast<double>(bucket.parts.back().begin + bucket.parts.back().count);
@@ -72,7 +72,7 @@ std::vector<Transit> order_transits(const std::vector<Bucket>& buckets) {
     return 1 - (static_cast<double>(buckets[bucket].begin) / gradients);
   };
 
-  std::vector<Transit> order;
+  std::vector<BucketTransfer> order;
   std::map<std::size_t, std::size_t> next_part;
   double link_free = 0;
   for (std::size_t ready = buckets.size(); ready-- > 0;) {
@@ -106,7 +106,7 @@ BucketPlan plan_buckets(std::span<const TensorType> parameters, std::size_t buck
       .order = {}};
   plan.order = order_transits(plan.buckets);
   if (!overlap) {
-    for (Transit& transit : plan.order) transit.after = 0;
+    for (BucketTransfer& transit : plan.order) transit.after = 0;
   }
   return plan;
 }

@@ -1,4 +1,4 @@
-// Which gradients travel together, and when: a pure function of their sizes, so the same on every rank.
+// Plans the gradient buckets and their transfer order from sizes alone, so all ranks get the same plan.
 #pragma once
 
 #include <cstddef>
@@ -10,30 +10,30 @@
 
 namespace sluice::detail {
 
-/// Neighbouring parameters of one device, whose gradients share a flat buffer.
+/// Groups neighbouring parameters of one device, whose gradients share a flat buffer.
 struct Bucket {
   std::size_t begin;
   std::size_t end;
-  /// They cover the buffer. Only a bucket of one very large gradient has several.
+  /// The parts cover the buffer. Only a bucket of one very large gradient has several parts.
   std::vector<Range> parts{};
 };
 
-struct Transit {
+struct BucketTransfer {
   std::size_t bucket;
   std::size_t part;
-  /// It starts once the gradients of this bucket, and of all after it, exist.
+  /// The transfer starts once the gradients of this bucket, and of all later buckets, exist.
   std::size_t after;
 };
 
 struct BucketPlan {
-  /// In the parameters' order, which is taken for that of the forward pass.
+  /// The buckets follow the parameters' order, which is assumed to be the order of the forward pass.
   std::vector<Bucket> buckets;
-  /// Every part once, in the order in which they are sent.
-  std::vector<Transit> order;
+  /// Lists every part once, in the order in which the parts are sent.
+  std::vector<BucketTransfer> order;
 };
 
-/// With 0 for `bucket_bytes` the size follows from the model's. Without `overlap` the buckets are as
-/// few as can be, and all wait for the last gradient.
+/// If `bucket_bytes` is 0, the bucket size follows from the model's size. Without `overlap` there are as few
+/// buckets as possible, and all wait for the last gradient.
 BucketPlan plan_buckets(std::span<const TensorType> parameters, std::size_t bucket_bytes, bool overlap);
 
 /// Cuts a flat buffer into equal parts of about `part` floats.

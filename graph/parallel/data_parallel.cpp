@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "engine/pushing.h"
-#include "engine/scheduler.h"
+#include "engine/scheduler/pushing.h"
+#include "engine/scheduler/scheduler.h"
 #include "graph/parallel/packing.h"
 #include "ops/comm/communicate.h"
 #include "ops/core/apply.h"
@@ -29,16 +29,16 @@ auto for_bucket(const OptimizerState& optimizer, const Bucket& bucket, Function 
   return results;
 }
 
-/// Under `dist_async`, whose formula is Sgd's.
+/// Returns a slot's momentum buffer under `dist_async`, where the optimiser is always `Sgd`.
 Array velocity_of(const Slot& slot) { return slot.state.front(); }
 
 }  // namespace
 
-/// One call of `minimize`. However the gradients arrive, the transfers are issued in the plan's order.
+/// Runs one call of `minimize`. However the gradients arrive, the transfers are issued in the plan's order.
 ///
-/// A value that is not finite on one rank skips the step on all. Each rank looks at its own gradients, as a
-/// code might hide it from the sum, and one small all-reduce after the backward pass shares what they have
-/// found. An update then needs only that and its own bucket, so late buckets can still overlap the next step.
+/// A non-finite value on one rank skips the step on all. Each rank checks its own gradients, as compression
+/// might hide the value from the sum, and one small all-reduce after the backward pass shares the findings.
+/// An update then needs only those and its own bucket, so late buckets can still overlap the next step.
 class DataParallelStep::Pass {
  public:
   Pass(const DataParallelStep& step, OptimizerState& optimizer, const Array& loss)
@@ -63,10 +63,10 @@ class DataParallelStep::Pass {
     while (complete_from_ > 0 && missing_[complete_from_ - 1] == 0) depart(--complete_from_);
 
     const InBackground beside;
-    // The findings too have one place in the order: before the transfers that wait for the last gradient.
+    // The findings' all-reduce has a fixed place too: before the transfers that wait for the last gradient.
     send_from(std::max<std::size_t>(complete_from_, 1));
     if (complete_from_ > 0) return;
-    share_findings();
+    all_reduce_step_stats();
     send_from(0);
   }
 
@@ -80,11 +80,11 @@ class DataParallelStep::Pass {
 
  private:
   void send_from(std::size_t bucket) {
-    const std::vector<Transit>& order = step_.plan_.order;
+    const std::vector<BucketTransfer>& order = step_.plan_.order;
     for (; sent_ < order.size() && order[sent_].after >= bucket; ++sent_) send(order[sent_]);
   }
 
-  /// They hold a part of the skipped gradients, which may be huge.
+  /// Clears the residuals after a skipped step, as they hold part of its gradients, which may be huge.
   void clear_residuals_if_skipped() {
     PerDevice is_skipped(isnan(updates_.factor()));
     for (const Route& route : step_.routes_) {
@@ -95,7 +95,7 @@ class DataParallelStep::Pass {
     }
   }
 
-  /// For a parameter that this rank's loss does not use. Servers decay every weight, which this cancels.
+  /// Returns the gradient of a parameter unused by this rank's loss. It cancels the servers' weight decay.
   [[nodiscard]] Array idle_gradient(std::size_t index) const {
     const Slot& slot = optimizer_.slots()[index];
     if (!step_.store_.is_async()) return zeros(slot.weight.shape(), {.device = slot.weight.device()});
@@ -109,9 +109,8 @@ class DataParallelStep::Pass {
                        store.sums_on_host() ? to_device(own, cpu()) : own);
   }
 
-  /// The findings are, summed over the ranks: whether each parameter was used, the loss, and each bucket's
-  /// squared norm.
-  void share_findings() {
+  /// All-reduces the findings: whether each parameter was used, the loss, and each bucket's squared norm.
+  void all_reduce_step_stats() {
     const Device device = own_loss_.device();
     Array uses = array(uses_, {std::ssize(uses_)}, device);
     for (const auto& [slot, is_used] : device_uses_) assign_slice(uses, {range_of(slot)}, is_used);
@@ -122,7 +121,7 @@ class DataParallelStep::Pass {
     for (auto& [slot, gradient] : std::exchange(early_, {})) hand_over(slot, std::move(gradient));
   }
 
-  /// Whether the step is decided by the summed gradients. Finite ones can overflow float16 on their way.
+  /// Returns whether the summed gradients decide the step. Finite gradients can overflow float16 in transit.
   [[nodiscard]] bool needs_sums() const {
     return updates_.scales() || (step_.store_.codec.kind == Codec::Kind::float16 && !step_.store_.is_async());
   }
@@ -140,7 +139,7 @@ class DataParallelStep::Pass {
 
   void depart(std::size_t index) {
     const Bucket& bucket = step_.plan_.buckets[index];
-    // A bucket stays at home if all of it is frozen. Otherwise its frozen parts travel as zeros.
+    // A completely frozen bucket is not sent. In other buckets, zeros are sent for frozen parameters.
     if (std::none_of(gradients_.begin() + bucket.begin, gradients_.begin() + bucket.end,
                      std::mem_fn(&Array::defined)))
       return;
@@ -154,7 +153,7 @@ class DataParallelStep::Pass {
     travelling_[index] = step_.routes_[index].depart(flat);
   }
 
-  void send(const Transit& transit) {
+  void send(const BucketTransfer& transit) {
     const Route& route = step_.routes_[transit.bucket];
     const Bucket& bucket = step_.plan_.buckets[transit.bucket];
     const Slot& first = optimizer_.slots()[bucket.begin];
@@ -162,7 +161,7 @@ class DataParallelStep::Pass {
     if (!flat.defined()) return;
     const bool is_last = transit.part + 1 == route.parts();
     if (step_.store_.is_async()) {
-      // A bucket does not wait for the findings. The servers leave alone what it would spoil.
+      // A bucket does not wait for the findings. The servers skip any update that would not be finite.
       if (!process_loss_.defined()) process_loss_ = summed(own_loss_);
       route.ask(Verb::push_pull, flat, transit.part,
                 {.rule = *optimizer_.rule_for_servers(), .rate = first.rate, .gate = process_loss_});
@@ -185,18 +184,18 @@ class DataParallelStep::Pass {
   Array process_loss_;
   Array findings_;
   Updates updates_;
-  // One of each for each slot.
+  // `gradients_` and `uses_` have one entry for each slot.
   std::vector<Array> gradients_;
-  /// 1 if this rank's loss is known to use it.
+  /// An entry is 1 if this rank's loss is known to use the slot's parameter.
   std::vector<float> uses_;
   std::vector<std::pair<std::size_t, Array>> device_uses_;
-  /// Sums that have come back before the findings.
+  /// Holds the summed gradients that have come back before the findings.
   std::vector<std::pair<std::size_t, Array>> early_;
   std::vector<Array> squares_;
-  // One of each for each bucket.
+  // The next two vectors have one entry for each bucket.
   std::vector<std::size_t> missing_;
   std::vector<Array> travelling_;
-  /// The buckets from this one on have departed.
+  /// The buckets from this index on are complete and have been packed for sending.
   std::size_t complete_from_;
   std::size_t sent_ = 0;
 };
@@ -236,7 +235,7 @@ std::vector<nn::Buffer> DataParallelStep::residuals(const OptimizerState& optimi
   return all;
 }
 
-// Between the barriers no gradient is on its way, so the weights and the velocities belong together.
+// Between the barriers no gradient is in flight, so the weights and the velocities are consistent.
 void DataParallelStep::fetch_state(const OptimizerState& optimizer) const {
   if (!store_.is_async()) return;
   meet(store_.rank, Kind::barrier);
@@ -267,9 +266,9 @@ void DataParallelStep::minimize(OptimizerState& optimizer, const Array& loss, Wh
             "dist_async's servers update every parameter, but {:?} is frozen; leave it out of the optimiser",
             slot.name);
   }
-  // Queued together, the gradients can be given their places in the buckets before they are computed,
-  // and back-pressure cannot come between a gradient and its reduction.
-  const HeldPushes together(default_scheduler());
+  // Batching the pushes lets the gradients be placed in their buckets before they are computed, and keeps
+  // back-pressure from separating a gradient from its reduction.
+  const PushBatch together(default_scheduler());
   Pass pass(*this, optimizer, loss);
   optimizer.backward(
       loss, [&](std::size_t slot, SlotGradient gradient) { pass.take(slot, std::move(gradient)); }, where);

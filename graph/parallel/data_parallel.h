@@ -2,16 +2,16 @@
 
 #include <vector>
 
-#include "graph/nn/optimizer.h"
+#include "graph/optim/optimizer.h"
 #include "graph/parallel/buckets.h"
 #include "graph/parallel/route.h"
 
 namespace sluice::detail {
 
-/// A step whose buckets leave for the other ranks while the backward pass goes on.
+/// Implements a data-parallel step, which overlaps the reduction of gradient buckets with the backward pass.
 class DataParallelStep final : public SharedStep {
  public:
-  /// Under `dist_async` it also gives the servers the weights.
+  /// Under `dist_async`, the constructor also sends the weights to the servers.
   DataParallelStep(const OptimizerState& optimizer, Store store, BucketPlan plan);
 
   void minimize(OptimizerState& optimizer, const Array& loss, Where where) override;
@@ -22,14 +22,14 @@ class DataParallelStep final : public SharedStep {
  private:
   class Pass;
 
-  /// Asks the servers about all of a bucket, and returns the flat buffer with their answer.
+  /// Sends the servers a request for a whole bucket, and returns the flat buffer with their answer.
   Array ask(Request::Verb verb, std::size_t bucket, std::vector<Array> values) const;
 
   Store store_;
   BucketPlan plan_;
-  /// One for each bucket.
+  /// There is one route for each bucket.
   std::vector<Route> routes_;
-  /// For each of the optimiser's slots.
+  /// Maps each of the optimiser's slots to its bucket.
   std::vector<std::size_t> bucket_of_;
 };
 

@@ -22,7 +22,7 @@ namespace {
 using detail::OptimizerState;
 using detail::require;
 
-/// Each array once, however often it is shared.
+/// Collects arrays without duplicates, so that a tied array appears once.
 class DistinctArrays {
  public:
   void add(const Array& array) {
@@ -37,7 +37,7 @@ class DistinctArrays {
   std::unordered_set<const detail::Storage*> seen_;
 };
 
-/// A line for each thing that the ranks must agree on.
+/// Returns a line for each thing that the ranks must agree on.
 std::string describe(const nn::Module& model, const OptimizerState& optimizer,
                      const DistributeOptions& options) {
   std::string text;
@@ -113,7 +113,7 @@ void check_fit(const detail::Store& store, const OptimizerState& optimizer) {
 void distribute(const nn::Module& model, optim::Optimizer& optimizer, const Communicator& world,
                 const DistributeOptions& options, Where where) {
   const detail::Attribution attribution(where);
-  const detail::StayingPut placed;
+  const detail::NoImplicitConversions placed;
   const NoGrad constant;
   detail::checked_call("distribute", where, [&] {
     OptimizerState& state = detail::OptimizerAccess::state(optimizer);
@@ -140,7 +140,7 @@ void distribute(const nn::Module& model, optim::Optimizer& optimizer, const Comm
 void average_buffers(const nn::Module& model, const Communicator& world, Where where) {
   if (world.size() == 1) return;
   const detail::Attribution attribution(where);
-  const detail::StayingPut placed;
+  const detail::NoImplicitConversions placed;
   const NoGrad constant;
   DistinctArrays buffers;
   for (const nn::Buffer& each : model.buffers()) buffers.add(each.value);

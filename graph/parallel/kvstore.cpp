@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "graph/nn/optimizer.h"
+#include "graph/optim/optimizer.h"
 #include "graph/parallel/buckets.h"
 #include "graph/parallel/packing.h"
 #include "graph/parallel/route.h"
@@ -16,7 +16,7 @@
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
-#include "ops/update/sgd.h"
+#include "ops/optimizer/sgd.h"
 
 namespace sluice::parallel {
 namespace {
@@ -24,7 +24,7 @@ namespace {
 using detail::require;
 using Verb = detail::Request::Verb;
 
-/// Runs a call of the store beside the caller's other work, in the graph of its arrays if they have one.
+/// Runs a store call in the background of the caller's other work, in its arrays' graph if they have one.
 template <typename Work>
 void store_call(const char* name, std::span<const Array> arrays, int priority, Where where, Work work) {
   const detail::Attribution attribution(where);
@@ -37,7 +37,7 @@ void store_call(const char* name, std::span<const Array> arrays, int priority, W
   });
 }
 
-/// State that a graph captures is made at once, even while one is being recorded.
+/// Creates zeros eagerly, even while a graph is being recorded, for state that the graph captures.
 Array lasting_zeros(const Shape& shape, Device device) {
   const detail::RecordingScope eager(nullptr);
   return zeros(shape, {.device = device});
@@ -96,7 +96,7 @@ class KVStore::State {
 
   void pull(const std::string& key, const std::vector<Array>& outs) {
     Entry& entry = find(key, outs);
-    if (detail::active_recorder() != nullptr) entry.settled = true;  // the graph holds on to it where it is
+    if (detail::active_recorder() != nullptr) entry.settled = true;  // the graph pins it to its device
     if (store_.is_async()) {
       const Array flat =
           ask(entry, Verb::pull, zeros({detail::flat_size(entry.stored.size())}, {.device = cpu()}));
@@ -119,7 +119,7 @@ class KVStore::State {
     Array velocity{};
     /// Within one rank, each of a push's values is a sender with a residual of its own.
     std::vector<Array> residuals{};
-    /// It will stay on the device that it is on.
+    /// Once this is set, the stored value stays on its device.
     bool settled = false;
   };
 
@@ -146,8 +146,8 @@ class KVStore::State {
     entry.stored = to_device(entry.stored, least.device());
   }
 
-  /// Brings a value to the stored one's device. If there are other ranks, it is their link that is
-  /// worth compressing, and not this one.
+  /// Copies a value to the stored value's device. If there are other ranks, only the link to them is worth
+  /// compressing, and this copy is not.
   Array fetch(Entry& entry, std::size_t sender, const Array& value) const {
     const Device home = entry.stored.device();
     if (store_.codec.kind == detail::Codec::Kind::none || store_.communicates())
@@ -171,7 +171,7 @@ class KVStore::State {
 
   detail::Store store_;
   std::map<std::string, Entry> entries_;
-  /// The floats held on each device.
+  /// Counts the floats held on each device.
   std::map<std::string, std::int64_t> loads_;
   std::optional<detail::SgdRule> rule_;
   Array rate_;

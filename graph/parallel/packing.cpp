@@ -2,8 +2,8 @@
 
 #include <sluice/ops/movement.h>
 
-#include "engine/pushing.h"
-#include "engine/scheduler.h"
+#include "engine/scheduler/pushing.h"
+#include "engine/scheduler/scheduler.h"
 #include "ops/comm/flat.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
@@ -13,7 +13,7 @@ namespace sluice::detail {
 namespace {
 
 bool is_unstarted(const Array& array) {
-  const HeldPushes* held = HeldPushes::current(default_scheduler());
+  const PushBatch* held = PushBatch::current(default_scheduler());
   const ArrayData& data = data_of(array);
   constexpr int kArrayAndKernel = 2;
   return held != nullptr && ArrayAccess::is_only_handle(array) &&
@@ -23,6 +23,7 @@ bool is_unstarted(const Array& array) {
 
 void lend(const Array& flat, Range range, const Array& borrower) {
   const StoragePtr& lender = data_of(flat).storage;
+  ++data_of(borrower).storage->lazy.writers;  // it changes whenever the buffer does
   data_of(borrower).storage->block.borrow(static_cast<float*>(lender->block.data()) + range.begin, lender);
 }
 
@@ -34,7 +35,7 @@ std::vector<Shape> shapes_of(std::span<const Array> arrays) {
 
 }  // namespace
 
-// A graph's plan does for itself what is done here for eager arrays.
+// In a graph, the memory plan avoids the copies that this function avoids for eager arrays.
 Array pack(std::vector<Array> arrays) {  // NOLINT(performance-unnecessary-value-param): it counts handles
   const auto op = std::make_shared<const PackFlat>();
   if (recorder_for(arrays) != nullptr) return apply_into(op, arrays, {}, Where::current())[0];
@@ -53,9 +54,10 @@ Array pack(std::vector<Array> arrays) {  // NOLINT(performance-unnecessary-value
 std::vector<Array> unpack(const Array& flat, std::vector<Shape> shapes) {
   const auto op = std::make_shared<const UnpackFlat>(std::move(shapes));
   std::vector<Array> arrays;
-  // Its memory can be asked for here only while no node could be doing the same.
-  const HeldPushes* held = HeldPushes::current(default_scheduler());
-  if (!flat.is_symbolic() && held != nullptr && held->writes(*data_of(flat).storage->variable)) {
+  // The buffer's memory may be allocated here only while no node could be allocating it too.
+  const PushBatch* held = PushBatch::current(default_scheduler());
+  if (data_of(flat).storage != nullptr && !flat.is_symbolic() && held != nullptr &&
+      held->writes(*data_of(flat).storage->variable)) {
     const std::vector<TensorType> types = op->infer({&data_of(flat).type, 1});
     const std::vector<Range> ranges = flat_ranges(types);
     for (std::size_t i = 0; i < types.size(); ++i)

@@ -8,10 +8,9 @@
 
 #include "ops/comm/communicate.h"
 #include "ops/comm/flat.h"
-#include "ops/comm/server_exchange.h"
+#include "ops/comm/server/server_exchange.h"
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
-#include "ops/core/text.h"
 
 namespace sluice {
 namespace {
@@ -88,13 +87,13 @@ Store::Store(StoreType store_type, const parallel::Communicator& job,
   require(world.device().is_gpu(), "the nccl store needs GPUs, but this rank is on {}",
           to_string(world.device()));
   require(device_linker() != nullptr, "the nccl store needs NCCL, which Sluice was built without");
-  require(world.size() == 1 || rank->reaches(world.device(), Among::all),
+  require(world.size() == 1 || rank->reaches(world.device(), RankScope::all),
           "the nccl store needs a GPU for each rank, but some share one");
 }
 
 bool Store::uses_servers() const { return type >= StoreType::dist_sync && world.servers() > 0; }
 
-// With one device in each process there is nothing to sum within it, and NCCL is the faster way out.
+// With one device in each process there is no local sum to compute, and NCCL is the faster transport.
 bool Store::sums_on_host() const {
   return type == StoreType::local || is_async() ||
          (type == StoreType::dist_sync &&
@@ -102,13 +101,13 @@ bool Store::sums_on_host() const {
 }
 
 Route::Route(Store store, Device device, const std::vector<Range>& parts) : store_(std::move(store)) {
-  const auto stays_on = [&](Among among) {
+  const auto stays_on = [&](RankScope among) {
     return !store_.sums_on_host() && (!store_.communicates() || store_.rank->reaches(device, among));
   };
   const bool to_servers = store_.uses_servers();
   sums_first_ = to_servers && device.is_gpu() && store_.world.size() > store_.world.processes() &&
-                stays_on(Among::process);
-  through_host_ = device.is_gpu() && (to_servers || !stays_on(Among::all));
+                stays_on(RankScope::process);
+  through_host_ = device.is_gpu() && (to_servers || !stays_on(RankScope::all));
   for (const Range range : parts) {
     parts_.push_back(
         {.range = range, .key = store_.communicates() ? store_.rank->next_key() : 0, .residual = {}});
@@ -119,7 +118,8 @@ Route::Route(Store store, Device device, const std::vector<Range>& parts) : stor
 
 Array Route::depart(const Array& flat) const {
   if (sums_first_)
-    apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce, .among = Among::process}), {flat}, {flat});
+    apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce, .among = RankScope::process}), {flat},
+               {flat});
   return through_host_ ? to_device(flat, cpu()) : flat;
 }
 
@@ -135,11 +135,11 @@ void Route::sum(const Array& travelling, std::size_t part) const {
   }
   Array codes = apply_into(Encode(codec, range), {travelling, residual}, {Array(), residual})[0];
   if (store_.communicates() && codec.is_summable()) {
-    const Wire wire = codec.kind == Codec::Kind::float16 ? Wire::float16 : Wire::bfloat16;
-    apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce, .wire = wire, .key = -key}), {codes},
+    const DType dtype = codec.kind == Codec::Kind::float16 ? DType::float16 : DType::bfloat16;
+    apply_into(Communicate(store_.rank, {.kind = Kind::all_reduce, .dtype = dtype, .key = -key}), {codes},
                {codes});
   } else if (store_.communicates()) {
-    codes = communicate(store_.rank, {.kind = Kind::all_gather, .wire = Wire::int64, .key = -key}, codes);
+    codes = communicate(store_.rank, {.kind = Kind::all_gather, .dtype = DType::int64, .key = -key}, codes);
   }
   apply_into(Decode(codec, range), {travelling, codes}, {travelling});
 }

@@ -1,4 +1,4 @@
-// The way that a flat buffer takes to the other ranks, as a store's type and its compression set it.
+// Defines how a flat buffer reaches the other ranks, which depends on the store's type and compression.
 #pragma once
 
 #include <sluice/parallel/communicator.h>
@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "ops/comm/rank.h"
-#include "ops/comm/server.h"
+#include "ops/comm/server/server.h"
 
 namespace sluice::detail {
 
-/// What all the buffers of one store share.
+/// Holds the settings that all the buffers of one store share.
 struct Store {
   /// Throws if the type and the compression do not suit the job.
   Store(parallel::StoreType store_type, const parallel::Communicator& job,
@@ -21,11 +21,11 @@ struct Store {
 
   [[nodiscard]] bool is_async() const { return type == parallel::StoreType::dist_async; }
   [[nodiscard]] bool uses_servers() const;
-  /// Whether there is anyone to send to.
+  /// Returns whether there is another rank or a server to send to.
   [[nodiscard]] bool communicates() const { return world.size() > 1 || uses_servers(); }
   [[nodiscard]] bool sums_on_host() const;
-  /// The ranks whose gradients make one update.
-  [[nodiscard]] Among among() const { return is_async() ? Among::process : Among::all; }
+  /// Returns the group of ranks whose gradients make one update.
+  [[nodiscard]] RankScope among() const { return is_async() ? RankScope::process : RankScope::all; }
   [[nodiscard]] int ranks_per_update() const { return world.size() / (is_async() ? world.processes() : 1); }
 
   parallel::StoreType type;
@@ -34,15 +34,15 @@ struct Store {
   Codec codec;
 };
 
-/// What an asynchronous push takes to the servers beside the gradient.
+/// Holds what an asynchronous push sends to the servers besides the gradient.
 struct ServerUpdate {
   SgdRule rule{};
   Array rate{};
   Array gate{};
 };
 
-/// One flat buffer's route. Make it outside a graph, in the same order on every rank. Each step then
-/// calls `depart`, one of the verbs for every part, and takes the result from what `depart` returned.
+/// Transfers one flat buffer. Create it outside a graph, in the same order on every rank. Each step calls
+/// `depart`, then `sum` or `ask` for every part, and reads the result from the array that `depart` returned.
 class Route {
  public:
   Route(Store store, Device device, const std::vector<Range>& parts);
@@ -50,11 +50,11 @@ class Route {
   [[nodiscard]] std::size_t parts() const { return parts_.size(); }
   [[nodiscard]] const Array& residual(std::size_t part) const { return parts_[part].residual; }
 
-  /// The buffer itself, or a copy on the host if it has to pass through there.
+  /// Returns the buffer itself, or a copy on the host if the transfer has to pass through the host.
   [[nodiscard]] Array depart(const Array& flat) const;
   /// Replaces a part by its sum over the ranks.
   void sum(const Array& travelling, std::size_t part) const;
-  /// Any of the servers' other verbs.
+  /// Sends the servers any other request for a part.
   void ask(Request::Verb verb, const Array& travelling, std::size_t part,
            const ServerUpdate& update = {}) const;
 
@@ -62,12 +62,12 @@ class Route {
   struct Part {
     Range range;
     std::int64_t key;
-    /// Defined if there is a codec.
+    /// The residual is defined only if the gradients are compressed.
     Array residual;
   };
 
   Store store_;
-  /// The ranks of a process sum on their GPUs before they go to the servers.
+  /// If this is set, a process's ranks all-reduce on their GPUs before sending to the servers.
   bool sums_first_;
   bool through_host_;
   std::vector<Part> parts_;

@@ -1,4 +1,4 @@
-// The passes that only matter on a GPU, where a launch costs more than a small kernel's work.
+// These passes matter only on a GPU, where a launch costs more than a small kernel's work.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "graph/passes/passes.h"
+#include "ops/core/primitives.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/movement/movement.h"
+#include "ops/movement/regions.h"
 #include "ops/normalization/batch_norm.h"
 
 namespace sluice::detail {
@@ -15,20 +16,20 @@ namespace {
 
 using std::size_t;
 
-/// Steps that will stand together.
+/// Collects steps that will be made adjacent.
 struct Group {
   std::vector<size_t> steps;
   size_t bytes = 0;
 
-  /// A larger one would hold memory, or keep the first layers waiting for the last ones' weights.
+  /// A larger group would hold too much memory, or keep the first layers waiting for later layers' weights.
   [[nodiscard]] bool has_room(size_t more) const {
     return steps.size() < 128 && bytes + more <= (size_t{16} << 20U);
   }
 };
 
-class Gathering {
+class SmallKernelGrouping {
  public:
-  explicit Gathering(Program& program)
+  explicit SmallKernelGrouping(Program& program)
       : program_(program), flow_(program), rank_(program.steps.size()), is_fixed_(program.values.size()) {
     std::iota(rank_.begin(), rank_.end(), 0);
     for (const External& external : program.externals)
@@ -38,7 +39,7 @@ class Gathering {
   void run() {
     for (size_t index = 0; index < rank_.size(); ++index) {
       Step& step = program_.steps[index];
-      step.follows_aside = converts_result_of_aside(step);
+      step.on_branch_stream = converts_weight_gradient(step);
       if (!can_share_launch(step)) continue;
       const auto is_fixed = [&](const ValueRef& input) { return is_fixed_[input.value]; };
       if (is_final(step)) {
@@ -47,10 +48,10 @@ class Gathering {
         raise(index);
       }
     }
-    // Backwards, since how far a step may move depends on where its readers have gone.
+    // Iterate backwards, since how far a step may move depends on where its readers have moved.
     for (size_t index = rank_.size(); index-- > 0;) {
       const Step& step = program_.steps[index];
-      if (step.follows_aside && can_share_launch(step) && rank_[index] == index && !is_final(step))
+      if (step.on_branch_stream && can_share_launch(step) && rank_[index] == index && !is_final(step))
         postpone(index);
     }
     program_.sort_steps(rank_);
@@ -68,15 +69,15 @@ class Gathering {
         step.outputs, [&](ValueId output) { return flow_.escapes[output] && flow_.readers[output].empty(); });
   }
 
-  [[nodiscard]] bool converts_result_of_aside(const Step& step) const {
+  [[nodiscard]] bool converts_weight_gradient(const Step& step) const {
     if (!step.device.is_gpu() || (step.as<Cast>() == nullptr && step.as<Copy>() == nullptr)) return false;
     const size_t producer = flow_.producer[step.inputs[0].value];
-    return producer != kNoStep &&
-           (program_.steps[producer].op->traits().aside || program_.steps[producer].follows_aside);
+    return producer != kNoStep && (program_.steps[producer].op->traits().weight_gradient ||
+                                   program_.steps[producer].on_branch_stream);
   }
 
-  /// The step starts a new group unless the first to join the current one has an index from `earliest` to
-  /// `latest`.
+  /// Adds the step to the current group. It starts a new group if that one is full, or if its first member's
+  /// index is outside the range from `earliest` to `latest`.
   Group& join(Groups& groups, size_t index, size_t earliest = 0, size_t latest = kNoStep) {
     const Step& step = program_.steps[index];
     const Kernel& kernel = *step.kernel;
@@ -90,7 +91,7 @@ class Gathering {
     return group;
   }
 
-  /// A weight's conversion moves up to the first of its group.
+  /// Moves a weight's conversion up to the first step of its group.
   void raise(size_t index) {
     const Step& step = program_.steps[index];
     size_t not_before = 0;
@@ -102,12 +103,12 @@ class Gathering {
     for (const ValueId output : step.outputs) is_fixed_[output] = true;
   }
 
-  /// An update moves down to the last of its group.
+  /// Moves an update down to the last step of its group.
   void sink(size_t index) {
     for (const size_t member : join(sunk_, index).steps) rank_[member] = index;
   }
 
-  /// So does a gradient's conversion, if that is still before all of its readers.
+  /// Moves a gradient's conversion down to the last step of its group, if that still precedes its readers.
   void postpone(size_t index) {
     size_t first_reader = kNoStep;
     for (const size_t reader : flow_.readers[program_.steps[index].outputs[0]])
@@ -117,9 +118,9 @@ class Gathering {
 
   Program& program_;
   Dataflow flow_;
-  /// Each step's place. The sort is stable.
+  /// Holds each step's sort key. The sort is stable.
   std::vector<size_t> rank_;
-  /// It comes from captured arrays alone.
+  /// Marks the values that are computed only from captured arrays.
   std::vector<bool> is_fixed_;
   Groups raised_;
   Groups sunk_;
@@ -128,7 +129,7 @@ class Gathering {
 
 }  // namespace
 
-void gather_small_kernels(Program& program) { Gathering(program).run(); }
+void gather_small_kernels(Program& program) { SmallKernelGrouping(program).run(); }
 
 void fuse_sums_into_norms(Program& program) {
   const auto feeds = [&](const Step& sum, const Step& norm) {
@@ -136,7 +137,9 @@ void fuse_sums_into_norms(Program& program) {
     if (add == nullptr || add->function != BinaryFunction::add || norm.as<BatchNormTrain>() == nullptr)
       return false;
     const TensorType& type = program.values[sum.outputs[0]];
-    const auto is_alike = [&](const ValueRef& ref) { return program.type_of(ref) == type; };
+    const auto is_alike = [&](const ValueRef& ref) {
+      return ref.view == nullptr && program.type_of(ref) == type;
+    };
     return norm.device.is_gpu() && sum.runs_with(norm) && norm.inputs.size() == 5 &&
            norm.inputs[0].value == sum.outputs[0] && is_alike(norm.inputs[0]) &&
            std::ranges::all_of(sum.inputs, is_alike);
@@ -163,14 +166,14 @@ bool limit_workspaces(Program& program, size_t bytes) {
   bool has_shrunk = false;
   for (Step& step : program.steps) {
     const size_t before = step.device.is_gpu() && step.kernel != nullptr ? step.kernel->needs().workspace : 0;
-    if (before <= bytes || step.op->products(program.input_types(step)) == 0) continue;
+    if (before <= bytes || step.op->flops(program.input_types(step)) == 0) continue;
     prepare(program, step, bytes);
     has_shrunk = has_shrunk || step.kernel->needs().workspace < before;
   }
   return has_shrunk;
 }
 
-void steady_addresses(Program& program) {
+void stabilize_addresses(Program& program) {
   constexpr size_t kMostReaders = 2;
   const Dataflow flow(program);
   const auto is_busy = [&](ValueId value) {
@@ -184,6 +187,15 @@ void steady_addresses(Program& program) {
   for (const External& external : program.externals) {
     if (external.kind == External::Kind::captured || external.written.has_value() || !is_busy(external.value))
       continue;
+    // A few slices of a large argument, such as a batch of a data set, are not worth a copy of all of it.
+    std::int64_t elements_read = 0;
+    for (const size_t reader : flow.readers[external.value]) {
+      const Step& step = program.steps[reader];
+      const Region* region = only_region(*step.op);
+      const ValueRef& input = *std::ranges::find(step.inputs, external.value, &ValueRef::value);
+      elements_read += (region != nullptr ? region->shape : input.shape).size();
+    }
+    if (elements_read < program.values[external.value].shape.size()) continue;
     const ValueId copy = first.emplace_back(copy_of(program.whole(external.value))).outputs[0];
     for (const size_t reader : flow.readers[external.value]) {
       for (ValueRef& input : program.steps[reader].inputs)
@@ -191,7 +203,7 @@ void steady_addresses(Program& program) {
     }
   }
   for (ValueRef& result : program.results) {
-    // Even one reader of a loss would cut a CUDA graph in two, and its copy costs next to nothing.
+    // Even one reader of a loss would split a CUDA graph in two, and copying the loss costs almost nothing.
     const TensorType& type = program.values[result.value];
     const bool is_read_scalar =
         type.device.is_gpu() && type.shape.size() == 1 && !flow.readers[result.value].empty();

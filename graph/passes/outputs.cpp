@@ -1,5 +1,6 @@
-// When and where results and write-backs are written.
+// These passes decide when and where results and write-backs are written.
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "graph/passes/passes.h"
@@ -7,7 +8,7 @@
 namespace sluice::detail {
 namespace {
 
-/// Whether the step that makes an external's last value can write it over the first.
+/// Returns whether the step that produces an external's final value can overwrite its initial value.
 bool can_overwrite(const Program& program, const Dataflow& flow, ValueId old, ValueId value) {
   const std::size_t index = flow.producer[value];
   if (!flow.readers[old].empty() && flow.readers[old].back() > index) return false;
@@ -15,7 +16,8 @@ bool can_overwrite(const Program& program, const Dataflow& flow, ValueId old, Va
   const auto output = static_cast<std::size_t>(std::ranges::find(step.outputs, value) - step.outputs.begin());
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
     if (step.inputs[i].value != old) continue;
-    if (!contains(step.op->in_place(output), i) || program.values[old].layout != program.values[value].layout)
+    if (!contains(step.op->in_place(output), i) || step.inputs[i].view != nullptr ||
+        program.values[old].layout != program.values[value].layout)
       return false;
   }
   return true;
@@ -23,16 +25,32 @@ bool can_overwrite(const Program& program, const Dataflow& flow, ValueId old, Va
 
 }  // namespace
 
+std::vector<ValueId> values_written_in_place(const Program& program, const Dataflow& flow,
+                                             const External& external) {
+  if (!external.written.has_value()) return {};
+  std::vector<ValueId> chain{external.written->value};
+  while (flow.producer[chain.back()] != kNoStep) {
+    const Step& step = program.steps[flow.producer[chain.back()]];
+    if (!step.op->traits().updates_part) break;
+    const ValueId old = step.inputs[std::countr_zero(step.op->in_place(0))].value;
+    if (!can_overwrite(program, flow, old, chain.back())) break;
+    if (old == external.value) return chain;
+    if (flow.escapes[old]) break;
+    chain.push_back(old);
+  }
+  return {chain.front()};
+}
+
 void hoist_updates(Program& program) {
   const Dataflow flow(program);
-  // For each step, the values that it writes over.
+  // List, for each step, the values that it overwrites.
   std::vector<std::vector<ValueId>> replaced(program.steps.size());
   for (const External& external : program.externals) {
     if (external.written.has_value())
       replaced[flow.producer[external.written->value]].push_back(external.value);
   }
 
-  // A hoisted step takes the rank of the last one that it must follow, and the sort is stable.
+  // A hoisted step takes the rank of the last step that it must follow, and the sort is stable.
   std::vector<std::size_t> rank(program.steps.size());
   std::iota(rank.begin(), rank.end(), 0);
   for (std::size_t index = 0; index < rank.size(); ++index) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "io/arrays/checksum.h"
 #include "io/arrays/formats.h"
+#include "io/arrays/raw.h"
 #include "ops/core/checks.h"
 
 namespace sluice::detail {
@@ -39,7 +39,7 @@ using detail::InputFile;
 using detail::require;
 using namespace std::string_view_literals;
 
-/// Enough to tell the formats apart.
+/// This many leading bytes are enough to tell the formats apart.
 constexpr std::uint64_t kStartBytes = 32;
 
 std::optional<ArrayFormat> format_from(std::string_view start) {
@@ -61,7 +61,7 @@ void require_different_names(const std::vector<Named>& arrays) {
 
 ArrayCatalog catalog_of(const InputFile& file) {
   const std::string start = file.first_bytes(kStartBytes);
-  return detail::at_place(file.path().string(), [&] {
+  return detail::with_error_context(file.path().string(), [&] {
     require(!start.starts_with("version https://git-lfs"),
             "this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`");
     const std::optional<ArrayFormat> format = format_from(start);
@@ -77,7 +77,7 @@ ArrayCatalog catalog_of(const InputFile& file) {
 }
 
 Array load_entry(const InputFile& file, const ArrayCatalog& catalog, std::size_t index, Device device) {
-  return detail::at_place(
+  return detail::with_error_context(
       fmt::format("{}: array {:?}", file.path().string(), catalog.description.arrays[index].name),
       [&] { return catalog.loaders[index](device); });
 }
@@ -100,7 +100,7 @@ ArrayFile checked_for(ArrayFormat format, ArrayFile file) {
   for (std::size_t i = 0; i < file.arrays.size(); ++i) {
     NamedArray& array = file.arrays[i];
     if (array.name.empty() && !is_list) array.name = detail::positional_name(i);
-    detail::at_place(fmt::format("array {:?}", array.name), [&] { array.value.wait(); });
+    detail::with_error_context(fmt::format("array {:?}", array.name), [&] { array.value.wait(); });
   }
   if (!is_list) require_different_names(file.arrays);
   if (format == ArrayFormat::safetensors && file.metadata.contains(detail::kChecksumKey))
@@ -163,8 +163,9 @@ Array load_array(const fs::path& path, Device device) {
 }
 
 void save_arrays(const fs::path& path, const ArrayFile& file) {
-  const ArrayFormat format = detail::at_place(path.string(), [&] { return format_to_write(path); });
-  const ArrayFile contents = detail::at_place(path.string(), [&] { return checked_for(format, file); });
+  const ArrayFormat format = detail::with_error_context(path.string(), [&] { return format_to_write(path); });
+  const ArrayFile contents =
+      detail::with_error_context(path.string(), [&] { return checked_for(format, file); });
   detail::StagedFile staged(path);
   switch (format) {
     case ArrayFormat::safetensors:

@@ -1,16 +1,16 @@
-// What each format of arrays provides. Readers throw errors that name the place; their caller adds the file.
+// Declares each array format's reader and writer. A reader's errors give a position; callers add the file.
 #pragma once
 
 #include <sluice/io/arrays.h>
 
 #include <functional>
 
+#include "io/arrays/raw.h"
 #include "io/file.h"
-#include "io/raw.h"
 
 namespace sluice::detail {
 
-/// A file's checked headers. `loaders` has one entry for each array, and needs the file to stay open.
+/// Holds a file's validated headers. `loaders` has one entry per array, and needs the file to stay open.
 struct ArrayCatalog {
   io::ArrayFileDescription description;
   std::vector<std::function<Array(Device)>> loaders;
@@ -18,10 +18,10 @@ struct ArrayCatalog {
   void add(std::string name, const Shape& shape, StoredType type, std::function<Array(Device)> load);
 };
 
-/// Reads values that lie at `offset`, as they are.
+/// Returns a loader that reads the raw values stored at `offset`.
 std::function<Array(Device)> loader_at(const InputFile& file, std::uint64_t offset, StoredType type,
                                        const Shape& shape);
-/// The name of an array that has none.
+/// Returns the default name of an unnamed array, such as "arr_0".
 std::string positional_name(std::size_t position);
 
 ArrayCatalog read_safetensors(const InputFile& file);
@@ -29,7 +29,7 @@ ArrayCatalog read_npy(const InputFile& file);
 ArrayCatalog read_npz(const InputFile& file);
 ArrayCatalog read_params(const InputFile& file);
 
-/// The arrays have values and different names, except that a .params file may have no names at all.
+/// The writers need arrays with values and distinct names, except that a .params file may have no names.
 void write_safetensors(StagedFile& file, const io::ArrayFile& contents);
 void write_npy(StagedFile& file, const Array& array);
 void write_npz(StagedFile& file, const io::ArrayFile& contents);

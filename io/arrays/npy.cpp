@@ -102,7 +102,7 @@ class HeaderParser {
       const auto [end, problem] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
       require(problem == std::errc(), "the header is damaged at byte {}, where a size should be", place());
       rest_.remove_prefix(static_cast<std::size_t>(end - rest_.data()));
-      at_place("the header", [&] { shape.push_back(size); });
+      with_error_context("the header", [&] { shape.push_back(size); });
       take("L");  // Python 2's long integers
       take(",");
     }
@@ -161,7 +161,7 @@ NpyHeader read_npy_header(const ReadNext& read, std::uint64_t total_size) {
   const NpyHeader header = HeaderParser(text, position).parse();
 
   const std::uint64_t end =
-      position + at_place("the header", [&] { return stored_bytes(header.shape, header.type); });
+      position + with_error_context("the header", [&] { return stored_bytes(header.shape, header.type); });
   require(end <= total_size, "cut off at byte {}, as {} {} ends at byte {}", total_size, name_of(header.type),
           header.shape, end);
   require(end == total_size, "{} {} ends at byte {}, but {} more bytes follow", name_of(header.type),

@@ -1,4 +1,4 @@
-// NumPy's format for one array, as a file and as a member of a .npz archive.
+// Reads and writes NumPy's format for one array, as a file or as a member of a .npz archive.
 #pragma once
 
 #include "io/arrays/formats.h"
@@ -13,7 +13,7 @@ struct NpyHeader {
   StoredType type = StoredType::float32;
   bool big_endian = false;
   bool fortran_order = false;
-  /// Where the values start.
+  /// The header takes this many bytes, so the values start at this offset.
   std::uint64_t size = 0;
 };
 
@@ -21,7 +21,7 @@ struct NpyHeader {
 NpyHeader read_npy_header(const ReadNext& read, std::uint64_t total_size);
 Array read_npy_values(const ReadNext& read, const NpyHeader& header, Device device);
 
-/// The two parts of an array's file.
+/// Holds the two parts of a .npy file: the header and the values.
 struct NpyParts {
   explicit NpyParts(const Array& array);
 

@@ -1,4 +1,4 @@
-// A zip archive of .npy files.
+// A .npz file is a zip archive of .npy files.
 #define MINIZ_NO_ZLIB_COMPATIBLE_NAMES
 #include <miniz.h>
 
@@ -12,10 +12,10 @@ namespace sluice::detail {
 namespace {
 
 constexpr std::string_view kExtension = ".npy";
-/// What the members may take, once inflated, beyond the size of the archive.
+/// The decompressed members may exceed the size of the archive by at most this much.
 constexpr std::uint64_t kMostGrowthGiB = 32;
 
-/// An archive that is open for reading or for writing.
+/// Wraps a zip archive that is open for reading or for writing.
 class Zip {
  public:
   explicit Zip(const InputFile& file) : input_(&file) {
@@ -56,7 +56,7 @@ class Zip {
   }
 
  private:
-  /// An exception must not pass through miniz, so it waits for `check`.
+  /// An exception must not propagate through miniz, so it is stored for `check` to rethrow.
   template <typename Transfer>
   std::size_t guarded(std::size_t count, const Transfer& transfer) {
     try {
@@ -74,7 +74,7 @@ class Zip {
   std::exception_ptr failure_;
 };
 
-/// A member that is read from its start.
+/// Reads one member of the archive sequentially.
 class Member {
  public:
   Member(Zip& zip, mz_uint index) : zip_(&zip), state_(mz_zip_reader_extract_iter_new(zip.get(), index, 0)) {
@@ -89,7 +89,7 @@ class Member {
     };
   }
 
-  /// Call it when all has been read.
+  /// Verifies the member's CRC-32. Call it after the whole member has been read.
   void verify() {
     std::byte extra{};  // asking for more lets the inflater reach the end of its stream
     mz_zip_reader_extract_iter_read(state_.get(), &extra, 1);
@@ -159,7 +159,7 @@ ArrayCatalog read_npz(const InputFile& file) {
     require(!name.ends_with("/data.pkl"),
             "this is a pickle from torch.save; write it again with safetensors.torch.save_file");
     const NpyHeader header =
-        at_place(fmt::format("member {:?} at byte {}", name, stat.m_local_header_ofs), [&] {
+        with_error_context(fmt::format("member {:?} at byte {}", name, stat.m_local_header_ofs), [&] {
           sizes.add(stat);
           return read_npy_header(Member(*zip, index).reader(), stat.m_uncomp_size);
         });

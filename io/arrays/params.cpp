@@ -1,4 +1,4 @@
-// MXNet's list of arrays: a count, the arrays with a header each, and then their names.
+// MXNet's .params file holds a count, the arrays with a header each, and then their names.
 #include <algorithm>
 
 #include "io/arrays/formats.h"
@@ -11,10 +11,10 @@ constexpr std::uint64_t kListMagic = 0x112;
 constexpr std::uint32_t kVersion1 = 0xF993FAC8;  // version 0 has the rank in this place
 constexpr std::uint32_t kVersion2 = 0xF993FAC9;
 constexpr std::uint32_t kVersion3 = 0xF993FACA;
-/// What a file's sparse arrays may take together once they are dense.
+/// A file's sparse arrays may take at most this much memory in total once they are dense.
 constexpr std::uint64_t kMostDenseGiB = 8;
 
-/// By MXNet's codes.
+/// The table is indexed by MXNet's dtype codes.
 constexpr std::array kTypes = {
     StoredType::float32, StoredType::float64, StoredType::float16, StoredType::uint8, StoredType::int32,
     StoredType::int8,    StoredType::int64,   StoredType::boolean, StoredType::int16, StoredType::uint16,
@@ -22,7 +22,7 @@ constexpr std::array kTypes = {
 
 enum class StorageKind : std::uint8_t { dense, row_sparse, csr };
 
-/// Values as they lie in the file.
+/// Describes a block of values as it is stored in the file.
 struct Values {
   StoredType type = StoredType::float32;
   Shape shape{};
@@ -33,7 +33,7 @@ struct Entry {
   StorageKind kind = StorageKind::dense;
   Shape shape{};
   Values values{};
-  /// The rows of a row-sparse array; or where each row of a CSR array starts, and then the columns.
+  /// Holds the row indices of a row-sparse array, or a CSR array's row pointers and then column indices.
   std::vector<Values> indices{};
 };
 
@@ -44,7 +44,7 @@ class Cursor {
   [[nodiscard]] std::uint64_t position() const { return position_; }
   [[nodiscard]] std::uint64_t left() const { return file_->size() - position_; }
 
-  /// Returns where the bytes start.
+  /// Skips `count` bytes, and returns the offset at which they start.
   std::uint64_t skip(std::uint64_t count) {
     require(count <= left(), "the file is cut off at byte {}, as {} bytes should follow byte {}",
             file_->size(), count, position_);
@@ -84,7 +84,7 @@ class Cursor {
   std::uint64_t position_ = 0;
 };
 
-/// Empty where the entry stands for no array.
+/// Returns nullopt if the entry stands for an undefined array.
 std::optional<Shape> read_shape(Cursor& cursor, std::uint32_t version) {
   if (version == kVersion3) {
     const auto rank = cursor.number<std::int32_t>();
@@ -97,7 +97,7 @@ std::optional<Shape> read_shape(Cursor& cursor, std::uint32_t version) {
   return shape.rank() == 0 ? std::nullopt : std::optional(shape);
 }
 
-/// A sparse array's file gives this shape too, but MXNet may write that before it has computed the array.
+/// Derives the values' shape. A sparse entry stores it too, but MXNet may write that before computing it.
 Shape values_shape(const Entry& entry) {
   if (entry.kind == StorageKind::dense) return entry.shape;
   const bool is_csr = entry.kind == StorageKind::csr;
@@ -111,14 +111,14 @@ std::optional<Entry> read_entry(Cursor& cursor) {
   const auto version = cursor.number<std::uint32_t>();
   const std::uint32_t kind =
       version == kVersion2 || version == kVersion3 ? cursor.number<std::uint32_t>() : 0;
-  // An entry for no array may have the storage type -1.
+  // An entry for an undefined array may have the storage type -1.
   require(kind <= 2 || kind == ~0U, "it has the unknown storage type {}", kind);
   Entry entry{.kind = static_cast<StorageKind>(kind == ~0U ? 0 : kind)};
   if (entry.kind != StorageKind::dense) cursor.shape();  // see `values_shape`
   const std::optional<Shape> shape = read_shape(cursor, version);
   if (!shape) return std::nullopt;
   entry.shape = *shape;
-  cursor.skip(2 * sizeof(std::int32_t));  // the device that it was on
+  cursor.skip(2 * sizeof(std::int32_t));  // the device that the array was saved from
   entry.values.type = cursor.type();
   entry.indices.resize(static_cast<std::size_t>(entry.kind));
   for (Values& index : entry.indices) index = {.type = cursor.type(), .shape = cursor.shape()};
@@ -128,7 +128,7 @@ std::optional<Entry> read_entry(Cursor& cursor) {
   return entry;
 }
 
-/// Where each run of stored values goes in the dense array, counted in runs. A run is a row or one value.
+/// Returns the position in the dense array of each stored run, counted in runs. A run is a row or one value.
 std::vector<std::int64_t> dense_places(const InputFile& file, const Entry& entry) {
   const auto read = [&](const Values& index) {
     return loader_at(file, index.offset, index.type, index.shape)(cpu()).to_vector<std::int64_t>();
@@ -167,12 +167,12 @@ Array load_sparse(const InputFile& file, const Entry& entry, Device device) {
   return array_filled_by(fill, type, entry.shape, device);
 }
 
-/// The entries that hold arrays, by their positions.
+/// Returns the entries that hold arrays, keyed by their positions.
 std::map<std::uint64_t, Entry> read_entries(Cursor& cursor, std::uint64_t count) {
   std::map<std::uint64_t, Entry> entries;
   std::uint64_t dense_bytes = 0;
   for (std::uint64_t i = 0; i < count; ++i) {
-    at_place(fmt::format("array {} at byte {}", i, cursor.position()), [&] {
+    with_error_context(fmt::format("array {} at byte {}", i, cursor.position()), [&] {
       const std::optional<Entry> entry = read_entry(cursor);
       if (!entry) return;
       if (entry->kind != StorageKind::dense) dense_bytes += stored_bytes(entry->shape, entry->values.type);
@@ -201,7 +201,7 @@ ArrayCatalog read_params(const InputFile& file) {
   const std::map<std::uint64_t, Entry> entries = read_entries(cursor, count);
 
   std::vector<std::string> names;
-  at_place(fmt::format("the names at byte {}", cursor.position()), [&] {
+  with_error_context(fmt::format("the names at byte {}", cursor.position()), [&] {
     const auto name_count = cursor.number<std::uint64_t>();
     require(name_count == 0 || name_count == count, "there are {} for {} arrays", name_count, count);
     while (names.size() < name_count) names.push_back(cursor.text());

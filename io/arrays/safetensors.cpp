@@ -1,4 +1,4 @@
-// A 64-bit length, a JSON header of that length, and the values with no gaps between them.
+// A safetensors file holds a 64-bit length, a JSON header of that length, and the values with no gaps.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ using Json = nlohmann::json;
 constexpr std::uint64_t kMostHeaderBytes = 100'000'000;  // the format's own limit
 constexpr int kMostNesting = 16;
 constexpr std::string_view kMetadataKey = "__metadata__";
-/// In the order of `StoredType`.
+/// The names are in the order of `StoredType`.
 constexpr auto kTypeNames = std::to_array<std::string_view>(
     {"F32", "F64", "F16", "BF16", "I32", "I64", "U8", "BOOL", "I8", "I16", "U16", "U32", "U64", "F8_E4M3",
      "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0"});
@@ -28,7 +28,7 @@ struct Tensor {
   std::vector<std::uint64_t> offsets{};
 };
 
-/// Takes the header as it is parsed, which keeps the arrays' order and bounds the nesting.
+/// Reads the header with a SAX parser, which keeps the arrays' order and bounds the nesting.
 class HeaderReader final : public nlohmann::json_sax<Json> {
  public:
   std::vector<Tensor> tensors;
@@ -67,8 +67,8 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   }
   bool number_unsigned(std::uint64_t value) override {
     if (in_field("shape", 3)) {
-      at_place(fmt::format("array {:?}", name_),
-               [&] { tensors.back().shape->push_back(static_cast<std::int64_t>(value)); });
+      with_error_context(fmt::format("array {:?}", name_),
+                         [&] { tensors.back().shape->push_back(static_cast<std::int64_t>(value)); });
     } else if (in_field("data_offsets", 3) && tensors.back().offsets.size() < 2) {
       tensors.back().offsets.push_back(value);
     } else {
@@ -96,7 +96,7 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   [[nodiscard]] bool in_field(std::string_view field, int depth) const {
     return depth_ == depth && name_ != kMetadataKey && field_ == field;
   }
-  /// Only a field that the format does not define may hold just anything.
+  /// Rejects an unexpected value, unless it is in a field that the format does not define.
   bool other_value() {
     require(depth_ > 1, "the header's entry {:?} is not a JSON object", name_);
     require(name_ != kMetadataKey, "the metadata's {:?} is not a string", field_);
@@ -122,7 +122,7 @@ void check_tensor(const Tensor& tensor, std::uint64_t start, std::uint64_t file_
           file_size, end - (file_size - start));
 }
 
-/// Arrays that shared bytes would let a small file ask for any amount of memory.
+/// Rejects gaps and overlaps. Overlapping arrays would let a small file ask for any amount of memory.
 void check_no_gaps(std::vector<Tensor> tensors, std::uint64_t start, std::uint64_t file_size) {
   std::ranges::sort(tensors, {}, &Tensor::offsets);
   std::uint64_t end = 0;
@@ -176,7 +176,8 @@ ArrayCatalog read_safetensors(const InputFile& file) {
   ArrayCatalog catalog;
   catalog.description.metadata = std::move(header.metadata);
   for (const Tensor& tensor : header.tensors) {
-    at_place(fmt::format("array {:?}", tensor.name), [&] { check_tensor(tensor, start, file.size()); });
+    with_error_context(fmt::format("array {:?}", tensor.name),
+                       [&] { check_tensor(tensor, start, file.size()); });
     catalog.add(tensor.name, *tensor.shape, *tensor.type,
                 loader_at(file, start + tensor.offsets[0], *tensor.type, *tensor.shape));
   }
@@ -185,12 +186,12 @@ ArrayCatalog read_safetensors(const InputFile& file) {
 }
 
 void write_safetensors(StagedFile& file, const io::ArrayFile& contents) {
-  // With the widest types first every array is aligned, for readers that map the file.
+  // Writing the widest dtypes first aligns every array, for readers that mmap the file.
   std::vector<std::size_t> order(contents.arrays.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(),
                            [&](std::size_t index) { return size_of(contents.arrays[index].value.dtype()); });
-  const std::string header = at_place(file.path().string(), [&] {
+  const std::string header = with_error_context(file.path().string(), [&] {
     try {
       return header_of(contents, order);
     } catch (const Json::type_error& error) {

@@ -10,10 +10,10 @@
 #include <set>
 #include <utility>
 
-#include "graph/nn/optimizer.h"
+#include "graph/optim/optimizer.h"
 #include "io/checkpoint/format.h"
 #include "io/checkpoint/items.h"
-#include "io/checkpoint/weight_plan.h"
+#include "io/checkpoint/matching.h"
 #include "io/file.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
@@ -31,19 +31,19 @@ std::string count_of(std::size_t count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-/// With no gradient, so that it may be overwritten.
+/// Returns an alias of the array that does not track gradients, so that it may be overwritten.
 Array with_values(const std::string& name, const Array& array) {
   require(array.defined() && !array.is_symbolic(), "{:?} is not an array with values", name);
   return detail::alias_of(array);
 }
 
-/// The engine orders it before any later write.
+/// Queues a copy to the host, which the engine orders before any later write to the array.
 Array copy_on_host(const Array& array) {
   const Array value = detail::alias_of(array);
   return value.device() == cpu() ? copy(value) : to_device(value, cpu());
 }
 
-/// A limit on the size of files then fails this thread's write, instead of ending the process.
+/// Blocks SIGXFSZ, so that a file size limit fails this thread's write instead of killing the process.
 void block_file_size_signal() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -51,10 +51,11 @@ void block_file_size_signal() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-/// Finds in a checkpoint what one rank's items are to become. It changes nothing until `apply`.
-class Restoration {
+/// Looks up the saved values of one rank's items in a checkpoint. It changes nothing until `apply`.
+class RestorePlan {
  public:
-  Restoration(const detail::ReadCheckpoint& read, int rank) : ranks_(read.ranks), row_(rank % read.ranks) {
+  RestorePlan(const detail::CheckpointContents& read, int rank)
+      : ranks_(read.ranks), row_(rank % read.ranks) {
     for (const auto& [name, value] : read.file.arrays) {
       if (name.starts_with(detail::kStatePrefix)) unused_.emplace(name, value);
     }
@@ -72,7 +73,7 @@ class Restoration {
     }
   }
 
-  /// Of something that each rank has.
+  /// Looks up this rank's row of an item that is saved per rank.
   void find_row(const Item& item) {
     if (ranks_ == 1 || item.value.size() == 0) return;
     const std::string name = name_for_ranks(item.name);
@@ -85,7 +86,7 @@ class Restoration {
     }
   }
 
-  /// These are empty if there is nothing to tell.
+  /// These return a message for the report, or an empty string if there is nothing to report.
   [[nodiscard]] std::string lacking() const {
     if (lacking_.empty()) return "";
     return fmt::format("the file lacks {} of this run's state, such as {}",
@@ -183,7 +184,7 @@ class Checkpointer::State {
 
   RestoreReport restore(const fs::path& path, const RestoreOptions& options, Where where) {
     if (writing_.valid()) writing_.wait();
-    const detail::ReadCheckpoint read = detail::read_checkpoint(path, world_, where);
+    const detail::CheckpointContents read = detail::read_checkpoint(path, world_, where);
     RestoreReport report{.metadata = read.file.metadata};
     try {
       report.differences = put_back(read, options);
@@ -202,7 +203,7 @@ class Checkpointer::State {
     return items;
   }
 
-  /// All but the weights.
+  /// Returns all the state except the model's weights.
   [[nodiscard]] std::vector<Item> state() const {
     std::vector<Item> items;
     for (const auto& source : sources_) std::ranges::move(source(), std::back_inserter(items));
@@ -226,15 +227,15 @@ class Checkpointer::State {
     return gathered;
   }
 
-  /// Returns the differences.
-  std::vector<std::string> put_back(const detail::ReadCheckpoint& read, const RestoreOptions& options) {
+  /// Restores the state, and returns the report's `differences`.
+  std::vector<std::string> put_back(const detail::CheckpointContents& read, const RestoreOptions& options) {
     detail::WeightPlan weights(model_, read.file, {});
     if (read.ranks == 0) {
       require(!options.strict, "it holds weights, but is no checkpoint; load_weights reads it");
       weights.apply();
       return {"the file holds only weights, so all other state starts afresh"};
     }
-    Restoration rest(read, world_.rank());
+    RestorePlan rest(read, world_.rank());
     for (const Item& item : buffers()) rest.find_row(item);
     for (const Item& item : state()) rest.find(item);
     require(!options.strict || rest.lacking().empty(), "{}", rest.lacking());
@@ -255,7 +256,7 @@ class Checkpointer::State {
   std::set<std::string> names_;
   std::vector<std::function<std::vector<Item>()>> sources_{detail::random_items};
   std::vector<optim::Optimizer> optimizers_;
-  /// Gives the path that it wrote.
+  /// The pending save yields the path that it wrote.
   std::future<fs::path> writing_;
   fs::path last_whole_;
 };
@@ -299,7 +300,7 @@ void Checkpointer::track(const std::string& name, std::string& text, Where where
 void Checkpointer::save(const fs::path& path, std::map<std::string, std::string> metadata, Where where) {
   if (detail::active_recorder() != nullptr) throw Error("save: call it outside the compiled function", where);
   const detail::Attribution attribution(where);
-  const detail::StayingPut placed;
+  const detail::NoImplicitConversions placed;
   const NoGrad constant;
   state_->save(path, std::move(metadata));
 }
@@ -312,7 +313,7 @@ RestoreReport Checkpointer::restore(const fs::path& path, const RestoreOptions& 
   if (detail::active_recorder() != nullptr)
     throw Error("restore: call it outside the compiled function", where);
   const detail::Attribution attribution(where);
-  const detail::StayingPut placed;
+  const detail::NoImplicitConversions placed;
   const NoGrad constant;
   return state_->restore(path, options, where);
 }

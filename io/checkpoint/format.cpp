@@ -6,10 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "io/arrays/checksum.h"
+#include "io/arrays/raw.h"
 #include "io/file.h"
 #include "ops/comm/communicate.h"
-#include "ops/core/text.h"
+#include "ops/core/checks.h"
 
 namespace sluice::detail {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-/// Those that a `StagedFile` for `path` left when its process was killed.
+/// Removes the temporary files that a `StagedFile` for `path` left behind when its process was killed.
 void remove_stale_files(const fs::path& path) {
   const std::string start = path.filename().string() + ".";
   const std::size_t length = start.size() + std::string_view("01234567.partial").size();
@@ -37,7 +37,7 @@ int count_at(const fs::path& path, const io::ArrayFile& file, const char* key) {
   return count;
 }
 
-ReadCheckpoint read_here(const fs::path& path) {
+CheckpointContents read_here(const fs::path& path) {
   io::ArrayFile file = io::load_arrays(path, cpu());
   if (!file.metadata.contains(kVersionKey)) return {.path = path.string(), .file = std::move(file)};
   if (const int version = count_at(path, file, kVersionKey); version > kCheckpointVersion) {
@@ -49,16 +49,16 @@ ReadCheckpoint read_here(const fs::path& path) {
   return {.path = path.string(), .file = std::move(file), .ranks = ranks};
 }
 
-/// All that the other ranks need to receive the arrays.
-Json outline_of(const ReadCheckpoint& read) {
+/// Returns the metadata, names, dtypes and shapes that the other ranks need to receive the arrays.
+Json outline_of(const CheckpointContents& read) {
   Json arrays = Json::array();
   for (const auto& [name, value] : read.file.arrays)
     arrays.push_back({name, value.dtype(), std::vector(value.shape().begin(), value.shape().end())});
   return {{"path", read.path}, {"ranks", read.ranks}, {"metadata", read.file.metadata}, {"arrays", arrays}};
 }
 
-ReadCheckpoint blank_from(const Json& outline) {
-  ReadCheckpoint blank{.path = outline.at("path"), .file = {}, .ranks = outline.at("ranks")};
+CheckpointContents blank_from(const Json& outline) {
+  CheckpointContents blank{.path = outline.at("path"), .file = {}, .ranks = outline.at("ranks")};
   outline.at("metadata").get_to(blank.file.metadata);
   for (const Json& each : outline.at("arrays")) {
     const Shape shape(each.at(2).get<std::vector<std::int64_t>>());
@@ -78,10 +78,10 @@ void write_checkpoint(const fs::path& path, io::ArrayFile file, int ranks) {
   io::save_arrays(path, file);
 }
 
-ReadCheckpoint read_checkpoint(const fs::path& path, const parallel::Communicator& world, Where where) {
+CheckpointContents read_checkpoint(const fs::path& path, const parallel::Communicator& world, Where where) {
   if (world.size() == 1) return read_here(path);
-  ReadCheckpoint read;
-  std::string packed;  // as CBOR, which takes text that is not UTF-8
+  CheckpointContents read;
+  std::string packed;  // encoded as CBOR, which accepts text that is not UTF-8
   if (world.rank() == 0) {
     try {
       read = read_here(path);

@@ -7,7 +7,7 @@
 #include <array>
 #include <map>
 
-#include "graph/nn/optimizer.h"
+#include "graph/optim/optimizer.h"
 #include "io/checkpoint/format.h"
 #include "ops/random/random.h"
 
@@ -47,7 +47,7 @@ std::vector<Item> items_of(const std::string& name, const optim::Optimizer& opti
                            .value = scalar(state.rate()),
                            .kind = Item::Kind::common,
                            .put = [&state](const Array& saved) { state.set_rate(saved.item<double>()); }}};
-  std::map<std::string, int> uses;  // parameters of two modules may have one name
+  std::map<std::string, int> uses;  // parameters of two modules may have the same name
   const auto add = [&](const std::vector<nn::Buffer>& arrays, Item::Kind kind) {
     for (const auto& [part, value] : arrays) {
       const int use = ++uses[part];

@@ -1,4 +1,4 @@
-// The arrays that stand in a checkpoint for each kind of state.
+// Maps each kind of training state to the arrays that represent it in a checkpoint.
 #pragma once
 
 #include <sluice/metrics.h>
@@ -14,18 +14,18 @@ namespace sluice::detail {
 
 struct Item {
   enum class Kind : std::uint8_t {
-    /// Equal on all ranks.
+    /// The value is equal on all ranks.
     common,
     own,
-    /// Rank 0's bytes, of any number.
+    /// The value is rank 0's string, of any length.
     text,
   };
 
   std::string name;
-  /// As it is now.
+  /// Holds the current value.
   Array value;
   Kind kind = Kind::own;
-  /// Takes a saved value. Without it, that is assigned to `value`.
+  /// Restores a saved value. If this callback is empty, the saved value is assigned to `value`.
   std::function<void(const Array&)> put{};
 };
 
@@ -35,7 +35,7 @@ std::vector<Item> items_of(const std::string& name, const metrics::Metric& metri
 std::vector<Item> items_of(const std::string& name, std::int64_t* number);
 std::vector<Item> items_of(const std::string& name, double* number);
 std::vector<Item> items_of(const std::string& name, std::string* text);
-/// The calling thread's place in its sequence of draws.
+/// Returns the calling thread's random state: its seed and its number of draws.
 std::vector<Item> random_items();
 
 }  // namespace sluice::detail

@@ -16,7 +16,7 @@ using Spelling = std::string (*)(std::string name);
 
 std::string as_given(std::string name) { return name; }
 
-/// Without what PyTorch's DataParallel and compile put before a name, and with underscores for dots.
+/// Strips the prefixes that PyTorch's DataParallel and compile add, and replaces dots with underscores.
 std::string flat(std::string name) {
   for (const std::string_view wrapper : {"_orig_mod.", "module.", "_orig_mod."}) {
     if (name.starts_with(wrapper)) name.erase(0, wrapper.size());
@@ -31,8 +31,8 @@ bool replace_end(std::string& name, std::string_view end, std::string_view repla
   return true;
 }
 
-/// Gluon's "_l0_i2h_weight" and "_r0_h2h_bias" become "_weight_ih_l0" and "_bias_hh_l0_reverse". Its gates
-/// lie in the same order.
+/// Gluon's "_l0_i2h_weight" and "_r0_h2h_bias" become "_weight_ih_l0" and "_bias_hh_l0_reverse". Gluon stores
+/// the gates in the same order.
 void respell_recurrent(std::string& name) {
   for (const auto& [theirs, ours] : {std::pair{"_i2h_weight", "weight_ih"},
                                      {"_h2h_weight", "weight_hh"},
@@ -48,7 +48,7 @@ void respell_recurrent(std::string& name) {
   }
 }
 
-/// Flat, and with one word for each role.
+/// Applies `flat`, and maps synonyms such as "gamma" and "weight" to one canonical word.
 std::string by_role(std::string name) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kSynonyms = {{
       {"_gamma", "_weight"},

@@ -11,7 +11,6 @@
 
 #include "io/checkpoint/format.h"
 #include "io/checkpoint/matching.h"
-#include "io/checkpoint/weight_plan.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/call_settings.h"
@@ -27,7 +26,7 @@ bool has_mxnet_prefix(const std::string& name) {
   return name.starts_with("arg:") || name.starts_with("aux:");
 }
 
-/// The file's weights, under the names to look for.
+/// Returns the file's weights, under the names to look for in the module.
 std::vector<NamedArray> offered_by(const ArrayFile& file, const LoadWeightsOptions& options) {
   const bool is_checkpoint = file.metadata.contains(detail::kVersionKey);
   std::vector<NamedArray> offered;
@@ -45,7 +44,7 @@ std::vector<NamedArray> offered_by(const ArrayFile& file, const LoadWeightsOptio
   return offered;
 }
 
-/// MXNet stores a fixed gamma too, but counts it as 1 whatever its value.
+/// Returns the names of the fixed gammas. MXNet stores a fixed gamma, but treats it as 1 whatever its value.
 std::set<std::string> fixed_gammas(const nn::Module& module, const ArrayFile& file) {
   std::set<std::string> names;
   if (std::ranges::none_of(file.arrays, has_mxnet_prefix, &NamedArray::name)) return names;
@@ -63,7 +62,7 @@ std::string describe(const LoadWeightsReport::Mismatch& mismatch) {
                      by_type ? to_string(mismatch.type_in_module) : to_string(mismatch.in_module));
 }
 
-/// The module's own arrays.
+/// Returns the module's own parameters and buffers, without copying them.
 ArrayFile held_by(const nn::Module& module) {
   ArrayFile file;
   for (const nn::Parameter& each : module.parameters())
@@ -76,7 +75,7 @@ ArrayFile held_by(const nn::Module& module) {
 }  // namespace
 
 ArrayFile weights_of(const nn::Module& module) {
-  const detail::StayingPut placed;
+  const detail::NoImplicitConversions placed;
   ArrayFile file = held_by(module);
   for (NamedArray& each : file.arrays) each.value = copy(detach(each.value));
   return file;
@@ -132,7 +131,7 @@ namespace sluice::detail {
 WeightPlan::WeightPlan(const nn::Module& module, const io::ArrayFile& file,
                        const io::LoadWeightsOptions& options) {
   require(active_recorder() == nullptr, "call it outside the compiled function");
-  const StayingPut placed;
+  const NoImplicitConversions placed;
   const std::vector<io::NamedArray> wanted = io::held_by(module).arrays;
   std::vector<io::NamedArray> offered = io::offered_by(file, options);
   split_attention(offered, wanted);
@@ -156,7 +155,7 @@ WeightPlan::WeightPlan(const nn::Module& module, const io::ArrayFile& file,
     }
     used[*place] = true;
     const Array& stored = offered[*place].value;
-    // MXNet's format has no scalars, and keeps one with the shape (1).
+    // MXNet's format has no scalars, and stores a scalar with the shape (1).
     const Array source = target.rank() == 0 && stored.shape() == Shape{1} ? reshape(stored, {}) : stored;
     if (source.shape() != target.shape() || is_floating(source.dtype()) != is_floating(target.dtype())) {
       report_.mismatched.push_back({.name = name,
@@ -177,7 +176,7 @@ WeightPlan::WeightPlan(const nn::Module& module, const io::ArrayFile& file,
 }
 
 io::LoadWeightsReport WeightPlan::apply() {
-  const StayingPut placed;
+  const NoImplicitConversions placed;
   const NoGrad constant;
   for (auto& [target, source] : copies_) target.assign(source);
   return report_;

@@ -11,11 +11,11 @@
 namespace sluice::detail::csv {
 namespace {
 
-/// The layout is told from this many rows.
+/// The layout is inferred from this many rows.
 constexpr std::size_t kSampleRows = 100;
 
-/// A cell that could name a column of numbers. One that starts with a digit may be a mistyped number, and one
-/// such as #DIV/0! is a formula that failed.
+/// Returns whether the cell could name a numeric column. A cell that starts with a digit may be a mistyped
+/// number, and one such as #DIV/0! is a formula that failed.
 bool could_be_name(std::string_view cell) {
   const auto is_letter = [](unsigned char letter) { return std::isalpha(letter) != 0 || letter >= 0x80; };
   const bool is_fault = cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
@@ -23,7 +23,7 @@ bool could_be_name(std::string_view cell) {
          !is_fault && !is_number(cell) && !is_missing(cell);
 }
 
-/// Whether two texts are equal but for their digits, as dates and ids are, or end in one extension.
+/// Returns whether two strings differ only in their digits, as dates and ids do, or share a file extension.
 bool are_alike(std::string a, std::string b) {
   for (std::string* text : {&a, &b})
     std::ranges::replace_if(*text, [](unsigned char letter) { return std::isdigit(letter) != 0; }, '0');
@@ -32,7 +32,7 @@ bool are_alike(std::string a, std::string b) {
          (a == b || (dot != std::string::npos && dot + 1 < a.size() && b.ends_with(a.substr(dot))));
 }
 
-/// Those that are not empty.
+/// Returns the first `kSampleRows` non-empty rows.
 std::vector<Row> first_rows(RowReader reader, char delimiter) {
   std::vector<Row> rows;
   try {
@@ -44,7 +44,7 @@ std::vector<Row> first_rows(RowReader reader, char delimiter) {
   return rows;
 }
 
-/// The commonest number of cells among the rows that hold a number, or else among all. The larger wins a tie.
+/// Returns the commonest cell count among the rows with a number, or else among all. Ties go to the larger.
 std::size_t usual_size(std::span<const Row> rows) {
   std::map<std::size_t, std::pair<int, int>> votes;
   for (const Row& row : rows) {
@@ -58,10 +58,10 @@ std::size_t usual_size(std::span<const Row> rows) {
   return best == votes.rend() ? 1 : best->first;
 }
 
-/// The one that parts most rows and gives the most numbers. A comma comes last, as it is also found in
-/// numbers and in prose.
+/// Returns the delimiter that splits most rows and yields the most numbers. A comma is tried last, as it also
+/// occurs in numbers and in prose.
 char find_delimiter(const RowReader& reader, const io::CsvOptions& options) {
-  char best = '\0';  // which no text holds, so that there is one column
+  char best = '\0';  // no text holds a NUL, so the default gives one column
   std::pair<std::size_t, std::size_t> best_score;
   for (const char delimiter : {'\t', ';', '|', ','}) {
     const std::vector<Row> rows = first_rows(reader, delimiter);
@@ -82,10 +82,10 @@ char find_delimiter(const RowReader& reader, const io::CsvOptions& options) {
   return best;
 }
 
-/// Tells the first rows apart by what the later ones hold.
-class Headings {
+/// Classifies the first rows as titles, header or values, by comparing them with the later rows.
+class RowClassifier {
  public:
-  Headings(std::vector<Row> rows, const io::CsvOptions& options)
+  RowClassifier(std::vector<Row> rows, const io::CsvOptions& options)
       : rows_(std::move(rows)),
         wanted_(options.header),
         expects_missing_(options.missing.has_value()),
@@ -130,7 +130,7 @@ class Headings {
               above.line, rows_[first].line);
     }
     layout.header = rows_[first];
-    if (is_comment(rows_[first])) layout.header->cells[0].erase(0, 2);  // as NumPy writes it
+    if (is_comment(rows_[first])) layout.header->cells[0].erase(0, 2);  // NumPy writes "# " first
     return first + 1;
   }
 
@@ -142,7 +142,7 @@ class Headings {
     return row.cells.size() >= width_ && row.used() <= width_ && row.filled() >= least_filled;
   }
 
-  /// A title has too few cells or too many, or is padded with empty ones.
+  /// Returns whether the row is not a title. A title has too few or too many cells, or is padded out.
   [[nodiscard]] bool is_table_row(std::size_t index) const {
     const Row& row = rows_[index];
     const bool names_follow = index + 1 < rows_.size() && is_names(rows_[index + 1]);
@@ -152,7 +152,7 @@ class Headings {
     return is_full(row, lacks_first_name ? 0 : (columns_in_use_ / 2) + 1);
   }
 
-  /// Whether a blank line follows this row, and none follows the next.
+  /// Returns whether a blank line follows this row, and none follows the next.
   [[nodiscard]] bool is_set_apart(std::size_t index) const {
     const auto has_gap = [&](std::size_t at) {
       return at + 1 < rows_.size() && rows_[at + 1].line > rows_[at].line + 1;
@@ -165,7 +165,7 @@ class Headings {
     std::size_t words = 0;
   };
 
-  /// What a row has in the columns of numbers.
+  /// Counts the numbers and the words that a row has in the numeric columns.
   [[nodiscard]] Counts count(const Row& row) const {
     Counts counts;
     for (std::size_t column = 0; column < std::min(width_, row.cells.size()); ++column) {
@@ -185,7 +185,7 @@ class Headings {
     return is_full(row, (columns_in_use_ / 2) + 1) && counts.words > 0 && counts.numbers == 0;
   }
 
-  /// Whether the cells from `start` are 0, 1, 2 and so on, as pandas names columns by default.
+  /// Returns whether the cells from `start` are 0, 1, 2 and so on, like pandas' default column names.
   [[nodiscard]] bool counts_up(const Row& row, std::size_t start) const {
     for (std::size_t column = start; column < width_; ++column) {
       if (row.cells[column] != std::to_string(column - start)) return false;
@@ -193,7 +193,7 @@ class Headings {
     return width_ > start + 1;
   }
 
-  /// Whether its numbers are two or more years in a row.
+  /// Returns whether the row's numbers are two or more consecutive years.
   [[nodiscard]] bool has_years(const Row& row) const {
     constexpr int kFirst = 1800;
     constexpr int kLast = 2200;
@@ -210,7 +210,7 @@ class Headings {
     return years > 1;
   }
 
-  /// Describes a later cell that is like one of those which make this row look like a header.
+  /// Describes a later cell that resembles one of the cells that make this row look like a header.
   [[nodiscard]] std::optional<std::string> find_likeness(std::size_t index) const {
     const Row& row = rows_[index];
     const bool is_all_text = !has_numbers();
@@ -258,7 +258,7 @@ class Headings {
     return true;
   }
 
-  /// Whether a row above the header can be neither the true header nor values.
+  /// Returns whether a row above the header can be neither the true header nor values.
   [[nodiscard]] bool is_title_above(const Row& row, const Row& header) const {
     const bool fits = is_full(row, 0);
     if (is_comment(row) && (!fits || has_numbers())) return true;
@@ -269,8 +269,8 @@ class Headings {
     return !fits && row.filled() == 1;
   }
 
-  /// With no header, only what cannot be values is a title. The rest is read, and is refused if it does not
-  /// fit.
+  /// Returns the first row of values in a file with no header. Only a row that cannot be values counts as a
+  /// title. Any other row is read, and is rejected if it does not fit.
   [[nodiscard]] std::size_t values_start(std::size_t first, char delimiter) const {
     for (std::size_t index = 0; index < first; ++index) {
       const Row& row = rows_[index];
@@ -306,7 +306,7 @@ class Headings {
   bool has_comments_;
   std::size_t width_ = 0;
   std::size_t columns_in_use_ = 0;
-  /// Whether each column holds numbers.
+  /// Says whether each column holds numbers.
   std::vector<bool> numeric_;
 };
 
@@ -317,17 +317,17 @@ Layout read_layout(RowReader& reader, const io::CsvOptions& options) {
   std::optional<char> delimiter = options.delimiter;
   if (const std::string_view line = RowReader(reader).skip_line();
       line.size() == 5 && line.starts_with("sep=")) {
-    delimiter = delimiter.value_or(reader.skip_line().back());  // Excel's way to say it
+    delimiter = delimiter.value_or(reader.skip_line().back());  // Excel's delimiter hint
   }
   Layout layout{.delimiter = delimiter ? *delimiter : find_delimiter(reader, options)};
   std::vector<Row> rows = first_rows(reader, layout.delimiter);
   Row skipped;
   if (rows.empty()) {
-    while (reader.next(skipped, layout.delimiter)) {  // throws if a quote is the cause
+    while (reader.next(skipped, layout.delimiter)) {  // throws if an unclosed quote is the cause
     }
     throw Error("there are no rows");
   }
-  for (std::size_t above = Headings(std::move(rows), options).find(layout); above > 0;) {
+  for (std::size_t above = RowClassifier(std::move(rows), options).find(layout); above > 0;) {
     reader.next(skipped, layout.delimiter);
     if (skipped.used() > 0) --above;
   }

@@ -1,4 +1,4 @@
-// What parts a file's cells, and which of its first rows are titles, the header and values.
+// Detects a CSV file's delimiter, and which of its first rows are titles, the header and values.
 #pragma once
 
 #include <sluice/io/csv.h>
@@ -10,17 +10,17 @@ namespace sluice::detail::csv {
 struct Layout {
   char delimiter = ',';
   std::optional<Row> header{};
-  /// The cells of a row, less any empty ones that pad it.
+  /// A row has this many cells, not counting empty cells that pad it.
   std::size_t width = 0;
-  /// Whether the first column holds numbers.
+  /// Says whether the first column holds numbers.
   bool starts_with_numbers = false;
 };
 
-/// Leaves `reader` below the titles and the header. Throws, naming the line, where there are two ways to read
-/// the file.
+/// Detects the layout, and advances `reader` past the titles and the header. Throws, naming the line, if the
+/// file is ambiguous.
 Layout read_layout(RowReader& reader, const io::CsvOptions& options);
 
-/// Whether it starts with a # that stands alone, and is not in quotes.
+/// Returns whether the row starts with an unquoted # that stands alone.
 bool starts_comment(const Row& row);
 
 }  // namespace sluice::detail::csv

@@ -5,7 +5,8 @@
 #include <charconv>
 #include <memory>
 #include <string>
-#include "ops/core/text.h"
+
+#include "ops/core/checks.h"
 
 namespace sluice::detail::csv {
 namespace {
@@ -23,7 +24,7 @@ std::string_view take_digits(std::string_view& text) {
   return digits;
 }
 
-/// As C writes it.
+/// Parses a number in C syntax, with no thousands separators.
 std::optional<Number> parse_plain(std::string_view text) {
   const char* start = std::to_address(text.begin());
   const char* end = start + text.size();
@@ -74,7 +75,7 @@ bool is_missing(std::string_view cell) {
   return std::ranges::any_of(kWords, [&](std::string_view word) { return is_word(cell, word); });
 }
 
-std::optional<char> mark_shown_by(std::string_view cell) {
+std::optional<char> inferred_decimal_mark(std::string_view cell) {
   if (std::ranges::none_of(cell, [](char c) { return c == '.' || c == ','; })) return std::nullopt;
   const bool with_point = parse_number(cell, '.').has_value();
   if (with_point == parse_number(cell, ',').has_value()) return std::nullopt;

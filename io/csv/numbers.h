@@ -1,4 +1,4 @@
-// Numbers as people and spreadsheets write them.
+// Parses numbers as people and spreadsheets write them.
 #pragma once
 
 #include <cstdint>
@@ -9,19 +9,19 @@ namespace sluice::detail::csv {
 
 struct Number {
   double value = 0;
-  /// Set if it was written as a whole number that fits, which `value` may have rounded.
+  /// Holds the exact value if the cell is an integer that fits in int64. `value` may have rounded it.
   std::optional<std::int64_t> whole{};
 };
 
-/// Empty if the cell is no number under this decimal mark. The other mark, a space or an apostrophe may
-/// part groups of three digits.
+/// Returns nullopt if the cell is not a number with this decimal mark. The other mark, a space or an
+/// apostrophe may separate groups of three digits.
 std::optional<Number> parse_number(std::string_view cell, char decimal_mark);
 
-/// Under either mark.
+/// Returns whether the cell is a number with either decimal mark.
 bool is_number(std::string_view cell);
 bool is_missing(std::string_view cell);
 
-/// The only decimal mark under which the cell is a number: ',' for 1,5 and for 1.234.567, but none for 1,234.
-std::optional<char> mark_shown_by(std::string_view cell);
+/// Returns the only decimal mark that makes the cell a number: ',' for 1,5 and 1.234.567, but none for 1,234.
+std::optional<char> inferred_decimal_mark(std::string_view cell);
 
 }  // namespace sluice::detail::csv

@@ -1,4 +1,4 @@
-// From the text of a CSV file to its rows of cells.
+// Splits the text of a CSV file into rows of cells.
 #pragma once
 
 #include <cstddef>
@@ -9,26 +9,26 @@
 namespace sluice::detail::csv {
 
 struct Row {
-  /// Where it starts, from 1.
+  /// The row starts on this line, counted from 1.
   std::size_t line = 0;
   std::vector<std::string> cells;
-  /// Whether its first cell is in quotes.
+  /// Says whether the first cell is quoted.
   bool is_quoted = false;
 
-  /// The cells up to the last one that is not empty.
+  /// Returns the number of cells up to and including the last non-empty one.
   [[nodiscard]] std::size_t used() const;
-  /// The cells that are not empty.
+  /// Returns the number of non-empty cells.
   [[nodiscard]] std::size_t filled() const;
-  /// It has no text, no delimiter and no quotes.
+  /// Returns whether the row has no text, no delimiter and no quotes.
   [[nodiscard]] bool is_blank() const { return cells.size() == 1 && cells[0].empty() && !is_quoted; }
 };
 
 class RowReader {
  public:
-  /// If it `skips_comments`, it passes over every line that starts with #.
+  /// With `skips_comments`, the reader skips every line that starts with #.
   RowReader(std::string_view text, bool skips_comments) : rest_(text), skips_comments_(skips_comments) {}
 
-  /// Returns the line, whatever it holds.
+  /// Consumes the next line and returns it unparsed.
   std::string_view skip_line();
   /// Reads the next row, which may be blank, and returns whether there was one. Throws if a quote is not
   /// closed.

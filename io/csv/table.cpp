@@ -19,18 +19,18 @@ namespace {
 namespace csv = detail::csv;
 using detail::require;
 
-/// Enough of a cell for a message.
+/// Truncates a cell for an error message.
 std::string_view shortened(std::string_view cell) { return cell.substr(0, 60); }
 
 struct Column {
-  /// The cells, end to end.
+  /// Holds the text of all the cells, concatenated.
   std::string text;
   std::vector<std::size_t> ends;
-  /// The first cell's that shows one.
+  /// The decimal mark comes from the first cell that shows one unambiguously.
   std::optional<char> decimal_mark;
 
   void add(std::string_view cell) {
-    if (!decimal_mark) decimal_mark = csv::mark_shown_by(cell);
+    if (!decimal_mark) decimal_mark = csv::inferred_decimal_mark(cell);
     ends.push_back(text.append(cell).size());
   }
   std::string_view operator[](std::size_t row) const {
@@ -39,7 +39,7 @@ struct Column {
   }
 };
 
-/// Empty if the type cannot hold the number. A float may round it.
+/// Returns nullopt if the dtype cannot hold the number. A floating-point dtype may round it.
 template <typename T>
 std::optional<T> converted(const csv::Number& number, DType dtype) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -60,8 +60,8 @@ std::optional<T> converted(const csv::Number& number, DType dtype) {
 struct Table::State {
   State(const std::filesystem::path& file, const CsvOptions& given) : path(file), options(given) {
     const std::string contents = detail::read_text(file);
-    detail::at_place(path.string(),
-                     [&] { read(csv::RowReader(contents, options.comments.value_or(false))); });
+    detail::with_error_context(path.string(),
+                               [&] { read(csv::RowReader(contents, options.comments.value_or(false))); });
   }
 
   void read(csv::RowReader reader) {
@@ -103,8 +103,8 @@ struct Table::State {
     const std::string_view cell = columns[column][row];
     std::optional<char> known = options.decimal_mark ? options.decimal_mark : columns[column].decimal_mark;
     if (!known) known = decimal_mark;
-    // With no cell to show the mark, one such as 1.234 is safe only if it has the mark that goes with the
-    // delimiter.
+    // If no cell shows the decimal mark, a cell such as 1.234 is accepted only if its mark is the usual one
+    // for the delimiter.
     const char mark = known.value_or(delimiter == ';' ? ',' : '.');
     const char other = mark == '.' ? ',' : '.';
     if (const std::optional<csv::Number> number = csv::parse_number(cell, mark)) {
@@ -147,12 +147,12 @@ struct Table::State {
   std::filesystem::path path;
   CsvOptions options;
   char delimiter = ',';
-  /// Set if all the columns that show a mark agree.
+  /// The table has a decimal mark if all the columns that show one agree.
   std::optional<char> decimal_mark;
   std::vector<std::string> names;
   std::multimap<std::string, std::size_t, std::less<>> positions;
   std::vector<Column> columns;
-  /// Where each row starts.
+  /// Holds the line number on which each row starts.
   std::vector<std::size_t> lines;
 };
 

@@ -8,7 +8,7 @@
 namespace sluice::detail::csv {
 namespace {
 
-/// Whether it starts with # and cannot be a row. In a column of texts, it could always be one.
+/// Returns whether the line starts with # and cannot be a row. In a single text column, it always can.
 bool is_comment(const Row& row, const Layout& layout) {
   if (layout.width == 1 && row.used() == 1 && starts_comment(row)) {
     require(layout.starts_with_numbers, "line {}: this may be a comment or a row; set CsvOptions::comments",
@@ -20,8 +20,8 @@ bool is_comment(const Row& row, const Layout& layout) {
   return row.cells.size() == 1 || (starts_comment(row) && std::ranges::none_of(row.cells, is_number));
 }
 
-/// Whether a row with no text could be one of missing values. Spreadsheets write that of a single column as a
-/// blank line.
+/// Returns whether a row with no text could be a row of missing values. Spreadsheets write such a row of a
+/// single column as a blank line.
 bool could_be_missing(const Row& row, const Layout& layout, const io::CsvOptions& options) {
   return row.cells.size() >= layout.width && (!row.is_blank() || options.missing.has_value());
 }
@@ -37,7 +37,7 @@ bool could_be_missing(const Row& row, const Layout& layout, const io::CsvOptions
 void read_values(RowReader& reader, const Layout& layout, const io::CsvOptions& options,
                  const std::function<void(const Row&)>& add) {
   bool is_first = !layout.header.has_value();
-  std::vector<Row> empty;  // since the last values
+  std::vector<Row> empty;  // the empty rows since the last row of values
   const auto add_empty = [&](bool values_follow) {
     for (const Row& row : empty) {
       if (row.is_blank() && (is_first || !values_follow)) continue;

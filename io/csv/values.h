@@ -1,4 +1,4 @@
-// Which of the lines below the header are rows of values.
+// Decides which of the lines below the header are rows of values.
 #pragma once
 
 #include <functional>
@@ -7,8 +7,8 @@
 
 namespace sluice::detail::csv {
 
-/// Calls `add` with each row, which has a cell for every column. Throws, naming the line, for one of another
-/// width, and for one that the options leave open.
+/// Calls `add` with each row, which has a cell for every column. Throws, naming the line, for a row of
+/// another width, or for an ambiguous line that the options do not settle.
 void read_values(RowReader& reader, const Layout& layout, const io::CsvOptions& options,
                  const std::function<void(const Row&)>& add);
 

@@ -1,12 +1,16 @@
 #include <fmt/ranges.h>
 #include <sluice/io/model.h>
+#include <sluice/io/mxnet.h>
+#include <sluice/io/onnx.h>
+#include <sluice/io/weights.h>
 #include <sluice/ops/movement.h>
 
 #include <algorithm>
 
-#include "graph/nn/names.h"
-#include "graph/nn/observer.h"
+#include "graph/nn/module.h"
+#include "io/file.h"
 #include "io/model/graph.h"
+#include "io/mxnet/symbol.h"
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 
@@ -14,22 +18,24 @@ namespace sluice::io {
 namespace {
 
 using detail::ModelGraph;
+using detail::ModelNode;
+using detail::ModelValue;
 using detail::ModuleAccess;
 using detail::require;
 using detail::ValueIndex;
 
-/// A layer as a child of its model. It holds weights and is seen to return values, but the model runs it.
+/// Represents a layer as a submodule. It holds weights and reports outputs, but the model runs the layer.
 class Layer final : public nn::Module {};
 
-/// Lists a weight in `owner`, unless some module does already.
+/// Registers a weight with `owner`, unless some module already owns it.
 void hand_over(const ModelGraph& graph, ValueIndex index, nn::Module& owner, std::vector<bool>& owned) {
   if (index == detail::kNoValue || owned[index]) return;
   owned[index] = true;
-  const ModelGraph::Value& value = graph.values[index];
-  if (value.role == ModelGraph::Role::parameter)
+  const ModelValue& value = graph.values[index];
+  if (value.role == ModelValue::Role::parameter)
     ModuleAccess::share(owner,
                         nn::Parameter{.name = value.name, .value = value.array, .options = value.options});
-  if (value.role == ModelGraph::Role::buffer)
+  if (value.role == ModelValue::Role::buffer)
     ModuleAccess::share(owner, nn::Buffer{.name = value.name, .value = value.array});
 }
 
@@ -48,25 +54,24 @@ Array checked_argument(const ModelInput& input, const Array& given) {
   return astype(given, input.dtype);
 }
 
-/// All the values that are known before the first layer runs.
+/// Returns all the values that are known before the first layer runs.
 std::vector<Array> starting_values(const ModelGraph& graph, const std::vector<Array>& arguments) {
-  if (arguments.size() > graph.inputs.size()) {
+  if (arguments.size() > graph.input_specs.size()) {
     std::vector<std::string> names;
-    for (const ModelInput& input : graph.inputs) names.push_back(input.name);
+    for (const ModelInput& input : graph.input_specs) names.push_back(input.name);
     throw Error(fmt::format("it has the inputs {}, but was given {} arrays", names, arguments.size()));
   }
   std::vector<Array> values;
   values.reserve(graph.values.size());
-  for (const ModelGraph::Value& value : graph.values) values.push_back(value.array);
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-    values[graph.input_values[i]] =
-        checked_argument(graph.inputs[i], i < arguments.size() ? arguments[i] : Array());
+  for (const ModelValue& value : graph.values) values.push_back(value.array);
+  for (std::size_t i = 0; i < graph.input_specs.size(); ++i) {
+    values[graph.inputs[i]] =
+        checked_argument(graph.input_specs[i], i < arguments.size() ? arguments[i] : Array());
   }
   return values;
 }
 
-void run_layer(const ModelGraph::Layer& layer, detail::LayerCall& call, std::vector<Array>& values,
-               Where where) {
+void run_layer(const ModelNode& layer, detail::LayerCall& call, std::vector<Array>& values, Where where) {
   for (const ValueIndex value : layer.inputs)
     call.inputs.push_back(value == detail::kNoValue ? Array() : values[value]);
   try {
@@ -75,9 +80,8 @@ void run_layer(const ModelGraph::Layer& layer, detail::LayerCall& call, std::vec
             layer.outputs.size());
     for (std::size_t i = 0; i < layer.outputs.size(); ++i) values[layer.outputs[i]] = std::move(results[i]);
   } catch (const Error& error) {
-    const std::string message =
-        fmt::format("layer {:?} ({}): {}", layer.about.name, layer.about.kind, error.what());
-    // An operator's error has the caller's line already.
+    const std::string message = fmt::format("layer {:?} ({}): {}", layer.name, layer.op, error.what());
+    // An operator's error already includes the caller's source line.
     throw message.ends_with(Error("", where).what()) ? Error(message) : Error(message, where);
   }
   call.inputs.clear();
@@ -85,11 +89,11 @@ void run_layer(const ModelGraph::Layer& layer, detail::LayerCall& call, std::vec
 
 std::vector<ValueIndex> values_called(const ModelGraph& graph, const std::string& name) {
   std::vector<std::string> known;
-  for (const ModelGraph::Layer& layer : graph.layers) {
-    if (layer.about.name == name) return layer.outputs;
-    known.push_back(layer.about.name);
+  for (const ModelNode& layer : graph.nodes) {
+    if (layer.name == name) return layer.outputs;
+    known.push_back(layer.name);
   }
-  for (const ModelGraph::Layer& layer : graph.layers) {
+  for (const ModelNode& layer : graph.nodes) {
     for (const ValueIndex value : layer.outputs) {
       if (graph.values[value].name == name) return {value};
     }
@@ -101,28 +105,31 @@ std::vector<ValueIndex> values_called(const ModelGraph& graph, const std::string
 
 Model::Model(std::shared_ptr<const ModelGraph> graph) : graph_(std::move(graph)) {
   std::vector<bool> owned(graph_->values.size());
-  for (const ModelGraph::Layer& layer : graph_->layers) {
-    nn::Module& added = ModuleAccess::add_flat(*this, layer.about.name, std::make_unique<Layer>());
+  for (const ModelNode& layer : graph_->nodes) {
+    nn::Module& added = ModuleAccess::add_flat(*this, layer.name, std::make_unique<Layer>());
     for (const ValueIndex value : layer.inputs) hand_over(*graph_, value, added, owned);
     children_.push_back(&added);
   }
-  for (const ValueIndex value : graph_->output_values) hand_over(*graph_, value, *this, owned);
+  for (const ValueIndex value : graph_->outputs) {
+    hand_over(*graph_, value, *this, owned);
+    output_names_.push_back(graph_->values[value].name);
+  }
   eval();
 }
 
-const std::vector<ModelInput>& Model::inputs() const { return graph_->inputs; }
-const std::vector<std::string>& Model::outputs() const { return graph_->outputs; }
+const std::vector<ModelInput>& Model::inputs() const { return graph_->input_specs; }
+const std::vector<std::string>& Model::outputs() const { return output_names_; }
 const std::map<std::string, std::string>& Model::metadata() const { return graph_->metadata; }
 
 std::vector<ModelLayer> Model::layers() const {
   std::vector<ModelLayer> all;
-  all.reserve(graph_->layers.size());
-  for (const ModelGraph::Layer& layer : graph_->layers) all.push_back(layer.about);
+  all.reserve(graph_->nodes.size());
+  for (const ModelNode& layer : graph_->nodes) all.push_back({layer.name, layer.op});
   return all;
 }
 
 std::vector<Array> Model::operator()(const std::vector<Array>& arguments, Where where) const {
-  // A call follows the graph of one array, so that must be a symbolic one if there is any.
+  // `Call` finds the trace through a single array, so pass it a symbolic argument if there is one.
   const auto symbolic =
       std::ranges::find_if(arguments, [](const Array& each) { return each.defined() && each.is_symbolic(); });
   const Array first = arguments.empty() ? Array() : arguments.front();
@@ -148,15 +155,15 @@ std::vector<Array> Model::run(const std::vector<Array>& arguments) const {
   const bool has_input = !arguments.empty() && arguments.front().defined();
   detail::LayerCall call{.inputs = {}, .device = has_input ? arguments.front().device() : default_device()};
   for (std::size_t i = 0; i < children_.size(); ++i) {
-    const ModelGraph::Layer& layer = graph_->layers[i];
+    const ModelNode& layer = graph_->nodes[i];
     call.training = children_[i]->training();
     run_layer(layer, call, values, where);
     detail::ModuleObserver::tell(*children_[i], values[layer.outputs.front()], where);
     for (const ValueIndex value : layer.last_uses) values[value] = {};
   }
   std::vector<Array> results;
-  results.reserve(graph_->output_values.size());
-  for (const ValueIndex value : graph_->output_values) results.push_back(values[value]);
+  results.reserve(graph_->outputs.size());
+  for (const ValueIndex value : graph_->outputs) results.push_back(values[value]);
   return results;
 }
 
@@ -166,11 +173,38 @@ Model Model::up_to(const std::vector<std::string>& names, Where where) const {
     std::vector<ValueIndex> wanted;
     for (const std::string& name : names)
       std::ranges::copy(values_called(*graph_, name), std::back_inserter(wanted));
-    Model part(std::make_shared<const ModelGraph>(graph_->part_for(wanted, false)));
+    auto graph = std::make_shared<ModelGraph>(*graph_);
+    graph->outputs = std::move(wanted);
+    const std::vector<bool> needed = graph->eliminate_dead_nodes();
+    for (std::size_t i = graph->inputs.size(); i-- > 0;) {
+      if (needed[graph->inputs[i]]) continue;
+      graph->inputs.erase(graph->inputs.begin() + static_cast<std::ptrdiff_t>(i));
+      graph->input_specs.erase(graph->input_specs.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+    Model part(std::move(graph));
     ModuleAccess::place_like(part, *this);
     part.train(training());
     return part;
   });
+}
+
+namespace {
+
+/// ONNX has no magic number, but its writers put the version field first.
+bool looks_like_onnx(const std::filesystem::path& path) {
+  std::byte first{};
+  detail::InputFile(path).read(0, {&first, 1});
+  return first == std::byte{0x08} || detail::lower_case_extension(path) == ".onnx";
+}
+
+}  // namespace
+
+Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights) {
+  if (detail::mxnet::looks_like_symbol(path)) return load_mxnet(path, weights);
+  if (!looks_like_onnx(path)) detail::throw_file_error(path, "it is not a model file of ONNX or MXNet");
+  Model model = load_onnx(path);
+  if (!weights.empty()) load_weights(model, weights);
+  return model;
 }
 
 }  // namespace sluice::io

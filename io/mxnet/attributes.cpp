@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "ops/core/checks.h"
-#include "ops/core/text.h"
 
 namespace sluice::detail::mxnet {
 namespace {
@@ -26,7 +25,7 @@ std::optional<Number> parsed(std::string_view text) {
 }
 
 using enum DType;
-/// In the order of their codes.
+/// Lists MXNet's dtypes in the order of their codes.
 constexpr std::array<std::pair<std::string_view, DType>, 13> kTypes{{{"float32", float32},
                                                                      {"float64", float64},
                                                                      {"float16", float16},
@@ -113,7 +112,7 @@ std::optional<DType> NodeAttributes::dtype(std::string_view key) const {
 }
 
 std::vector<std::optional<std::int64_t>> NodeAttributes::bounds(std::string_view key) const {
-  // Reshape's codes can be three to an axis.
+  // Reshape can use up to three codes for one axis.
   constexpr std::size_t kMostElements = std::size_t{4} * Shape::kMaxRank;
   std::string_view rest = text(key).value_or("");
   if ((rest.starts_with('(') && rest.ends_with(')')) || (rest.starts_with('[') && rest.ends_with(']')))

@@ -13,14 +13,14 @@
 
 namespace sluice::detail::mxnet {
 
-/// MXNet's number for a type.
+/// Returns MXNet's numeric code for a dtype.
 int code_of(DType dtype);
 
-/// Reads a node's attributes, which Python wrote as strings. One that is "None" counts as absent. The forms
-/// without a default throw if it is absent, and all throw if it is malformed, with its name and its text.
+/// Reads a node's attributes, which Python wrote as strings. "None" counts as absent. A getter throws if the
+/// attribute is absent and has no default, or is malformed. The error gives the attribute's name and text.
 class NodeAttributes {
  public:
-  /// The largest window, stride, scale or count. It is far above any network's, and keeps absurd files cheap.
+  /// Limits a window, stride, scale or count. It is far above any real network's, and keeps bad files cheap.
   static constexpr std::int64_t kMostSize = 1 << 20;
 
   explicit NodeAttributes(const AttributeMap& attributes) : attributes_(&attributes) {}
@@ -30,26 +30,26 @@ class NodeAttributes {
 
   [[nodiscard]] bool flag(std::string_view key, bool otherwise) const;
   [[nodiscard]] double number(std::string_view key, std::optional<double> otherwise = {}) const;
-  /// Of at most 32 bits.
+  /// Reads an integer that fits in 32 bits.
   [[nodiscard]] int integer(std::string_view key, std::optional<int> otherwise = {}) const;
-  /// From 1 to `most`.
+  /// Reads an integer from 1 to `most`.
   [[nodiscard]] int count(std::string_view key, std::optional<int> otherwise = {},
                           std::int64_t most = kMostSize) const;
-  /// One of `allowed`. If it `is_optional`, the first is the default.
+  /// Reads one of `allowed`. If `is_optional` is set, the first is the default.
   [[nodiscard]] std::string choice(std::string_view key, std::initializer_list<std::string_view> allowed,
                                    bool is_optional = true) const;
-  /// A type's name or, for "__dtype__", its code. Types that Sluice lacks give the next wider one.
+  /// Reads a dtype's name or, for "__dtype__", its code. Dtypes that Sluice lacks map to the next wider one.
   [[nodiscard]] std::optional<DType> dtype(std::string_view key) const;
 
-  /// A tuple, which is empty if it is absent. Only the bounds of a slice may hold "None".
+  /// Reads a tuple, which is empty if the attribute is absent. Only the bounds of a slice may hold "None".
   [[nodiscard]] std::vector<std::optional<std::int64_t>> bounds(std::string_view key) const;
   [[nodiscard]] std::vector<int> integers(std::string_view key) const;
-  /// With no more sizes than an array has axes.
+  /// Reads a tuple that is no longer than an array's maximum rank.
   [[nodiscard]] Shape shape(std::string_view key) const;
-  /// A size from `least` to `kMostSize` for each of so many axes. An empty tuple gives `least` for all.
+  /// Reads one size per axis, from `least` to `kMostSize`. An empty tuple gives `least` for every axis.
   [[nodiscard]] Shape sizes(std::string_view key, int axes, int least) const;
 
-  /// Throws that the attribute is not `what` it must be, unless that `holds`.
+  /// Throws an error saying that the attribute must be `what`, unless `holds` is true.
   void expect(bool holds, std::string_view key, std::string_view what) const;
 
  private:

@@ -10,7 +10,7 @@
 namespace sluice::detail::mxnet {
 namespace {
 
-/// Puts the file's name before what `work` throws.
+/// Runs `work`, and prefixes any error that it throws with the file's name.
 template <typename Work>
 auto in_file(const std::filesystem::path& path, Work work) {
   try {
@@ -37,7 +37,7 @@ io::ModelInput input_of(const NetworkNode& node, DType usual) {
 ValueIndex add_weight(ModelBuilder& builder, const NetworkNode& node, const Array& stored) {
   const Slot::Role role = node.weight.has_value() ? node.weight->role : Slot::Role::weight;
   if (!is_floating(stored.dtype())) return builder.add_buffer(node.name, stored);
-  // Optimisers and batch norm keep their values in float32, whatever the precision of the work.
+  // Optimisers and batch norm keep their values in float32, whatever the compute dtype.
   const Array value = astype(stored, promote_types(stored.dtype(), DType::float32));
   if (role == Slot::Role::statistic) return builder.add_buffer(node.name, value);
   const NodeAttributes attributes(node.attributes);
@@ -51,7 +51,7 @@ ValueIndex add_weight(ModelBuilder& builder, const NetworkNode& node, const Arra
   return added;
 }
 
-/// What only prepares a label is passed over when there is none.
+/// Returns the node's function. A node that only prepares a label is skipped when no label is given.
 LayerFunction function_of(const NetworkNode& node) {
   if (!node.is_label) return node.made.run;
   return [run = node.made.run, outputs = node.made.outputs](const LayerCall& call) {
@@ -99,14 +99,14 @@ Network read_network(const std::filesystem::path& path, const io::LoadMxnetOptio
   return in_file(path, [&] { return Network(std::move(symbol), options.outputs); });
 }
 
-/// For PREFIX-symbol.json, the PREFIX-NNNN.params of the last epoch.
+/// Given PREFIX-symbol.json, returns the PREFIX-NNNN.params of the last epoch.
 std::filesystem::path last_weights_of(const std::filesystem::path& symbol) {
   constexpr std::string_view kSymbol = "symbol.json";
   const std::string name = symbol.filename().string();
   if (!name.ends_with(kSymbol)) throw_file_error(symbol, "an MXNet symbol needs a file of weights too");
   const std::string prefix = name.substr(0, name.size() - kSymbol.size());
   std::string last;
-  std::error_code ignored;  // a folder that cannot be listed has none
+  std::error_code ignored;  // a folder that cannot be listed counts as empty
   for (const auto& entry : std::filesystem::directory_iterator(symbol.parent_path() / ".", ignored)) {
     const std::string stem = entry.path().stem().string();
     if (entry.path().extension() != ".params" || !stem.starts_with(prefix)) continue;

@@ -6,12 +6,12 @@
 #include <ranges>
 #include <tuple>
 
-#include "graph/nn/names.h"
+#include "graph/nn/module.h"
 
 namespace sluice::detail::mxnet {
 namespace {
 
-/// The first output of each of these nodes. MXNet adds "_output" to their names, and so may the user.
+/// Returns the first output of each named node. A name may end in "_output", as it does in MXNet.
 std::vector<Entry> entries_called(const Symbol& symbol, const std::vector<std::string>& names) {
   std::vector<Entry> entries;
   for (const std::string& name : names) {
@@ -57,7 +57,7 @@ std::optional<Shape> declared_shape_of(const SymbolNode& node, bool numpy_shapes
   return shape.rank() > 0 ? std::optional(shape) : std::nullopt;
 }
 
-/// Adds what holds for every operator: its weights' shapes are checked, and MXNet 1 has no scalars.
+/// Wraps an operator to check its weights' shapes, and to give scalars the shape (1) as MXNet 1 does.
 void add_common_rules(NetworkNode& node, const std::vector<NetworkNode>& nodes, bool numpy_shapes) {
   Operator& made = node.made;
   std::vector<std::pair<std::size_t, std::string>> weights;
@@ -85,7 +85,7 @@ void add_common_rules(NetworkNode& node, const std::vector<NetworkNode>& nodes, 
   };
 }
 
-/// Old files put a weight's multipliers on its operator, as in "weight_lr_mult".
+/// Moves multipliers such as "weight_lr_mult" from the operator, where old files put them, to the weight.
 void move_multipliers(const NetworkNode& node, std::vector<NetworkNode>& nodes) {
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!node.made.inputs[i].is_weight()) continue;
@@ -97,7 +97,7 @@ void move_multipliers(const NetworkNode& node, std::vector<NetworkNode>& nodes) 
   }
 }
 
-/// Returns whether the node's result may have sizes that were left open.
+/// Builds the node's operator, and returns whether its result may have sizes that were left open.
 bool make_operator(NetworkNode& node, std::vector<NetworkNode>& nodes, const std::vector<bool>& is_open,
                    bool numpy_shapes) {
   for (const Entry& input : node.inputs) require_output(nodes, input);
@@ -114,7 +114,7 @@ bool make_operator(NetworkNode& node, std::vector<NetworkNode>& nodes, const std
   return reads_open || node.made.leaves_sizes_open;
 }
 
-/// Goes from consumers to producers, to learn what each node's result is taken for.
+/// Walks from consumers to producers, to learn whether each node's result is used as a weight or a label.
 void mark_uses(std::vector<NetworkNode>& nodes, const std::vector<Entry>& heads) {
   for (NetworkNode& node : nodes) node.is_label = true;
   for (const Entry& head : heads) nodes[head.node].is_label = false;
@@ -138,7 +138,7 @@ bool is_input_name(std::string_view name) {
 }
 
 bool NetworkNode::is_weight() const {
-  // Gluon gives these to all its parameters, whatever reads them.
+  // Gluon sets these attributes on all its parameters, whichever operator reads them.
   const bool is_declared = attributes.contains("__lr_mult__") || attributes.contains("__init__");
   return !is_input_name(name) && !is_label &&
          (weight.has_value() || (is_declared && declared_shape.has_value()));
@@ -180,7 +180,7 @@ Network::Network(Symbol symbol, const std::vector<std::string>& outputs)
 }
 
 std::vector<std::size_t> Network::in_input_order(std::vector<std::size_t> variables) const {
-  // Gluon's data0, data1... come first and by number, however the graph happens to reach them.
+  // Gluon's data0, data1... come first, in numeric order, whatever their order in the graph.
   std::ranges::stable_sort(variables, {}, [&](std::size_t place) {
     const NetworkNode& node = nodes[place];
     const std::string_view numbered = is_input_name(node.name) ? node.name : std::string_view();

@@ -1,4 +1,4 @@
-// A symbol with its operators made, and with what they say about its variables.
+// Holds a symbol together with its instantiated operators and what they imply about its variables.
 #pragma once
 
 #include <optional>
@@ -11,30 +11,30 @@
 namespace sluice::detail::mxnet {
 
 struct NetworkNode : SymbolNode {
-  /// Empty for a variable.
+  /// The operator is empty for a variable.
   Operator made{};
-  /// The weight that some operator takes its result for, perhaps after a cast or a reshape.
+  /// Is set if some operator uses this node's result as a weight, perhaps after a cast or a reshape.
   std::optional<Slot> weight{};
-  /// Nothing but loss layers' labels are made from it.
+  /// Is true if the node feeds nothing but the labels of loss layers.
   bool is_label = false;
 
-  /// For a variable: whether the graph alone shows it to be a parameter or a statistic.
+  /// Returns whether the graph alone shows this variable to be a parameter or a running statistic.
   [[nodiscard]] bool is_weight() const;
-  /// Its "__shape__", with -1 for the sizes that are not known.
+  /// Holds the "__shape__" attribute, with -1 for unknown sizes.
   std::optional<Shape> declared_shape{};
 
-  /// As MXNet calls them.
+  /// Returns the names that MXNet gives the outputs.
   [[nodiscard]] std::vector<std::string> output_names() const;
-  /// Throws `error` again, as this node's.
+  /// Rethrows `error`, attributed to this node.
   [[noreturn]] void blame(const Error& error) const;
 };
 
 struct Network {
-  /// Keeps what the nodes called `outputs` need, or the heads if there are none. Variables of one name become
-  /// one. Throws for unknown operators, all at once, and for the first node that is wrong.
+  /// Keeps the nodes needed by `outputs`, or by the heads if `outputs` is empty, and merges variables that
+  /// share a name. Throws for all unknown operators at once, and for the first invalid node.
   Network(Symbol symbol, const std::vector<std::string>& outputs);
 
-  /// The places of these variables, in the order in which a model takes them as inputs.
+  /// Sorts the node indices of these variables into the order in which a model takes them as inputs.
   [[nodiscard]] std::vector<std::size_t> in_input_order(std::vector<std::size_t> variables) const;
 
   std::vector<NetworkNode> nodes;
@@ -42,7 +42,7 @@ struct Network {
   std::map<std::string, std::string> metadata;
 };
 
-/// Whether it is "data", or that and a number, as Gluon calls its inputs.
+/// Returns whether the name is "data", with or without a number after it, as Gluon names its inputs.
 bool is_input_name(std::string_view name);
 
 }  // namespace sluice::detail::mxnet

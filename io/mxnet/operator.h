@@ -1,4 +1,4 @@
-// MXNet's operators, in terms of Sluice's. Each family in `operators/` registers its own.
+// Implements MXNet's operators in terms of Sluice's. Each file in `operators/` registers one family.
 #pragma once
 
 #include <sluice/nn/init.h>
@@ -15,87 +15,87 @@
 
 namespace sluice::detail::mxnet {
 
-/// The most elements that a file may ask for by giving sizes alone.
+/// Limits the number of elements that a file may request by giving sizes alone.
 inline constexpr std::int64_t kMostElements = std::int64_t{1} << 31;
 
-/// What an operator takes one of its inputs for. Nothing else in a file says what a variable is.
+/// Describes how an operator uses one of its inputs. Nothing else in a file says what role a variable has.
 struct Slot {
   enum class Role : std::uint8_t {
     data,
-    /// Only the gradient reads it, so it may be undefined.
+    /// Only the backward pass reads a label, so it may be an undefined array.
     label,
     weight,
-    /// A weight that does not decay.
+    /// A bias is a weight without weight decay.
     bias,
-    /// A weight that is stored but never learned.
+    /// A fixed weight is stored but never trained.
     fixed,
-    /// The operator writes into it.
+    /// The operator updates a running statistic in place.
     statistic,
   };
 
-  /// MXNet's name for it.
+  /// This is MXNet's name for the input.
   std::string_view name;
   Role role = Role::data;
-  /// For a symbol without weights. He's initialisation if it is empty.
+  /// Initialises the input for a symbol that has no weights. If it is empty, He initialisation is used.
   nn::Initializer initial{};
 
   [[nodiscard]] bool is_weight() const { return role >= Role::weight; }
 };
 
-/// An operator with the attributes of one node.
+/// Represents an operator bound to the attributes of one node.
 struct Operator {
   std::vector<Slot> inputs;
   LayerFunction run;
-  /// The shapes of its weights, in order, given that of its first input.
+  /// Returns the shapes of the weights, in order, given the shape of the first input.
   std::function<std::vector<Shape>(const Shape& data)> weight_shapes{};
-  /// Weights of other shapes may do as well, which `run` checks.
+  /// Is true if weights of other shapes may also be valid, which `run` checks.
   bool broadcasts_weights = false;
-  /// Those that a graph may read.
+  /// Counts the outputs that a graph may read.
   std::size_t outputs = 1;
-  /// It only converts, reshapes or joins its inputs, which are weights if its output is taken for one.
+  /// Is true if it only casts, reshapes or concatenates its inputs, which are weights if its output is one.
   bool carries_weights = false;
-  /// Its result has size 1 where MXNet would work the size out from later operators.
+  /// Is true if the result has size 1 ("open") where MXNet would infer the size from later operators.
   bool leaves_sizes_open = false;
 };
 
-/// What an operator is made from.
+/// Holds the attributes and the context from which an operator is built.
 struct Node : NodeAttributes {
   std::size_t inputs = 0;
   /// See `Symbol::numpy_shapes`.
   bool numpy_shapes = false;
-  /// An input comes from an operator that leaves sizes open, so it must broadcast where shapes are to be
-  /// equal.
+  /// Is true if an input comes from an operator with `leaves_sizes_open`. That input must then broadcast
+  /// where shapes would otherwise have to be equal.
   bool has_open_sizes = false;
 };
 
 /// Throws `Error` if the attributes are wrong. The operator keeps no reference to the node.
 using OperatorMaker = std::function<Operator(const Node& node)>;
 
-/// A static one adds its rows to the table.
+/// A static `Registration` adds its rows to the operator table.
 struct Registration {
   struct Row {
-    /// With the aliases.
+    /// Lists the operator's name and its aliases.
     std::vector<std::string_view> names;
     OperatorMaker make;
   };
   Registration(std::initializer_list<Row> rows);
 };
 
-/// Null if there is no such operator.
+/// Returns null if there is no such operator.
 const OperatorMaker* find_operator(std::string_view name);
-/// All the names and aliases, sorted.
+/// Returns all the names and aliases, sorted.
 std::vector<std::string_view> operator_names();
 
-/// Operators with one output, whose inputs are all data.
+/// These build operators that have one output and only data inputs.
 Operator unary(std::function<Array(const Array& x)> function);
 Operator binary(std::function<Array(const Array& a, const Array& b)> function);
 Operator variadic(const Node& node, std::function<Array(const std::vector<Array>& inputs)> function);
 
-/// Throws unless the sizes are positive or 0, and come to at most `kMostElements`.
+/// Throws if a size is negative, or if the shape has more than `kMostElements` elements.
 void require_modest(const Shape& shape);
-/// Indices that are floats are cut toward 0.
+/// Converts indices to int64, truncating floats toward 0.
 inline Array indices_of(const Array& values) { return astype(values, DType::int64); }
-/// 0, 1 and so on along one axis of `x`, shaped to broadcast over it.
+/// Returns the indices 0, 1, ... along one axis of `x`, shaped to broadcast over `x`.
 Array positions_along(const Array& x, int axis);
 
 }  // namespace sluice::detail::mxnet

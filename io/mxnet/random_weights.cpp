@@ -1,4 +1,4 @@
-// Weights for a symbol that has none. Their shapes come from running the operators on symbolic arrays.
+// Creates weights for a symbol that has none. Shapes are inferred by running operators on symbolic arrays.
 #include <fmt/ranges.h>
 #include <sluice/autograd.h>
 
@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "graph/trace.h"
+#include "graph/ir/trace.h"
 #include "io/mxnet/weights.h"
-#include "ops/core/text.h"
+#include "ops/core/checks.h"
 
 namespace sluice::detail::mxnet {
 namespace {
@@ -71,7 +71,7 @@ class ShapeInference {
     evaluate(place);
   }
 
-  /// Runs an operator, unless it waits for a weight whose shape only a later one knows.
+  /// Runs an operator, unless it needs a weight whose shape only a later operator determines.
   void evaluate(std::size_t place) {
     const NetworkNode& node = nodes_[place];
     LayerCall call{.inputs = {}, .device = default_device()};
@@ -84,8 +84,8 @@ class ShapeInference {
     values_[place] = node.made.run(call);
   }
 
-  /// Makes a node's result have this shape, by settling the variables that it is cast, reshaped or joined
-  /// from.
+  /// Gives a node's result this shape, by fixing the shapes of the variables that it is cast, reshaped or
+  /// concatenated from.
   void demand(std::size_t place, const Shape& shape) {
     if (is_known(place)) return;
     require_modest(shape);
@@ -114,7 +114,7 @@ class ShapeInference {
     for (const std::size_t carrier : carriers) evaluate(carrier);
   }
 
-  /// Gluon's RNN leaves one size unknown, the width of its input, in the weights of each direction.
+  /// Infers the input width, which Gluon's RNN leaves unknown in the weights of each direction.
   bool share_out(const std::vector<std::size_t>& variables, int64_t elements) {
     int64_t rows = 0;
     for (const std::size_t variable : variables) {
@@ -140,11 +140,11 @@ class ShapeInference {
   const std::vector<NetworkNode>& nodes_;
   RecordingScope symbolic_{std::make_shared<Trace>()};
   NoGrad constant_;
-  /// A node's results, once their shapes are known.
+  /// Holds each node's results, once their shapes are known.
   std::vector<std::vector<Array>> values_;
 };
 
-/// The value, if "__init__" asks for one: it is "zeros", or JSON such as ["Constant", {"value": 0.25}].
+/// Returns the constant that "__init__" asks for, if any, as in "zeros" or ["Constant", {"value": 0.25}].
 std::optional<double> constant_asked_for(const NetworkNode& node) {
   constexpr std::size_t kMostRead = 256;
   const std::string text = lower_case(

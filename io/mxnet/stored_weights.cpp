@@ -7,7 +7,7 @@
 namespace sluice::detail::mxnet {
 namespace {
 
-/// A file's arrays by the names of the variables that they are for.
+/// Looks up a file's arrays by variable name.
 class Stored {
  public:
   explicit Stored(const io::ArrayFile& file) {
@@ -17,7 +17,7 @@ class Stored {
     }
   }
 
-  /// Undefined if there is none.
+  /// Returns an undefined array if the file has no match.
   [[nodiscard]] Array find(const std::string& name) const {
     if (const Array whole = exactly(name); whole.defined()) return whole;
     constexpr std::string_view kPacked = "parameters";
@@ -38,7 +38,7 @@ class Stored {
     return found == arrays_.end() ? Array() : found->second;
   }
 
-  /// `mx.rnn` saves "lstm_l0_i2h" and "_weight" as an array for each gate, such as "lstm_l0_i2h_f_weight".
+  /// Joins the per-gate arrays that `mx.rnn` saves, such as "lstm_l0_i2h_f_weight" for "lstm_l0_i2h_weight".
   [[nodiscard]] Array gates(const std::string& stem, const std::string& suffix) const {
     for (const std::string_view letters : {"ifco", "rzo"}) {
       std::vector<Array> parts;
@@ -48,7 +48,7 @@ class Stored {
     return exactly(stem + suffix);
   }
 
-  /// The vector of a fused RNN, from those of its layers and directions.
+  /// Builds the flat parameter vector of a fused RNN from the arrays of its layers and directions.
   [[nodiscard]] Array packed(const std::string& prefix) const {
     const auto part = [&](char direction, int layer, std::string_view product, const std::string& suffix) {
       return gates(fmt::format("{}{}{}_{}", prefix, direction, layer, product), suffix);
@@ -73,7 +73,7 @@ class Stored {
   std::map<std::string, Array> arrays_;
 };
 
-/// Gluon's old `save_params` left off the prefix that the names of all a network's variables have.
+/// Returns the length of the variables' common prefix, if Gluon's old `save_params` left it off.
 std::size_t omitted_prefix(const Network& network, const Stored& stored) {
   std::vector<std::string> names;
   for (const NetworkNode& node : network.nodes) {

@@ -51,7 +51,7 @@ const Json& member(const Json& object, const char* key, Json::value_t type) {
   return value;
 }
 
-/// A setting of the whole graph, written as ["int", 10901].
+/// Reads a graph-level attribute, which is written like ["int", 10901].
 std::int64_t stamp(const Json& root, const char* key, std::int64_t otherwise) {
   if (!root.contains("attrs") || !root["attrs"].contains(key)) return otherwise;
   const Json& pair = root["attrs"][key];
@@ -60,7 +60,7 @@ std::int64_t stamp(const Json& root, const char* key, std::int64_t otherwise) {
   return pair[1].get<std::int64_t>();
 }
 
-/// `places` has the place in the symbol of each node of the file that may be named.
+/// Parses a list of entries. `places` maps the file's node indices to indices in the symbol.
 std::vector<Entry> entries_of(const Json& list, const std::vector<std::size_t>& places, std::size_t count) {
   std::vector<Entry> entries;
   for (const Json& entry : list) {
@@ -79,7 +79,7 @@ std::vector<Entry> entries_of(const Json& list, const std::vector<std::size_t>& 
 
 AttributeMap attributes_of(const Json& node) {
   AttributeMap attributes;
-  // Before 0.9 the operator's own were under "param", and then under "attr" until 1.0. The first wins.
+  // Operator attributes were under "param" before 0.9, then "attr" until 1.0. The first key found wins.
   for (const char* key : {"attrs", "param", "attr"}) {
     if (!node.contains(key)) continue;
     for (const auto& [name, value] : member(node, key, Json::value_t::object).items()) {
@@ -93,7 +93,7 @@ AttributeMap attributes_of(const Json& node) {
   return attributes;
 }
 
-/// Brings a node of an old file up to date. It may add variables to `symbol`, which the node is to follow.
+/// Upgrades a node from an old file. It may append variables to `symbol`, so the node must be added after.
 void upgrade(SymbolNode& node, std::int64_t version, Symbol& symbol) {
   constexpr std::int64_t kFirstWithNegativeAxes = 905;
   if (node.op.starts_with("BatchNorm") && node.inputs.size() == 3) {
@@ -163,7 +163,7 @@ Json json_of(const std::vector<Entry>& entries) {
 bool looks_like_symbol(const std::filesystem::path& path) {
   constexpr std::uint64_t kLookedAt = 4096;
   const std::string start = InputFile(path).first_bytes(kLookedAt);
-  // An ONNX file begins with none of these: space, or a byte-order mark.
+  // Skip whitespace and a byte-order mark, neither of which can begin an ONNX file.
   const std::size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   return first != std::string::npos && start[first] == '{';
 }
@@ -205,7 +205,7 @@ void keep_needed_nodes(Symbol& symbol) {
 
 std::string to_json(const Symbol& symbol) {
   try {
-    // A line for each node, which keeps the file readable and its errors easy to place.
+    // Write one line per node, which keeps the file readable and its errors easy to locate.
     std::string text = "{\n  \"nodes\": [\n";
     Json variables = Json::array();
     for (std::size_t index = 0; index < symbol.nodes.size(); ++index) {

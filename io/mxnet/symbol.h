@@ -1,4 +1,4 @@
-// MXNet's symbol files.
+// Reads and writes MXNet's symbol files.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@
 
 namespace sluice::detail::mxnet {
 
-/// One output of a node.
+/// Identifies one output of a node.
 struct Entry {
   std::size_t node = 0;
   std::size_t output = 0;
@@ -18,37 +18,37 @@ struct Entry {
 
 using AttributeMap = std::map<std::string, std::string, std::less<>>;
 
-/// The operator of a variable: an input, a label, a parameter or a statistic.
+/// This operator name marks a variable: an input, a label, a parameter or a running statistic.
 inline constexpr std::string_view kVariable = "null";
-/// The hidden attribute, on the first node, that holds a model's metadata as a JSON object.
+/// This hidden attribute of the first node holds a model's metadata as a JSON object.
 inline constexpr std::string_view kMetadata = "__metadata__";
 
 struct SymbolNode {
   std::string op;
   std::string name;
   AttributeMap attributes{};
-  /// All are of earlier nodes.
+  /// Every input refers to an earlier node.
   std::vector<Entry> inputs{};
 
   [[nodiscard]] bool is_variable() const { return op == kVariable; }
 };
 
-/// A graph in the conventions of MXNet 1.x, whichever version wrote it.
+/// Holds a graph in the conventions of MXNet 1.x, whichever version wrote the file.
 struct Symbol {
   std::vector<SymbolNode> nodes;
   std::vector<Entry> heads;
-  /// Shapes follow NumPy: a scalar has no axes, and a size that is not known is -1 rather than 0.
+  /// Is true if shapes follow NumPy: a scalar has no axes, and an unknown size is -1 rather than 0.
   bool numpy_shapes = false;
   std::map<std::string, std::string> metadata{};
 };
 
-/// Whether the file begins as a JSON object does.
+/// Returns whether the file starts like a JSON object.
 bool looks_like_symbol(const std::filesystem::path& path);
 /// Errors name the file, and the line or the node.
 Symbol read_symbol(const std::filesystem::path& path);
-/// Drops the nodes that the heads do not need, and makes variables of one name one.
+/// Drops the nodes that the heads do not need, and merges variables that share a name.
 void keep_needed_nodes(Symbol& symbol);
-/// The text of the file, which MXNet 1.x reads.
+/// Serialises the symbol as JSON that MXNet 1.x can read.
 std::string to_json(const Symbol& symbol);
 
 }  // namespace sluice::detail::mxnet

@@ -1,4 +1,4 @@
-// Where a network's weights come from.
+// Loads or randomly initialises a network's weights.
 #pragma once
 
 #include <sluice/io/arrays.h>
@@ -9,13 +9,13 @@
 
 namespace sluice::detail::mxnet {
 
-/// An array for each node that is a parameter or a statistic. The other variables are inputs.
+/// Holds an array for each node that is a parameter or a running statistic. The other variables are inputs.
 using Weights = std::vector<Array>;
 
-/// Those of a file. Throws with the names of all that it lacks.
+/// Returns the weights stored in `file`. If any are missing, it throws and names them all.
 Weights stored_weights(const Network& network, const io::ArrayFile& file);
 
-/// New ones on the default device, of the shapes that follow from those of the required inputs.
+/// Creates random weights on the default device, inferring their shapes from those of the required inputs.
 Weights random_weights(const Network& network, const std::vector<Shape>& input_shapes);
 
 }  // namespace sluice::detail::mxnet

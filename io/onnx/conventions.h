@@ -1,4 +1,4 @@
-// What Sluice adds to an ONNX file, in metadata that other readers ignore. docs/onnx.md describes it.
+// Describes what Sluice adds to an ONNX file, in metadata that other readers ignore. See docs/onnx.md.
 #pragma once
 
 #include <sluice/nn/module.h>
@@ -10,15 +10,15 @@
 namespace sluice::detail::onnx {
 
 struct Conventions {
-  /// The initialisers that are parameters, and as unset those that are buffers. The rest are constants.
+  /// Maps each parameter to its options, and each buffer to nullopt. All other initialisers are constants.
   std::map<std::string, std::optional<nn::ParameterOptions>> weights;
-  /// The value of each layer whose name no value has.
+  /// Maps a layer's name to its output value, for the layers that no value is named after.
   std::map<std::string, std::string> aliases;
 };
 
 /// Throws if `metadata` has one of the reserved keys already.
 void add_conventions(std::map<std::string, std::string>& metadata, const Conventions& conventions);
-/// Takes them out of `metadata`. Unset for another program's file. Throws for a later version.
+/// Removes and parses the reserved keys. Returns nullopt for a foreign file, and throws for a later version.
 std::optional<Conventions> take_conventions(std::map<std::string, std::string>& metadata);
 
 }  // namespace sluice::detail::onnx

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "engine/module.h"
+#include "engine/support/module.h"
 #include "ops/core/checks.h"
 
 namespace sluice::detail::onnx {

@@ -1,5 +1,5 @@
-// An ONNX file as plain structs. Only the module `libsluice_onnx.so` sees the ONNX library and Protobuf,
-// whose headers are slow to compile and whose sixty libraries are slow to load.
+// Represents an ONNX file as plain structs. Only the module `libsluice_onnx.so` sees the ONNX library and
+// Protobuf, whose headers are slow to compile and whose sixty libraries are slow to load.
 #pragma once
 
 #include <sluice/dtype.h>
@@ -12,13 +12,13 @@
 #include <variant>
 #include <vector>
 
-#include "io/raw.h"
+#include "io/arrays/raw.h"
 
 namespace sluice::detail::onnx {
 
 using Integers = std::vector<std::int64_t>;
 
-/// A value of `TensorProto.DataType`.
+/// Holds a value of `TensorProto.DataType`.
 using TypeCode = std::int32_t;
 TypeCode code_of(DType dtype);
 /// Throws for a type that Sluice cannot load.
@@ -28,9 +28,9 @@ struct Tensor {
   std::string name{};
   TypeCode type = 0;
   Integers sizes{};
-  /// Little-endian, from whichever field the file has them in.
+  /// Holds the values in little-endian order, whichever field the file stored them in.
   std::string bytes{};
-  /// If the values are in another file, its "location", and their "offset" and "length".
+  /// For external data, holds the file's "location" and the values' "offset" and "length".
   std::map<std::string, std::string> external{};
 };
 
@@ -41,45 +41,45 @@ using NodeAttributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
   std::string name{};
-  /// With its domain before it, unless that is ONNX's own.
+  /// The operator's name is prefixed with its domain, unless that is the default ONNX domain.
   std::string op;
-  /// One that is left out is empty.
+  /// An omitted input or output has an empty name.
   std::vector<std::string> inputs{};
   std::vector<std::string> outputs{};
   NodeAttributes attributes{};
 };
 
-/// A size, or the name of a free one.
+/// Holds a fixed size, or the name of a dynamic axis, which may be empty.
 using Dimension = std::variant<std::int64_t, std::string>;
 
 struct ValueInfo {
   std::string name;
-  /// 0 if it is no tensor.
+  /// The type is 0 if the value is not a tensor.
   TypeCode type = 0;
   std::optional<std::vector<Dimension>> shape{};
 };
 
 struct Document {
-  /// Of ONNX's own operators; 0 if the file names none.
+  /// This is the opset version of the default ONNX domain, or 0 if the file names none.
   std::int64_t opset = 0;
   std::string name{};
   std::vector<Node> nodes{};
   std::vector<Tensor> initializers{};
   std::vector<ValueInfo> inputs{};
   std::vector<ValueInfo> outputs{};
-  /// The types of other values. They are written but not read.
+  /// Holds the types of intermediate values. They are written but not read.
   std::vector<ValueInfo> inner_values{};
   std::map<std::string, std::string> metadata{};
 };
 
-/// Protobuf's limit on a message.
+/// This is Protobuf's limit on the size of a message.
 inline constexpr std::uint64_t kLargestFile = (std::uint64_t{1} << 31) - 1;
 
-/// What the module offers.
+/// Lists the functions that the module exports.
 struct Codec {
   /// An error names the field and the byte where the file is damaged.
   Document (*decode)(std::string_view bytes);
-  /// Throws what ONNX's checker finds, with its inference of types and shapes.
+  /// Serialises the document. Throws if ONNX's checker, with type and shape inference, finds an error.
   std::string (*encode)(Document document);
 };
 

@@ -1,20 +1,20 @@
-// Gradient compression, element by element, for the CPU, GPUs and servers alike.
+// Implements elementwise gradient compression, shared by the CPU, GPUs and parameter servers.
 #pragma once
 
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/core/half.h"
+#include "ops/kernel/half.h"
 
 namespace sluice::detail {
 
 /// Flat buffers are laid out and cut in multiples of this many floats, which is a GPU's alignment.
 inline constexpr std::int64_t kFlatUnit = 64;
-/// These fill whole int64s in every code, so their codes can be cut out of a longer run's.
+/// This many floats fill whole int64s in every codec, so encoded data can be split at these boundaries.
 inline constexpr std::int64_t kCodeUnit = 4 * kFlatUnit;
 
-/// Some elements of a flat buffer.
+/// Selects a contiguous range of a flat buffer's elements.
 struct Range {
   std::int64_t begin = 0;
   std::int64_t count = 0;
@@ -25,11 +25,11 @@ struct Codec {
   enum class Kind : std::uint8_t { none, one_bit, two_bit, float16, bfloat16 };
 
   Kind kind = Kind::none;
-  /// Where the one- and two-bit codes change, and the size of what they stand for.
+  /// One- and two-bit quantization switches codes at `threshold`, and decodes to multiples of `step`.
   float threshold = 0;
   float step = 0;
-  /// Instead, each block of `kFlatUnit` values has a step of its own, which is sent as bfloat16 before its
-  /// codes; see `EncodeBlock`.
+  /// Selects block-wise quantization: each block of `kFlatUnit` values has its own step, which is sent as
+  /// bfloat16 before the block's codes; see `EncodeBlock`.
   bool is_scaled = false;
 
   [[nodiscard]] SLUICE_HOST_DEVICE unsigned bits() const {
@@ -37,16 +37,16 @@ struct Codec {
     if (kind == Kind::one_bit) return 1;
     return kind == Kind::two_bit ? 2 : 16;
   }
-  /// The 16-bit units that a scaled block takes.
+  /// Returns the number of 16-bit units that a scaled block takes.
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t block_units() const { return 1 + (kFlatUnit * bits() / 16); }
-  /// Always an even number.
+  /// Returns the number of 32-bit words that encode `count` values. The number is always even.
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t words(std::int64_t count) const {
     return is_scaled ? ((count / kFlatUnit * block_units()) + 3) / 4 * 2 : count * bits() / 32;
   }
   [[nodiscard]] SLUICE_HOST_DEVICE Codec with_step(float size) const {
     return {.kind = kind, .threshold = kind == Kind::two_bit ? size / 2 : 0, .step = size};
   }
-  /// Whether a sum of codes can be sent in the same code.
+  /// Returns whether a sum of encoded values can be sent in the same encoding.
   [[nodiscard]] bool is_summable() const { return bits() >= 16; }
 
   [[nodiscard]] SLUICE_HOST_DEVICE std::uint32_t encode(float value) const {
@@ -80,8 +80,8 @@ struct Codec {
   }
 };
 
-/// Fills one word with codes, the first in its lowest bits. What a code leaves out is kept in the
-/// residual, if there is one, and added to the next value. A NaN or an overflow is not kept.
+/// Fills one word with codes, the first in its lowest bits. The quantization error is kept in the residual,
+/// if there is one, and added to the next value (error feedback). A NaN or an overflow is not kept.
 struct EncodeWord {
   Codec codec;
   const float* values;
@@ -104,12 +104,12 @@ struct EncodeWord {
   }
 };
 
-/// The same for one block of a scaled code, which must have a residual.
+/// Quantizes one block with its own step, using error feedback. The residual is required.
 ///
-/// A value that waits in the residual acts as more momentum, and makes training diverge. So the step follows
-/// the block: with two bits it is the largest magnitude, and with one the root mean square. A sign passes on
-/// only part of its value, so one-bit codes also lead by half of the new value, which the residual takes
-/// back. A block with a value that is not finite decodes to none that is, and its residual stays.
+/// A value that waits in the residual acts as extra momentum, and makes training diverge. So the step adapts
+/// to the block: it is the largest magnitude with two bits, and the root mean square with one. A sign conveys
+/// only part of a value, so one-bit codes also overshoot by half of the new value, which the residual takes
+/// back. A block with a non-finite value decodes to all non-finite values, and keeps its old residual.
 struct EncodeBlock {
   Codec codec;
   const float* values;
@@ -152,7 +152,7 @@ struct EncodeBlock {
   }
 
   [[nodiscard]] SLUICE_HOST_DEVICE float step_of(std::int64_t first) const {
-    std::uint32_t most = 0;  // magnitudes have the order of their bits, with NaN last
+    std::uint32_t most = 0;  // magnitudes sort like their bit patterns, with NaN last
     for (std::int64_t at = first; at < first + kFlatUnit; ++at) {
       const std::uint32_t magnitude = bits_of(fabsf(aim(at)));
       most = magnitude > most ? magnitude : most;
@@ -168,10 +168,10 @@ struct EncodeBlock {
   }
 };
 
-/// Sets one value to the sum, in order, of what several senders' codes stand for.
+/// Decodes one value from each of several senders, and stores their sum, taken in sender order.
 struct DecodeValue {
   Codec codec;
-  /// Each sender's `words_each`, one after the other.
+  /// Holds `words_each` words from each sender, one sender after the other.
   const std::uint32_t* words;
   std::int64_t words_each;
   int senders;
@@ -196,7 +196,7 @@ struct DecodeValue {
   }
 };
 
-/// These run the functors above over `count` values on the host.
+/// These functions run the functors above over `count` values on the host.
 void encode_all(const Codec& codec, const float* values, const float* residual, float* new_residual,
                 std::uint32_t* words, std::int64_t count);
 void decode_all(const Codec& codec, const std::uint32_t* words, int senders, float* values,

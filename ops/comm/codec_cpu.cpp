@@ -1,11 +1,10 @@
 #include "ops/comm/codec.h"
-
 #include "ops/cpu/runs.h"
 
 namespace sluice::detail {
 namespace {
 
-/// The kind is a constant in each loop, so the loop has no choice left to make.
+/// Makes the codec's kind a compile-time constant, so that the loop does not branch on it.
 template <Codec::Kind Kind, typename Body>
 void for_each_of_kind(std::int64_t items, const Body& body, std::int64_t grain) {
   parallel_for(items, grain, [&body](std::int64_t begin, std::int64_t end) {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "ops/core/half.h"
+#include "ops/kernel/half.h"
 
 namespace sluice::detail {
 namespace {
@@ -44,12 +44,7 @@ const char* pick(Enum value, const std::array<const char*, N>& names) {
 
 }  // namespace
 
-std::size_t size_of(Wire wire) {
-  constexpr std::array<std::size_t, 7> kSizes = {4, 8, 2, 2, 1, 8, 4};
-  return kSizes.at(static_cast<std::size_t>(wire));
-}
-
-std::size_t Collective::bytes() const { return static_cast<std::size_t>(count) * size_of(wire); }
+std::size_t Collective::bytes() const { return static_cast<std::size_t>(count) * size_of(dtype); }
 
 const char* name_of(Collective::Kind kind) {
   return pick(kind,
@@ -70,27 +65,28 @@ std::string to_string(const Collective& collective) {
   }
   if (collective.key < 0) text = fmt::format("a store's buffer {}, in {}", -collective.key, text);
   return fmt::format("{} of {} {}{}{}", text, collective.count,
-                     pick(collective.wire,
-                          std::array{"float32", "int64", "float16", "bfloat16", "bytes", "float64", "int32"}),
+                     pick(collective.dtype,
+                          std::array{"float32", "float64", "float16", "bfloat16", "int32", "int64", "bytes"}),
                      collective.on_gpu ? " on its GPU" : "",
-                     collective.among == Among::process ? " within its process" : "");
+                     collective.among == RankScope::process ? " within its process" : "");
 }
 
-void combine_into(Wire wire, Combine combine, void* total, const void* values, std::int64_t count) {
-  switch (wire) {
-    case Wire::float32:
+void combine_into(DType dtype, Combine combine, void* total, const void* values, std::int64_t count) {
+  switch (dtype) {
+    case DType::float32:
       return fold_numbers<float>(combine, total, values, count);
-    case Wire::float64:
+    case DType::float64:
       return fold_numbers<double>(combine, total, values, count);
-    case Wire::int64:
+    case DType::int64:
       return fold_numbers<std::int64_t>(combine, total, values, count);
-    case Wire::int32:
+    case DType::int32:
       return fold_numbers<std::int32_t>(combine, total, values, count);
-    case Wire::float16:
+    case DType::float16:
       return add_halves<to_float16, from_float16>(total, values, count);
-    case Wire::bfloat16:
+    case DType::bfloat16:
       return add_halves<to_bfloat16, from_bfloat16>(total, values, count);
-    case Wire::byte:
+    case DType::uint8:
+    case DType::boolean:
       return fold_numbers<std::uint8_t>(combine, total, values, count);
   }
 }

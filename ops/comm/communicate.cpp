@@ -10,7 +10,7 @@
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 namespace {
@@ -19,7 +19,7 @@ using Kind = Collective::Kind;
 
 bool only_meets(Kind kind) { return kind == Kind::barrier || kind == Kind::end; }
 
-/// Serves every device, since the rank chooses the transport.
+/// This kernel serves every device, since the rank chooses the transport.
 class CommunicateKernel final : public Kernel {
  public:
   CommunicateKernel(const Communicate& op, const KernelRequest& request)
@@ -29,7 +29,7 @@ class CommunicateKernel final : public Kernel {
     offset_ = op.range.has_value() ? op.range->begin * sizeof(float) : 0;
     is_part_ = bytes < whole;
     collective_.count =
-        only_meets(collective_.kind) ? 0 : static_cast<std::int64_t>(bytes / size_of(collective_.wire));
+        only_meets(collective_.kind) ? 0 : static_cast<std::int64_t>(bytes / size_of(collective_.dtype));
     collective_.on_gpu = request.device.is_gpu();
     if (collective_.on_gpu && collective_.compares_floats() && collective_.kind == Kind::reduce_scatter)
       needs_.workspace = bytes;
@@ -59,9 +59,9 @@ const bool registered = register_kernel<Communicate, CommunicateKernel>(Device::
 
 void Communicate::describe(Attributes& attributes) const {
   attributes.add("channel", static_cast<double>(rank->id()));
-  attributes.add("wire", static_cast<double>(collective.wire));
+  attributes.add("dtype", static_cast<double>(collective.dtype));
   if (collective.combine != Combine::sum) attributes.add("combine", static_cast<double>(collective.combine));
-  if (collective.among == Among::process) attributes.add("within_process", 1);
+  if (collective.among == RankScope::process) attributes.add("within_process", 1);
   if (collective.kind == Kind::broadcast) attributes.add("root", collective.root);
   if (collective.key != 0) attributes.add("buffer", static_cast<double>(-collective.key));
   if (range.has_value()) describe_range(attributes, *range);
@@ -69,8 +69,8 @@ void Communicate::describe(Attributes& attributes) const {
 
 Traits Communicate::traits() const {
   return {.differentiable_inputs =
-              collective.wire == Wire::float32 || collective.wire == Wire::float64 ? slots(0) : 0,
-          .stays = true,
+              collective.dtype == DType::float32 || collective.dtype == DType::float64 ? slots(0) : 0,
+          .keeps_devices = true,
           .communicates = true};
 }
 
@@ -100,7 +100,7 @@ std::vector<Array> Communicate::gradient(const Backward& backward) const {
   if (collective.kind == Kind::all_gather) adjoint = Kind::reduce_scatter;
   if (collective.kind == Kind::reduce_scatter) adjoint = Kind::all_gather;
   const Array total = communicate(rank, {.kind = adjoint, .among = collective.among}, backward.gradient());
-  // Zeros rather than nothing, so that this rank too goes on to the collectives that came before.
+  // The gradient is zeros rather than undefined, so that this rank also runs the earlier collectives.
   if (collective.kind == Kind::broadcast && collective.root != rank->number()) {
     return {zeros(input.shape, {.device = input.device})};
   }

@@ -11,8 +11,8 @@
 
 namespace sluice::detail {
 
-/// (x) -> the result of a collective. Its count follows from x, whose bytes are read as `wire`.
-/// With a range of a flat buffer, only that is reduced, in place.
+/// (x) -> the result of a collective. The element count follows from x, whose bytes are read as `dtype`.
+/// Given a range of a flat buffer, the operator reduces only that range, in place.
 struct Communicate final : Op {
   Communicate(std::shared_ptr<Rank> caller, const Collective& what, std::optional<Range> part = std::nullopt)
       : rank(std::move(caller)), collective(what), range(part) {}
@@ -28,13 +28,13 @@ struct Communicate final : Op {
   std::optional<Range> range;
 };
 
-/// Applies it to the whole of `x`, through the host if the rank's link does not reach it.
+/// Applies the collective to all of `x`, through the host if the rank has no link on the device of `x`.
 Array communicate(const std::shared_ptr<Rank>& rank, const Collective& collective, const Array& x,
                   Where where = Where::current());
-/// Queues a barrier or the end. The result exists once every rank has come to it.
+/// Queues a `barrier` or `end` collective. The result is ready once every rank has reached it.
 Array meet(const std::shared_ptr<Rank>& rank, Collective::Kind kind, Where where = Where::current());
 
-/// Waits for every rank's text.
+/// All-gathers one string from each rank, and waits for the result.
 std::vector<std::string> gather_texts(const std::string& text, const parallel::Communicator& world,
                                       Where where);
 

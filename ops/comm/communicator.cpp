@@ -1,4 +1,4 @@
-// The public face of a rank, and its collectives.
+// Implements `Communicator`, the public interface of a rank, and its collectives.
 #include <sluice/ops/elementwise.h>
 #include <sluice/ops/movement.h>
 #include <sluice/parallel/communicator.h>
@@ -25,7 +25,7 @@ detail::JobSize size_of_job(const Communicator& world) {
 
 Array run(Collective collective, const Array& x, const Communicator& world, Reduce how, Where where) {
   const detail::Attribution attribution(where);
-  const detail::StayingPut placed;
+  const detail::NoImplicitConversions placed;
   return detail::checked_call(name_of(collective.kind), where, [&]() -> Array {
     require(collective.root >= 0 && collective.root < world.size(),
             "the root must be a rank from 0 to {}, but is {}", world.size() - 1, collective.root);
@@ -40,8 +40,7 @@ Array run(Collective collective, const Array& x, const Communicator& world, Redu
     if (world.size() == 1)
       return copy(collective.kind == Kind::all_gather && x.rank() == 0 ? reshape(x, {1}) : x);
 
-    if (x.dtype() == DType::int64) collective.wire = detail::Wire::int64;
-    if (x.dtype() == DType::float64) collective.wire = detail::Wire::float64;
+    if (x.dtype() == DType::int64 || x.dtype() == DType::float64) collective.dtype = x.dtype();
     if (how == Reduce::max) collective.combine = Combine::max;
     if (how == Reduce::min) collective.combine = Combine::min;
     const Array result = communicate(CommunicatorAccess::rank(world), collective, x);

@@ -1,4 +1,4 @@
-// Operators on flat buffers, which hold many arrays so that one transfer carries them all.
+// Declares operators on flat buffers, which hold many arrays so that one transfer carries them all.
 #pragma once
 
 #include <cstdint>
@@ -6,30 +6,30 @@
 #include <vector>
 
 #include "ops/comm/codec.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 
-/// The floats that an array of `count` takes in a flat buffer.
+/// Returns how many floats an array of `count` elements takes in a flat buffer, including padding.
 constexpr std::int64_t flat_size(std::int64_t count) {
   return (count + kFlatUnit - 1) / kFlatUnit * kFlatUnit;
 }
 
-/// Where each array lies in a flat buffer. Packing makes zeros of what is between them.
+/// Returns where each array lies in a flat buffer. Packing fills the gaps between them with zeros.
 std::vector<Range> flat_ranges(std::span<const TensorType> arrays);
 
 struct FlatOp : Op {
-  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0, .stays = true}; }
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0, .keeps_devices = true}; }
 };
 
-/// (arrays...) -> flat. An array that is in its place already is not copied, and the callers of
-/// kernels see to it that most are.
+/// (arrays...) -> flat. An array that is already in its place is not copied, and the callers of kernels
+/// arrange for most arrays to be in place.
 struct PackFlat final : FlatOp {
   [[nodiscard]] std::string_view name() const override { return "pack"; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 };
 
-/// (flat) -> arrays..., likewise.
+/// (flat) -> arrays... An array that is already in its place is not copied.
 struct UnpackFlat final : FlatOp {
   explicit UnpackFlat(std::vector<Shape> results) : shapes(std::move(results)) {}
   [[nodiscard]] std::string_view name() const override { return "unpack"; }
@@ -42,7 +42,7 @@ using CopyOnDevice = void (*)(const KernelCall& call, float* to, const float* fr
 
 /// Calls `copy` for each array of a `PackFlat` or an `UnpackFlat` that is out of place.
 void move_arrays(const KernelCall& call, std::span<const Range> ranges, bool packs, CopyOnDevice copy);
-/// How many floats that has had to copy since the process started.
+/// Returns how many floats `move_arrays` has had to copy since the process started.
 std::int64_t floats_copied_by_packing();
 
 template <CopyOnDevice Copy>
@@ -89,8 +89,8 @@ struct Decode final : FlatOp {
 void describe_range(Attributes& attributes, Range range);
 void describe_codec(Attributes& attributes, const Codec& codec);
 
-/// An operator that writes only a range of a buffer leaves the rest to its running in place, which a
-/// buffer that is nobody's result always allows. Throws otherwise.
+/// Throws unless the kernel runs in place. An operator that writes only a range of a buffer needs that to
+/// preserve the rest, and it is always possible for a buffer that is not also a result.
 void check_in_place(const KernelCall& call);
 
 }  // namespace sluice::detail

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ops/comm/flat.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "ops/comm/flat.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail::cuda {
 namespace {

@@ -1,4 +1,5 @@
 #include "ops/comm/flat_cuda.h"
+
 #include "ops/comm/order_keys.h"
 #include "ops/cuda/launch.cuh"
 

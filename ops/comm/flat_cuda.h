@@ -17,7 +17,7 @@ struct CopyFloats {
   }
 };
 
-/// Zeroes what follows some arrays of a flat buffer, with `kFlatUnit` items for each.
+/// Zeroes the padding after some arrays of a flat buffer, using `kFlatUnit` items for each array.
 struct ClearGaps {
   static constexpr int kMost = 64;
 

@@ -8,21 +8,21 @@
 #include <array>
 #include <cstdlib>
 
-#include "engine/module.h"
+#include "engine/support/module.h"
 #include "ops/core/checks.h"
 
 namespace sluice::detail {
 namespace {
 
-/// What each process tells the others.
+/// Holds what each process tells the others at startup.
 struct Introduction {
   std::array<char, 256> host{};
   cpu_set_t cores{};
   int servers = 0;
 };
 
-/// Slurm's comes last, as the other launchers also run inside its jobs. It is the step's count, which
-/// a batch script that calls no `srun` does not have.
+/// Returns the launcher's process count. Slurm's variable comes last, as the other launchers also run inside
+/// its jobs. It is the job step's count, which a batch script that calls no `srun` does not have.
 int launched_processes() {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Sluice sets none
@@ -56,7 +56,7 @@ bool overlap(const cpu_set_t& a, const cpu_set_t& b) {
 std::unique_ptr<Network> join_network(const Deadlines& deadlines) {
   const int launched = launched_processes();
   if (launched <= 1) return nullptr;
-  void* entry = load_module(kMpiModule, kMpiEntryPoint, Symbols::shared);  // MPI's plug-ins look for it
+  void* entry = load_module(kMpiModule, kMpiEntryPoint, Symbols::shared);  // MPI's plug-ins need its symbols
   require(entry != nullptr, "{} processes were started, but Sluice was built without MPI", launched);
   std::unique_ptr<Network> network(reinterpret_cast<MpiEntryPoint>(entry)(deadlines));
   if (network->places().size() == 1) {

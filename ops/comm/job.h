@@ -10,22 +10,22 @@
 
 namespace sluice::detail {
 
-/// This process's part in a job.
+/// Describes this process's part in a job.
 struct Part {
   JobSize size;
-  /// Those of its ranks; a server has none.
+  /// Lists the devices of the process's ranks. A server has none.
   std::vector<Device> devices;
-  /// The working processes that may run on its cores, itself included.
+  /// Counts the worker processes that may run on this process's cores, including itself.
   int core_sharers = 1;
 };
 
-/// Null unless a launcher has started several processes.
+/// Connects to the other processes. Returns null unless a launcher has started several.
 std::unique_ptr<Network> join_network(const Deadlines& deadlines);
 
-/// Settles it with the other processes, if `network` is not null. Throws if the options do not fit.
+/// Determines this process's part, with the others if `network` is not null. Throws on unsuitable options.
 Part find_part(Network* network, const parallel::LaunchOptions& options);
 
-/// The devices of the process that is number `index` among `count` on its host.
+/// Returns the devices of the process that is number `index` among `count` on its host.
 std::vector<Device> devices_of_process(const parallel::LaunchOptions& options, int index, int count);
 
 }  // namespace sluice::detail

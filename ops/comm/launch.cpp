@@ -6,11 +6,11 @@
 #include <set>
 #include <thread>
 
-#include "engine/pushing.h"
-#include "engine/scheduler.h"
+#include "engine/scheduler/pushing.h"
+#include "engine/scheduler/scheduler.h"
 #include "ops/comm/communicate.h"
 #include "ops/comm/job.h"
-#include "ops/comm/server.h"
+#include "ops/comm/server/server.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
@@ -36,7 +36,7 @@ void check_options(const Body& body, const LaunchOptions& options) {
   }
 }
 
-/// MPI serves one job at a time.
+/// Allows only one `launch` at a time in a process, because MPI serves one job at a time.
 class OnlyLaunch {
  public:
   OnlyLaunch() { require(!running().exchange(true), "another launch is running in this process"); }
@@ -51,7 +51,7 @@ class OnlyLaunch {
   }
 };
 
-/// Runs the ranks of one working process.
+/// Runs the ranks of one worker process.
 class Worker {
  public:
   Worker(const Body& body, const LaunchOptions& options, const Part& part, Network* network, Where where)
@@ -107,7 +107,7 @@ class Worker {
     forget_consequences();
   }
 
-  /// What failed after the job was abandoned is no news, and must not surface at a later wait.
+  /// Discards failures that followed from abandoning the job, so that they do not surface at a later wait.
   void forget_consequences() const {
     try {
       team_->check();
@@ -126,8 +126,8 @@ class Worker {
     Rank& rank = *CommunicatorAccess::rank(world);
     const std::vector<std::string> gpus = gather_texts(linker->identify(rank.device()), world, where_);
     if (std::set(gpus.begin(), gpus.end()).size() < gpus.size()) return;  // they sum through the host
-    const auto connect = [&](Among among) {
-      const int first = among == Among::all ? 0 : team_->rank_of(0);
+    const auto connect = [&](RankScope among) {
+      const int first = among == RankScope::all ? 0 : team_->rank_of(0);
       const std::string id =
           gather_texts(rank.number() == first ? linker->new_id() : "", world, where_)[first];
       rank.connect(among, [&] {
@@ -135,8 +135,8 @@ class Worker {
                                network_ != nullptr ? Escape::exit : Escape::abort);
       });
     };
-    connect(Among::all);
-    if (world.servers() > 0 && world.processes() > 1 && part_.size.members > 1) connect(Among::process);
+    connect(RankScope::all);
+    if (world.servers() > 0 && world.processes() > 1 && part_.size.members > 1) connect(RankScope::process);
   }
 
   [[nodiscard]] std::string describe_job(const Communicator& world) const {

@@ -1,4 +1,4 @@
-// Collectives between GPUs, through NCCL.
+// Implements collectives between GPUs with NCCL.
 #include <nccl.h>
 #include <sluice/error.h>
 
@@ -19,7 +19,7 @@
 namespace sluice::detail::cuda {
 namespace {
 
-/// Whether the call has finished. `action` completes "NCCL cannot ...".
+/// Returns whether the call has finished, and throws if it failed. `action` completes "NCCL cannot ...".
 bool check_nccl(ncclResult_t status, const char* action) {
   if (status == ncclSuccess || status == ncclInProgress) return status == ncclSuccess;
   std::string message = std::string("NCCL cannot ") + action + ": " + ncclGetErrorString(status);
@@ -28,9 +28,9 @@ bool check_nccl(ncclResult_t status, const char* action) {
   throw Error(detail.empty() ? message : message + " (" + detail + ")");
 }
 
-/// Only a communicator that does not block may be aborted from another thread. But NCCL then starts a
-/// thread for each call, which must be polled until it has launched its kernel. One that blocks launches on
-/// the calling thread, and waits for its peers only to connect to them. So it blocks unless it must not.
+/// Only a non-blocking communicator may be aborted from another thread. But NCCL then starts a thread for
+/// each call, which must be polled until it has launched its kernel. A blocking communicator launches on the
+/// calling thread, and waits for its peers only to connect. So the link blocks unless it must be abortable.
 class NcclLink final : public DeviceLink {
  public:
   NcclLink(const ncclUniqueId& id, int rank, int ranks, Device device, Escape escape)
@@ -100,7 +100,7 @@ class NcclLink final : public DeviceLink {
     is_in_blocking_call_ = false;
     if (check_nccl(status, action)) return;
     lock.unlock();
-    // The shortest sleep outlasts a launch, and this thread has the GPU's other work to submit.
+    // Yields at first: the shortest sleep outlasts a launch, and this thread has other GPU work to submit.
     const auto patient_from = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
     while (!is_ready()) {
       if (std::chrono::steady_clock::now() < patient_from) {
@@ -114,10 +114,10 @@ class NcclLink final : public DeviceLink {
   ncclResult_t start(const Collective& collective, const void* in, void* out, ncclComm_t nccl,
                      cudaStream_t stream) const {
     using Kind = Collective::Kind;
-    constexpr std::array kTypes = {ncclFloat32, ncclInt64,   ncclFloat16, ncclBfloat16,
-                                   ncclUint8,   ncclFloat64, ncclInt32};
+    constexpr std::array kTypes = {ncclFloat32, ncclFloat64, ncclFloat16, ncclBfloat16,
+                                   ncclInt32,   ncclInt64,   ncclUint8};
     constexpr std::array kCombinations = {ncclSum, ncclMax, ncclMin};
-    const ncclDataType_t type = kTypes.at(static_cast<std::size_t>(collective.wire));
+    const ncclDataType_t type = kTypes.at(static_cast<std::size_t>(collective.dtype));
     const ncclRedOp_t how = kCombinations.at(static_cast<std::size_t>(collective.combine));
     const auto count = static_cast<std::size_t>(collective.count);
     switch (collective.kind) {
@@ -130,7 +130,7 @@ class NcclLink final : public DeviceLink {
       case Kind::all_gather:
         return ncclAllGather(in, out, count, type, nccl, stream);
       default:
-        return ncclInvalidUsage;  // ranks meet on the host
+        return ncclInvalidUsage;  // barriers run on the host
     }
   }
 

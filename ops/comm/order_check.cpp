@@ -17,8 +17,8 @@ constexpr std::array<std::size_t, 32> kOffers = {1,  2,  3,   4,   5,   6,   7, 
                                                  12, 13, 14,  15,  16,  20,  24,  28,   32,   40,  48,
                                                  64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096};
 
-/// The maximum over the processes of a digest and of its complement. The two are still complements only
-/// if every process has offered the same.
+/// Holds the maximum, over the processes, of a digest and of its complement. The two are still complements
+/// only if every process has offered the same digest.
 struct Offer {
   std::int64_t digest = std::numeric_limits<std::int64_t>::max();
   std::int64_t complement = std::numeric_limits<std::int64_t>::max();
@@ -26,7 +26,7 @@ struct Offer {
   [[nodiscard]] bool is_unanimous() const { return digest == ~complement; }
 };
 
-/// SplitMix64's step, which is one to one in each argument.
+/// Applies SplitMix64's step, which is one-to-one in each argument.
 std::uint64_t mix(std::uint64_t digest, std::uint64_t word) {
   std::uint64_t bits = (digest ^ word) + 0x9E3779B97F4A7C15;
   bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
@@ -36,9 +36,9 @@ std::uint64_t mix(std::uint64_t digest, std::uint64_t word) {
 
 std::uint64_t extend(std::uint64_t digest, const Collective& collective) {
   // The binding stops compiling if a field is added.
-  const auto& [kind, wire, combine, among, on_gpu, root, count, key] = collective;
+  const auto& [kind, dtype, combine, among, on_gpu, root, count, key] = collective;
   const auto add = [&](auto... fields) { ((digest = mix(digest, static_cast<std::uint64_t>(fields))), ...); };
-  add(kind, wire, combine, among, on_gpu, root, count, key);
+  add(kind, dtype, combine, among, on_gpu, root, count, key);
   return digest;
 }
 
@@ -63,7 +63,7 @@ void OrderCheck::confirm() {
   while (exchange()) ++exchanges_;
 }
 
-// All processes confirm the same number, at least one, so they take part in the same exchanges.
+// All processes confirm the same number of collectives, at least one, so they join the same exchanges.
 bool OrderCheck::exchange() {
   std::array<Offer, kOffers.size()> offers;
   std::unique_lock lock(mutex_);
@@ -76,7 +76,7 @@ bool OrderCheck::exchange() {
   lock.unlock();
 
   network_->run(
-      {.kind = Kind::all_reduce, .wire = Wire::int64, .combine = Combine::max, .count = 2 * offers.size()},
+      {.kind = Kind::all_reduce, .dtype = DType::int64, .combine = Combine::max, .count = 2 * offers.size()},
       offers.data());
   const auto agreed = std::ranges::find_if_not(offers, &Offer::is_unanimous) - offers.begin();
   if (agreed == 0) explain(oldest);
@@ -90,7 +90,7 @@ bool OrderCheck::exchange() {
 
 void OrderCheck::explain(const Collective& own) const {
   std::vector<Collective> all(processes_, own);
-  network_->run({.kind = Kind::all_gather, .wire = Wire::byte, .count = sizeof(Collective)}, all.data());
+  network_->run({.kind = Kind::all_gather, .dtype = DType::uint8, .count = sizeof(Collective)}, all.data());
   require_in_step(all, 0, members_);
   throw Error("the ranks are out of step before " + to_string(own));  // two digests have collided
 }

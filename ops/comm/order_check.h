@@ -7,38 +7,38 @@
 #include <mutex>
 #include <vector>
 
-#include "engine/channel.h"
+#include "engine/scheduler/channel.h"
 #include "ops/comm/collective.h"
 #include "ops/comm/network.h"
 
 namespace sluice::detail {
 
-/// Throws, naming two ranks, unless all are equal. Item i is that of rank `first + i * stride`.
+/// Throws, naming two ranks, unless all collectives are equal. Item i is from rank `first + i * stride`.
 void require_in_step(const std::vector<Collective>& collectives, int first, int stride);
 
-/// Checks that every working process calls the same collectives in the same order. Each keeps a running
-/// digest of its calls, and one all-reduce of fixed size confirms those that all have made by then. So
-/// the slower the network is, the more collectives an exchange covers, and the check never falls behind.
+/// Checks that every worker process calls the same collectives in the same order. Each keeps a running digest
+/// of its calls, and one all-reduce of fixed size confirms the calls that all have made by then. So the
+/// slower the network is, the more collectives an exchange covers, and the check never falls behind.
 class OrderCheck {
  public:
   /// Each process has `members` ranks. `network` is used only if something is recorded.
   OrderCheck(Network* network, int processes, int members)
       : network_(network), processes_(processes), members_(members) {}
 
-  /// Does not wait.
+  /// Adds a collective to the digest, without waiting for the other processes.
   void record(const Collective& collective);
-  /// Waits until all that is recorded is confirmed, or throws the first difference. It is for the thread
-  /// that uses the network.
+  /// Waits until every recorded collective is confirmed, or throws at the first difference. Call it only on
+  /// the thread that uses the network.
   void confirm();
 
-  /// It is reached once all that has been recorded so far is confirmed.
+  /// Returns an agreement that is reached once every collective recorded so far is confirmed.
   [[nodiscard]] Agreement agreement() const { return {.confirmed = confirmed_, .needed = recorded_}; }
   [[nodiscard]] std::int64_t exchanges() const { return exchanges_; }
 
  private:
   struct Entry {
     Collective collective;
-    /// Of this collective and all before it.
+    /// The digest covers this collective and all earlier ones.
     std::uint64_t digest;
   };
 

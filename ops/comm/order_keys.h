@@ -3,14 +3,14 @@
 
 #include <cstdint>
 
-#include "ops/core/host_device.h"
+#include "ops/kernel/host_device.h"
 
 namespace sluice::detail {
 
-/// Turns floats into signed integers of the same width and order, with -0 below +0, or turns them back:
-/// flipping a negative number's other bits is its own inverse. `from` may be `to`.
+/// Converts floats to signed integers of the same width and order, with -0 below +0, or converts them back:
+/// flipping a negative number's non-sign bits is its own inverse. `from` may be `to`.
 struct OrderKeys {
-  /// On the way there, a NaN becomes the extreme that wins. Both extremes turn back into NaNs.
+  /// A NaN converts to the extreme integer that wins the reduction. Both extremes convert back to NaN.
   enum class Direction : std::uint8_t { for_maximum, for_minimum, back };
 
   const void* from;

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <utility>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 
 namespace sluice::detail {
 namespace {
@@ -42,7 +42,7 @@ Rank::Rank(std::shared_ptr<Team> team, int member, Device device)
 
 Rank::~Rank() { end(); }
 
-void Rank::connect(Among among, const std::function<std::unique_ptr<DeviceLink>()>& start) {
+void Rank::connect(RankScope among, const std::function<std::unique_ptr<DeviceLink>()>& start) {
   if (!watcher_.joinable()) watcher_ = std::thread([this] { watch(); });
   connecting_ = true;
   ++queued_on_gpu_;  // so that the watcher times it
@@ -57,11 +57,11 @@ void Rank::connect(Among among, const std::function<std::unique_ptr<DeviceLink>(
   links_.at(static_cast<std::size_t>(among)) = std::move(link);
 }
 
-DeviceLink* Rank::link(Among among) const {
-  return links_.at(static_cast<std::size_t>(team_->size().processes == 1 ? Among::all : among)).get();
+DeviceLink* Rank::link(RankScope among) const {
+  return links_.at(static_cast<std::size_t>(team_->size().processes == 1 ? RankScope::all : among)).get();
 }
 
-bool Rank::reaches(Device device, Among among) const {
+bool Rank::reaches(Device device, RankScope among) const {
   return !device.is_gpu() || (device == device_ && link(among) != nullptr);
 }
 
@@ -75,7 +75,7 @@ void Rank::queue(const Collective& collective, const void* in, void* out, void* 
   count_push(collective);
   ++queued_on_gpu_;
   const bool compares_floats = collective.compares_floats();
-  const bool is_float64 = collective.wire == Wire::float64;
+  const bool is_float64 = collective.dtype == DType::float64;
   DeviceLink& gpus = *link(collective.among);
   if (compares_floats) {
     const Direction there =
@@ -89,7 +89,7 @@ void Rank::queue(const Collective& collective, const void* in, void* out, void* 
   if (!compares_floats) return launch(collective, in, out, stream);
 
   Collective of_keys = collective;
-  of_keys.wire = is_float64 ? Wire::int64 : Wire::int32;
+  of_keys.dtype = is_float64 ? DType::int64 : DType::int32;
   launch(of_keys, scratch, out, stream);
   const int parts = collective.kind == Collective::Kind::reduce_scatter ? team_->ranks(collective.among) : 1;
   gpus.convert({.from = out, .to = out, .is_float64 = is_float64, .direction = Direction::back},
@@ -101,8 +101,8 @@ void Rank::launch(const Collective& collective, const void* in, void* out, Strea
   if (team_->size().members == 1) return gpus.run(collective, in, out, stream);
 
   // To allocate, free or load a kernel, CUDA may wait for every GPU of the process, and hold up their
-  // launches. So no thread may be at that between the first rank's launch and the last one's. The members
-  // have all announced the collective, so none of them still needs the gate.
+  // launches. So no thread may make such a call between the first rank's launch and the last rank's. The
+  // members have all announced the collective, so none of them still needs the gate.
   std::unique_lock gate(launch_gate(), std::defer_lock);
   if (member_ == 0) gate.lock();
   team_->line_up();
@@ -142,7 +142,7 @@ void Rank::watch() {
       const std::int64_t finished = finished_on_gpu_;
       if (std::exchange(seen, finished) != finished || finished == queued_on_gpu_)
         last_progress = Clock::now();
-      // A rank that never came is named by the comparison on the host, which gets to speak first.
+      // The extra seconds let the order check on the host report first, as it can name a missing rank.
       if (seconds_since(last_progress) > team_->patience() + 5) {
         throw Error(fmt::format("{} has not {} in {:g} s", to_string(device_),
                                 connecting_ ? "connected to the other GPUs" : "finished a collective",

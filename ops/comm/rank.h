@@ -11,13 +11,13 @@
 #include <string>
 #include <thread>
 
-#include "engine/channel.h"
+#include "engine/scheduler/channel.h"
 #include "ops/comm/device_link.h"
 #include "ops/comm/team.h"
 
 namespace sluice::detail {
 
-/// One rank of a job: its channel, its seat in its process's team, and its GPU's links.
+/// Represents one rank of a job: its channel, its place in its process's team, and its GPU's links.
 class Rank final : public Channel {
  public:
   Rank(std::shared_ptr<Team> team, int member, Device device);
@@ -27,19 +27,19 @@ class Rank final : public Channel {
   [[nodiscard]] int member() const { return member_; }
   [[nodiscard]] int number() const { return team_->rank_of(member_); }
   [[nodiscard]] Device device() const { return device_; }
-  /// No other in this process has had it.
+  /// Returns an id that no other rank in this process has had.
   [[nodiscard]] std::int64_t id() const { return id_; }
-  /// A name for data on the servers. Ranks that ask in the same order get the same names.
+  /// Returns a new key for data on the servers. Ranks that ask in the same order get the same keys.
   std::int64_t next_key() { return ++keys_; }
 
   /// Waits until the link that `start` makes is ready. Call it before any collective on the GPU.
-  void connect(Among among, const std::function<std::unique_ptr<DeviceLink>()>& start);
-  /// Whether data on `device` can stay there for a collective.
-  [[nodiscard]] bool reaches(Device device, Among among) const;
+  void connect(RankScope among, const std::function<std::unique_ptr<DeviceLink>()>& start);
+  /// Returns whether data on `device` can stay there for a collective.
+  [[nodiscard]] bool reaches(Device device, RankScope among) const;
 
-  /// On the host. It waits for the other ranks.
+  /// Runs a collective on the host, and waits for the other ranks.
   void run(const Collective& collective, const void* in, void* out);
-  /// On the GPU. One that compares floats overwrites `scratch`, which has the size of `in` and may be `out`.
+  /// Queues a GPU collective. Comparing floats overwrites `scratch`, which is sized as `in` and may be `out`.
   void queue(const Collective& collective, const void* in, void* out, void* scratch, Stream& stream);
   void count_push(std::size_t bytes);
   [[nodiscard]] parallel::Traffic traffic() const {
@@ -49,18 +49,18 @@ class Rank final : public Channel {
   void abandon(const std::string& reason) noexcept override;
   [[nodiscard]] Agreement agreement() const override { return team_->order().agreement(); }
   void finished() override;
-  /// For when its nodes have ended: closes the links, and ends the threads.
+  /// Closes the links and joins the threads. Call it once the rank's nodes have ended.
   void end() noexcept;
 
   /// See `Communicator::describe`.
   std::string description;
 
  private:
-  [[nodiscard]] DeviceLink* link(Among among) const;
+  [[nodiscard]] DeviceLink* link(RankScope among) const;
   void count_push(const Collective& collective);
-  /// Hands it to the link, together with the other members.
+  /// Launches the collective on the link, in step with the other ranks of this process.
   void launch(const Collective& collective, const void* in, void* out, Stream& stream);
-  /// A stream whose peers have failed would wait for ever, so a thread looks out for that.
+  /// Runs the watchdog thread, since a stream whose peers have failed would wait for ever.
   void watch();
 
   const std::shared_ptr<Team> team_;
@@ -83,7 +83,7 @@ class Rank final : public Channel {
 };
 
 struct CommunicatorAccess {
-  /// Null for one that stands alone.
+  /// Returns the communicator's rank, which is null for a default-constructed communicator.
   static const std::shared_ptr<Rank>& rank(const parallel::Communicator& world) { return world.rank_; }
   static parallel::Communicator wrap(std::shared_ptr<Rank> rank) {
     parallel::Communicator world;

@@ -31,7 +31,7 @@ void Team::run(int member, const Collective& collective, const void* in, void* o
   const int members = size_.members;
   const bool leaves_process = across == nullptr && ranks(collective.among) > members;
   const int first_rank = leaves_process ? rank_of(0) : 0;
-  const int total_ranks = leaves_process ? ranks(Among::all) : members;
+  const int total_ranks = leaves_process ? ranks(RankScope::all) : members;
   const std::size_t bytes = collective.bytes();
   const std::size_t staged = collective.kind == Kind::all_gather ? bytes * total_ranks : bytes;
   const bool in_output = members == 1 && collective.kind != Kind::reduce_scatter;
@@ -68,13 +68,13 @@ void Team::bring(int member, const Collective& collective, int root, std::byte* 
   }
   const std::int64_t begin = collective.count * member / size_.members;
   const std::int64_t count = (collective.count * (member + 1) / size_.members) - begin;
-  const std::size_t offset = begin * size_of(collective.wire);
+  const std::size_t offset = begin * size_of(collective.dtype);
   const auto slice_of = [&](int other) {
     return static_cast<const std::byte*>(arrivals_[other].in) + offset;
   };
-  copy_bytes(stage + offset, slice_of(0), count * size_of(collective.wire));
+  copy_bytes(stage + offset, slice_of(0), count * size_of(collective.dtype));
   for (int other = 1; other < size_.members; ++other) {
-    combine_into(collective.wire, collective.combine, stage + offset, slice_of(other), count);
+    combine_into(collective.dtype, collective.combine, stage + offset, slice_of(other), count);
   }
 }
 
@@ -164,7 +164,7 @@ void Team::abandon(const std::string& reason, const std::exception_ptr& error) n
     if (closed_ || reason_.has_value()) return;
     reason_ = reason;
     error_ = error;
-    if (network_ != nullptr) network_->abort(reason);  // with the lock held, so nothing else gets to speak
+    if (network_ != nullptr) network_->abort(reason);  // under the lock, so no other error is printed
   }
   changed_.notify_all();
 }

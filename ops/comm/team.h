@@ -16,7 +16,7 @@
 
 namespace sluice::detail {
 
-/// Every working process has the same number of ranks, its members.
+/// Every worker process has the same number of ranks, which are called its members.
 struct JobSize {
   int members = 1;
   int process = 0;
@@ -24,44 +24,44 @@ struct JobSize {
   int servers = 0;
 };
 
-/// The ranks of one process, each of which makes one call at a time. They combine their
-/// data in memory, and one of them speaks for all to the other processes.
+/// Groups the ranks of one process, each of which makes one call at a time. They combine their data in
+/// memory, and one of them communicates with the other processes for all.
 class Team {
  public:
-  /// Takes the place of the step between processes. It is given the team's data, to change in place.
-  /// Only that of the first member is called.
+  /// Replaces the inter-process step of a collective. The function changes the team's data in place. Only the
+  /// first member's function is called.
   using Across = std::function<void(void* data)>;
 
-  /// `network` is null for a lone process, and else must last until `close`.
+  /// `network` is null for a single process, and otherwise must last until `close`.
   Team(JobSize size, Network* network, double patience);
 
   [[nodiscard]] const JobSize& size() const { return size_; }
   [[nodiscard]] int rank_of(int member) const { return (size_.process * size_.members) + member; }
-  [[nodiscard]] int ranks(Among among) const {
-    return size_.members * (among == Among::all ? size_.processes : 1);
+  [[nodiscard]] int ranks(RankScope among) const {
+    return size_.members * (among == RankScope::all ? size_.processes : 1);
   }
   [[nodiscard]] double patience() const { return patience_; }
   [[nodiscard]] Network& network() const { return *network_; }
   [[nodiscard]] const OrderCheck& order() const { return order_; }
 
-  /// Waits for the other ranks. `in` may be `out`. With `across`, a root is a member of this team.
+  /// Runs a collective and waits for it. `in` may be `out`. With `across`, the root is a member's index.
   void run(int member, const Collective& collective, const void* in, void* out,
            const Across& across = nullptr);
-  /// For a collective that travels another way. It waits only for the other members, and checks that they are
-  /// at the same one. The comparison with other processes is left to `confirm_order`.
+  /// Announces a collective that uses another transport. It waits only for the other members, and checks that
+  /// they are at the same collective. `confirm_order` does the comparison with other processes.
   void announce(int member, const Collective& collective);
-  /// Waits for the other processes, and ends the job if they differ. Call it on the thread on which the first
-  /// member calls `run`.
+  /// Waits for the other processes, and ends the job if their collectives differ. Call it on the thread on
+  /// which the first member calls `run`.
   void confirm_order() noexcept;
   /// Waits for the other members, or throws once the job is abandoned.
   void line_up();
 
-  /// Ends the job: by ending its processes if there are several, and else by making every call
-  /// throw. The first reason is kept.
+  /// Ends the job. If there are several processes, they exit; otherwise every later call throws. The first
+  /// reason is kept.
   void abandon(const std::string& reason, const std::exception_ptr& error = nullptr) noexcept;
   /// Throws if the job has been abandoned or closed.
   void check() const;
-  /// Throws what the job was abandoned for, if it was.
+  /// Throws the error for which the job was abandoned, if there is one.
   void rethrow() const;
   void close();
 
@@ -72,8 +72,8 @@ class Team {
   };
 
   void arrive(int member, const Arrival& arrival, const std::function<void()>& then);
-  /// Once all have come, the first member runs its `action`, and if that fails, all throw. Those that
-  /// wait may give up only if they have lent nobody their data.
+  /// Acts as a barrier. Once all members have arrived, the first runs its `action`, and if that fails, all
+  /// throw. A waiting member may give up only if no other member is using its data.
   void meet(int member, bool may_give_up, const std::function<void()>& action);
   void compare_arrivals();
   void bring(int member, const Collective& collective, int root, std::byte* stage) const;
@@ -84,7 +84,7 @@ class Team {
   const double patience_;
   OrderCheck order_;
 
-  // Meetings order the uses of these.
+  // The barriers in `meet` order the accesses to these two members.
   std::vector<Arrival> arrivals_;
   std::vector<std::byte> stage_;
 

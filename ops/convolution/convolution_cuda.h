@@ -1,61 +1,52 @@
-// What surrounds cuDNN in a convolution on a GPU. Its tensor-core engines want all three arrays
-// channels-last, so the kernel asks for that layout and leaves its result in it, the weight's gradient too. A
-// compiled step converts many weights in one launch, for both passes that read them, and the optimisers'
-// kernels read the gradient as it is.
+// This file wraps cuDNN's convolution in a GPU kernel. cuDNN's tensor-core engines need all three arrays
+// channels-last, so the kernel requests that layout and leaves its result in it, even for the weight
+// gradient. A compiled step converts many weights in one launch, for both passes that read them, and the
+// optimiser kernels read the gradient without converting it.
 #pragma once
 
 #include <array>
 #include <optional>
 
 #include "ops/convolution/plain.h"
-#include "ops/cuda/finish.h"
-#include "ops/cuda/trial.h"
+#include "ops/cuda/trial/trial.h"
+#include "ops/elementwise/epilogue.h"
 #include "ops/movement/movement_cuda.h"
 
 namespace sluice::detail::cuda {
 
-/// `Library` is cuDNN, `DirectConvolution`, or what stands in for cuDNN in the tests. It works on
-/// channels-last arrays of one type, and adds to the result if the operator has an addend.
+/// `Library` is cuDNN, `ReferenceConvolution`, or a test double for cuDNN. The library works on channels-last
+/// arrays of one dtype, and accumulates into the result if the operator has an addend.
 template <typename Library>
 class ConvolutionKernel final : public Kernel {
  public:
   template <typename Setting>
   ConvolutionKernel(const Convolution& op, const KernelRequest& request, const Setting& setting)
-      : has_addend_(op.has_addend(request.inputs.size())),
-        result_(request.outputs[0]),
-        library_(op, request, setting),
-        finish_(stored_as(result_, Layout::channels_last),
-                op.biased ? std::optional(Shape{result_.shape[1], 1, 1}) : std::nullopt, op.relu) {
-    needs_.input_layouts.assign(has_addend_ ? 3 : 2, Layout::channels_last);
+      : library_(op, request, setting),
+        rest_(op.epilogue, stored_as(request.outputs[0], Layout::channels_last), false) {
+    needs_.input_layouts.assign(request.inputs.size(), Layout::channels_last);
     needs_.output_layouts = {Layout::channels_last};
     needs_.workspace = library_.workspace();
   }
 
   void run(const KernelCall& call) const override {
-    if (has_addend_ && call.inputs[2] != call.outputs[0]) {
-      const Convert copy{
-          {result_.shape.size()}, {call.inputs[2], result_.dtype}, {call.outputs[0], result_.dtype}};
-      for_each(*call.stream, copy.packs.count(), copy);
-    }
+    rest_.load_addend(call);
     library_.run(*call.stream, {call.inputs[0], call.inputs[1], call.outputs[0]}, call.workspace);
-    finish_.run(call, call.inputs.back());
+    rest_.finish(call);
   }
 
   [[nodiscard]] const Library& library() const { return library_; }
 
  private:
-  bool has_addend_;
-  TensorType result_;
   Library library_;
-  Finish finish_;
+  LibraryEpilogue rest_;
 };
 
-/// The plain path: a thread for every `stride`-th element of the result.
-class DirectConvolution {
+/// Runs the reference convolution, with one thread for every `stride`-th element of the result.
+class ReferenceConvolution {
  public:
-  DirectConvolution(const Convolution& op, const KernelRequest& request, std::int64_t stride)
+  ReferenceConvolution(const Convolution& op, const KernelRequest& request, std::int64_t stride)
       : geometry_(conv_geometry(op, Layout::channels_last)),
-        accumulates_(op.has_addend(request.inputs.size())),
+        accumulates_(op.epilogue.addend.has_value()),
         result_(request.outputs[0]),
         stride_(stride) {}
 
@@ -72,10 +63,10 @@ class DirectConvolution {
 template <typename Library>
 bool register_convolution_library() noexcept {
   const auto choose = [](const Op& op, const KernelRequest& request) {
-    return choose_algorithm<ConvolutionKernel, Library, DirectConvolution>(
+    return choose_algorithm<ConvolutionKernel, Library, ReferenceConvolution>(
         FastPath::cudnn_convolution, static_cast<const Convolution&>(op), request);
   };
-  return register_kernel({typeid(Convolution), Device::Kind::gpu, choose, Floats::all});
+  return register_kernel({typeid(Convolution), Device::Kind::gpu, choose, {.floats = Floats::all}});
 }
 
 }  // namespace sluice::detail::cuda

@@ -1,10 +1,9 @@
-#include "ops/convolution/depthwise_cpu.h"
-
 #include <algorithm>
 
-#include "ops/core/rounding.h"
-#include "ops/core/scratch.h"
+#include "ops/convolution/convolution.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/rounding.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/convolution/depthwise_cpu.cpp"
@@ -17,8 +16,8 @@ namespace sluice::detail::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 using std::int64_t;
 
-/// Adds one image's share for `channels` neighbours, whose pixels are `gap` floats apart, to `sums`, which is
-/// (taps, channels).
+/// Adds one image's contribution to the weight gradient `sums`, which is (taps, channels), for `channels`
+/// adjacent channels whose pixels are `gap` floats apart.
 void add_taps(const Convolution& op, const float* x, const float* dy, int64_t gap, int64_t channels,
               float* sums) {
   constexpr hn::ScalableTag<float> kFloats;
@@ -32,7 +31,7 @@ void add_taps(const Convolution& op, const float* x, const float* dy, int64_t ga
   for (int64_t tap = 0; tap < op.shapes.weight[2] * window; ++tap) {
     const int64_t top = (tap / window * dilation.height) - padding.height;
     const int64_t left = (tap % window * dilation.width) - padding.width;
-    // The results whose tap falls inside the image.
+    // Find the range of output columns for which this tap falls inside the image.
     const int64_t first = hwy::DivCeil(std::max<int64_t>(-left, 0), stride.width);
     const int64_t end = std::min(columns, hwy::DivCeil(std::max<int64_t>(width - left, 0), stride.width));
     for (int64_t lane = 0; lane < channels; lane += kLanes) {
@@ -45,7 +44,7 @@ void add_taps(const Convolution& op, const float* x, const float* dy, int64_t ga
       for (int64_t row = 0; row < rows; ++row) {
         const int64_t seen = top + (row * stride.height);
         if (seen < 0 || seen >= height) continue;
-        auto of_row = hn::Zero(kFloats);  // apart, so that rows overlap in the processor
+        auto of_row = hn::Zero(kFloats);  // A separate accumulator lets the CPU overlap rows.
         for (int64_t column = first; column < end; ++column) {
           of_row = hn::MulAdd(load(x, (seen * width) + left + (column * stride.width)),
                               load(dy, (row * columns) + column), of_row);
@@ -69,7 +68,7 @@ using std::int64_t;
 
 HWY_EXPORT(add_taps);
 
-/// A task takes a few channels through the whole batch, so the sums do not depend on the threads.
+/// Each task reduces a few channels over the whole batch, so the sums do not depend on the thread count.
 class DepthwiseGradient final : public Kernel {
  public:
   DepthwiseGradient(Convolution op, const KernelRequest& request)
@@ -110,17 +109,17 @@ class DepthwiseGradient final : public Kernel {
   Scratch sums_;
 };
 
-}  // namespace
-
-bool suits_depthwise_gradient(const Convolution& op) {
+bool accepts(const Op& call, const KernelRequest& request) {
+  const auto& op = static_cast<const Convolution&>(call);
   const Shape& weight = op.shapes.weight;
   return op.pass == ConvPass::backward_weight && op.options.groups > 1 && weight[0] == op.options.groups &&
-         weight[1] == 1 && (weight[3] > 3 || op.options.dilation != 1);
+         weight[1] == 1 && (weight[3] > 3 || op.options.dilation != 1) &&
+         !is_float64_or_integral(op, request);
 }
 
-std::unique_ptr<Kernel> make_depthwise_gradient(const Convolution& op, const KernelRequest& request) {
-  return std::make_unique<DepthwiseGradient>(op, request);
-}
+const bool registered = register_kernel<Convolution, DepthwiseGradient>(
+    Device::Kind::cpu, {.accepts = accepts, .algorithm = "depthwise"});
 
+}  // namespace
 }  // namespace sluice::detail
 #endif

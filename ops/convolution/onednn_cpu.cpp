@@ -1,10 +1,12 @@
-#include "ops/convolution/onednn_cpu.h"
-
 #include <algorithm>
 #include <optional>
 
+#include "ops/convolution/convolution.h"
+#include "ops/convolution/plain.h"
+#include "ops/cpu/on_cpu.h"
 #include "ops/cpu/onednn.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 namespace {
@@ -16,7 +18,7 @@ Desc any_order(const Shape& shape) {
           dnnl::memory::format_tag::any};
 }
 
-/// oneDNN gives the groups an axis of their own.
+/// Returns the weight's shape for oneDNN, which gives the groups an axis of their own.
 Shape weight_shape(const Convolution& op) {
   const Shape& weight = op.shapes.weight;
   const int groups = op.options.groups;
@@ -32,7 +34,7 @@ std::optional<Layout> layout_of(const Desc& desc, const Shape& shape) {
   return std::nullopt;
 }
 
-/// A pass, and how it wants its three arrays.
+/// Holds a oneDNN primitive descriptor and the layouts that it requires for its three arrays.
 struct Choice {
   dnnl::primitive_desc pass;
   Desc x;
@@ -40,16 +42,17 @@ struct Choice {
   Desc y;
 };
 
-Choice describe(const Convolution& op, const Desc& x, const Desc& y, bool adds) {
+Choice describe(const Convolution& op, const Desc& x, const Desc& y) {
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
   const Desc weight = any_order(weight_shape(op));
   const dnnl::memory::dims stride{op.options.stride.height, op.options.stride.width};
   const dnnl::memory::dims padding{op.options.padding.height, op.options.padding.width};
   const dnnl::memory::dims gaps{op.options.dilation.height - 1, op.options.dilation.width - 1};
-  const dnnl::primitive_attr attributes = onednn_attributes(adds && op.pass == ConvPass::forward);
-  const Desc bias =
-      op.biased ? Desc({op.shapes.weight[0]}, dnnl::memory::data_type::f32, dnnl::memory::format_tag::a)
-                : Desc();
+  const dnnl::primitive_attr attributes =
+      onednn_attributes(op.epilogue.addend && op.pass == ConvPass::forward);
+  const Desc bias = op.epilogue.bias ? Desc({op.shapes.weight[0]}, dnnl::memory::data_type::f32,
+                                            dnnl::memory::format_tag::a)
+                                     : Desc();
   const auto forward =
       onednn_description<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, kDirect, x, weight,
                                                     bias, y, stride, gaps, padding, padding, attributes);
@@ -65,13 +68,13 @@ Choice describe(const Convolution& op, const Desc& x, const Desc& y, bool adds) 
   return {pass, pass.src_desc(), pass.diff_weights_desc(), pass.diff_dst_desc()};
 }
 
-/// oneDNN's own choice of layouts if they are among ours, which are never padded; else channels-last.
-Choice choose(const Convolution& op, bool adds) {
+/// Uses oneDNN's preferred layouts if Sluice has them (it never pads channels), and otherwise channels-last.
+Choice choose(const Convolution& op) {
   const auto& [x, weight, y] = op.shapes;
-  Choice preferred = describe(op, any_order(x), any_order(y), adds);
+  Choice preferred = describe(op, any_order(x), any_order(y));
   if (layout_of(preferred.x, x).has_value() && layout_of(preferred.y, y).has_value()) return preferred;
   return describe(op, onednn_desc({.shape = x, .layout = Layout::channels_last}),
-                  onednn_desc({.shape = y, .layout = Layout::channels_last}), adds);
+                  onednn_desc({.shape = y, .layout = Layout::channels_last}));
 }
 
 /// Weights stay row-major for their optimiser, and are reordered through the workspace.
@@ -84,11 +87,12 @@ dnnl::reorder::primitive_desc weight_reorder(const Convolution& op, const Desc& 
 
 class OnednnConvolution final : public Kernel {
  public:
+  OnednnConvolution(const Convolution& op, const KernelRequest& request)
+      : OnednnConvolution(op, request, choose(op)) {}
   OnednnConvolution(const Convolution& op, const KernelRequest& request, const Choice& choice)
       : pass_(op.pass),
-        adds_(op.has_addend(request.inputs.size())),
-        biased_(op.biased),
-        relu_(op.relu),
+        epilogue_(op.epilogue),
+        rest_(op.epilogue, request.outputs[0], true),
         size_(request.outputs[0].shape.size()),
         convolve_(choice.pass, needs_.workspace),
         reorder_(weight_reorder(op, choice.weight), needs_.workspace),
@@ -101,9 +105,9 @@ class OnednnConvolution final : public Kernel {
     }
     const bool forward = pass_ == ConvPass::forward;
     needs_.input_layouts = {forward ? x : y, Layout::row_major};
-    if (adds_) needs_.input_layouts.push_back(forward ? y : x);
+    needs_.input_layouts.resize(request.inputs.size(), forward ? y : x);
     needs_.output_layouts = {forward ? y : x};
-    if (!forward && adds_) term_ = Scratch::floats(needs_.workspace, size_);
+    if (!forward && epilogue_.addend) term_ = Scratch::floats(needs_.workspace, size_);
   }
 
   void run(const KernelCall& call) const override {
@@ -117,28 +121,23 @@ class OnednnConvolution final : public Kernel {
       return;
     }
     reorder_.run({{DNNL_ARG_FROM, call.input(1)}, {DNNL_ARG_TO, packed}}, call.workspace);
-    const float* addend = adds_ ? call.input(2) : nullptr;
-    pass_ == ConvPass::forward ? forward(call, packed, addend) : backward_data(call, packed, addend);
+    pass_ == ConvPass::forward ? forward(call, packed) : backward_data(call, packed);
   }
 
  private:
-  void forward(const KernelCall& call, const void* weight, const float* addend) const {
-    float* y = call.output(0);
-    if (addend != nullptr && addend != y) {
-      parallel_for(size_, kElementsPerTask, [&](std::int64_t begin, std::int64_t end) {
-        std::copy(addend + begin, addend + end, y + begin);
-      });
-    }
+  void forward(const KernelCall& call, const void* weight) const {
+    rest_.load_addend(call);
     convolve_.run({{DNNL_ARG_SRC, call.input(0)},
                    {DNNL_ARG_WEIGHTS, weight},
-                   {DNNL_ARG_BIAS, biased_ ? call.inputs.back() : nullptr},
-                   {DNNL_ARG_DST, y}},
+                   {DNNL_ARG_BIAS, epilogue_.bias_in(call)},
+                   {DNNL_ARG_DST, call.output(0)}},
                   call.workspace);
-    if (relu_) rectify(y, size_);
+    rest_.finish(call);
   }
 
-  /// oneDNN cannot add to this pass's result, so with an addend that goes through the workspace.
-  void backward_data(const KernelCall& call, const void* weight, const float* addend) const {
+  /// oneDNN cannot accumulate in this pass, so with an addend the result goes through the workspace.
+  void backward_data(const KernelCall& call, const void* weight) const {
+    const auto* addend = static_cast<const float*>(epilogue_.addend_in(call));
     float* dx = call.output(0);
     float* term = addend == nullptr ? dx : term_.in(call.workspace);
     convolve_.run({{DNNL_ARG_DIFF_DST, call.input(0)}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DIFF_SRC, term}},
@@ -150,9 +149,8 @@ class OnednnConvolution final : public Kernel {
   }
 
   ConvPass pass_;
-  bool adds_;
-  bool biased_;
-  bool relu_;
+  Epilogue epilogue_;
+  LibraryEpilogue rest_;
   std::int64_t size_;
   OnednnStep convolve_;
   OnednnStep reorder_;
@@ -160,10 +158,8 @@ class OnednnConvolution final : public Kernel {
   Scratch term_;
 };
 
+const bool registered =
+    register_plain_convolution<OnCpu>() && register_kernel<Convolution, OnednnConvolution>(Device::Kind::cpu);
+
 }  // namespace
-
-std::unique_ptr<Kernel> make_onednn_convolution(const Convolution& op, const KernelRequest& request) {
-  return std::make_unique<OnednnConvolution>(op, request, choose(op, op.has_addend(request.inputs.size())));
-}
-
 }  // namespace sluice::detail

@@ -1,13 +1,13 @@
-// The portable convolution. It serves float64, and on a GPU it is the plain path that cuDNN is tried against.
+// This portable convolution handles float64, and on a GPU it is the reference that cuDNN is checked against.
 #pragma once
 
 #include "ops/convolution/convolution.h"
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 
-/// Where the elements of a convolution's arrays lie, and how its windows move.
+/// Holds the sizes and strides of a convolution's arrays, and the geometry of its windows.
 struct ConvGeometry {
   struct Place {
     std::int64_t item;
@@ -33,7 +33,7 @@ struct ConvGeometry {
     std::int64_t padding;
     std::int64_t dilation;
 
-    /// The position in x that a tap ties to one in y, or the reverse. Negative if there is none among `size`.
+    /// Maps a position in y through a tap to x, or the reverse. The result is negative if it is out of range.
     [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t tied(std::int64_t position, std::int64_t tap, bool to_x,
                                                        std::int64_t size) const {
       const std::int64_t shift = (tap * dilation) - padding;
@@ -49,11 +49,11 @@ struct ConvGeometry {
   Array4 y;
   Axis rows;
   Axis columns;
-  /// Those of one group.
+  /// This is the number of filters in one group.
   std::int64_t filters;
 };
 
-/// All three arrays are row-major, or all are channels-last.
+/// Returns the geometry of `op` when all three arrays have `layout`, which is row-major or channels-last.
 inline ConvGeometry conv_geometry(const Convolution& op, Layout layout) {
   const auto array = [layout](const Shape& shape) -> ConvGeometry::Array4 {
     const std::int64_t pixel = layout == Layout::channels_last ? shape[1] : 1;
@@ -71,10 +71,10 @@ inline ConvGeometry conv_geometry(const Convolution& op, Layout layout) {
           op.shapes.weight[0] / groups};
 }
 
-/// An item is one element of the pass's result, which is summed in double precision.
+/// Computes one element of the pass's result, accumulating in double precision.
 template <typename T>
 struct ConvolveElement : ConvGeometry {
-  /// It adds to what the result holds.
+  /// If set, the sum is added to the existing contents of the result.
   bool accumulates;
   const T* first;
   const T* second;
@@ -87,7 +87,7 @@ struct ConvolveElement : ConvGeometry {
   }
 
  private:
-  /// The sum of `count` products of the two operands, each read from an element on in steps.
+  /// Returns the dot product of `count` elements of the two operands, given an offset and a stride for each.
   [[nodiscard]] SLUICE_HOST_DEVICE double dot(std::int64_t count, std::int64_t a, std::int64_t a_step,
                                               std::int64_t b, std::int64_t b_step) const {
     double total = 0;
@@ -154,7 +154,8 @@ class PlainConvolutionKernel final : public Kernel {
 
 template <typename On>
 bool register_plain_convolution() noexcept {
-  return register_kernel<Convolution, PlainConvolutionKernel<On>>(On::kKind, Floats::all, is_beyond_float);
+  return register_kernel<Convolution, PlainConvolutionKernel<On>>(
+      On::kKind, {.floats = Floats::all, .accepts = is_float64_or_integral});
 }
 
 }  // namespace sluice::detail

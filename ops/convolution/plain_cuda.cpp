@@ -3,8 +3,8 @@
 
 namespace sluice::detail::cuda {
 
-void DirectConvolution::run(Stream& stream, const std::array<const void*, 3>& addresses,
-                            void* /*workspace*/) const {
+void ReferenceConvolution::run(Stream& stream, const std::array<const void*, 3>& addresses,
+                               void* /*workspace*/) const {
   with_float_type(result_.dtype, [&]<typename T>(T /*zero*/) {
     const auto operand = [&](std::size_t index) {
       return Elements{addresses.at(index), result_.dtype}.as<T>();

@@ -14,17 +14,17 @@ struct Operand {
   Shape ConvShapes::* shape;
 };
 
-/// cuDNN's names for the parts of a pass.
+/// Holds the names of cuDNN's descriptor attributes for one pass.
 struct PassNames {
   cudnnBackendDescriptorType_t operation;
   Descriptor::Attribute convolution;
   Descriptor::Attribute alpha;
   Descriptor::Attribute beta;
-  /// In the order of `kConvolutionIds`.
+  /// The operands are in the order of `kConvolutionIds`.
   std::array<Operand, 3> operands;
 };
 
-/// In the order of `ConvPass`.
+/// This table is indexed by `ConvPass`.
 constexpr std::array<PassNames, 3> kPasses{{
     {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
@@ -67,7 +67,7 @@ Descriptor channels_last_tensor(const Shape& shape, DType dtype, std::int64_t id
   return tensor;
 }
 
-/// cuDNN finds the groups from the channels of the images and of the weight.
+/// cuDNN infers the number of groups from the channel counts of the images and of the weight.
 Descriptor cross_correlation(const Conv2dOptions& options) {
   Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
   convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
@@ -85,12 +85,12 @@ std::size_t values_in(const ConvShapes& shapes) {
   return static_cast<std::size_t>(shapes.x.size() + shapes.weight.size() + shapes.y.size());
 }
 
-/// Room for padded copies of the operands, but not for the engines that want many times more.
+/// Allows room for padded copies of the operands, but not for engines that need many times more.
 std::size_t largest_workspace(const ConvShapes& shapes) {
   return std::max(std::size_t{256} << 20U, 4 * values_in(shapes) * sizeof(float));
 }
 
-/// A deterministic choice may not depend on a memory budget, so it is always a modest one.
+/// A deterministic choice must not depend on the memory budget, so it always prefers a modest workspace.
 std::size_t preferred_workspace(const ConvShapes& shapes, const ConvolutionNeeds& needs) {
   if (!needs.numerics.deterministic) return needs.workspace_limit;
   return std::max(std::size_t{16} << 20U, values_in(shapes) * size_of(needs.dtype));

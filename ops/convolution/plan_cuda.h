@@ -7,27 +7,33 @@
 
 #include "ops/convolution/convolution.h"
 #include "ops/cuda/cudnn.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail::cuda {
 
-/// The ids that a plan gives to the operator's two inputs and to its result.
+/// These are the cuDNN tensor ids of the operator's two inputs and of its result.
 inline constexpr std::array<std::int64_t, 3> kConvolutionIds{1, 2, 3};
 
 struct ConvolutionNeeds {
-  /// Of all three arrays. Sums are in float32.
+  /// All three arrays have this dtype. Accumulation is in float32.
   DType dtype = DType::float32;
-  /// The plan adds to what the result holds.
+  /// If set, the plan adds to the existing contents of the result.
   bool accumulate = false;
   Numerics numerics{};
-  /// As in `KernelRequest`.
+  /// The limit has the same meaning as in `KernelRequest`.
   std::size_t workspace_limit = SIZE_MAX;
   std::vector<std::int64_t> refused_engines{};
-  /// As in `PlanChoice`, with the name of the GPU that it times. A deterministic plan is never timed.
+  /// `seconds` times a plan on the GPU named `gpu`; see `PlanChoice`. A deterministic plan is never timed.
   std::function<double(const Plan&)> seconds{};
   std::string gpu{};
 };
 
-/// Plans a pass with all three arrays channels-last, the weight too, as tensor cores want them.
+/// Plans a pass with all three arrays channels-last, including the weight, as tensor cores require.
 Plan plan_convolution(const Convolution& op, const ConvolutionNeeds& needs, const PlanTarget& target);
+
+/// Plans a pass for the request's GPU, and may autotune the candidates there on scratch memory. It skips the
+/// `refused` engines. Any thread may call this function.
+Plan plan_on_device(const Convolution& op, const KernelRequest& request,
+                    const std::vector<std::int64_t>& refused);
 
 }  // namespace sluice::detail::cuda

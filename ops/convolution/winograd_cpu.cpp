@@ -1,25 +1,26 @@
-// Each thread takes a few tiles at a time through the transform, the products and the transform
-// back, so that the points, which are over twice the size of the images, never leave its cache.
-#include "ops/convolution/winograd_cpu.h"
+// Each thread takes a few tiles at a time through the input transform, the GEMMs and the output transform, so
+// that the transformed data, which is over twice the size of the images, never leaves its cache.
 
 #include <sluice/engine.h>
 
 #include <array>
 
+#include "ops/convolution/convolution.h"
 #include "ops/convolution/winograd_loops_cpu.h"
 #include "ops/convolution/winograd_split.h"
 #include "ops/core/eager.h"
-#include "ops/core/rounding.h"
-#include "ops/core/scratch.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/rounding.h"
+#include "ops/matmul/gemm_cpu.h"
 
 namespace sluice::detail {
 namespace {
 
 using std::int64_t;
 
-/// Asks for the pixels of the tiles that come next, a little at each point's product. The processor
-/// cannot guess the tiles' walk, and would otherwise spend a third of the time waiting for memory.
+/// Prefetches the pixels of the upcoming tiles, a little before each point's GEMM. The hardware prefetcher
+/// cannot predict the access pattern, and the CPU would otherwise stall on memory for a third of the time.
 class Prefetcher {
  public:
   Prefetcher(const TiledImages& shape, int64_t lanes, int64_t batch_size, const float* images,
@@ -29,7 +30,7 @@ class Prefetcher {
         planes_size_(plane_ / lanes * shape.channels),
         image_size_(plane_ / lanes * shape.stored_channels),
         end_(images == nullptr ? 0 : batch_size * image_size_) {
-    // Tiles read a row below their own, and a whole row of tiles shares its lines.
+    // Tiles read one pixel row below their own, and a whole row of tiles shares the same cache lines.
     const int64_t tiles_per_image = shape.tile_rows() * shape.tile_columns();
     const int64_t ahead = current.first + current.count + (2 * shape.tile_columns());
     image_ = ahead / tiles_per_image * image_size_;
@@ -59,7 +60,7 @@ class Prefetcher {
   int64_t end_;
   int64_t image_;
   int64_t at_;
-  /// The lines of a plane that all the steps together ask for, and how far behind they are.
+  /// `lines_` counts the cache lines per plane that all steps prefetch, and `owed_` tracks the backlog.
   int64_t lines_;
   int64_t owed_ = 0;
 };
@@ -73,14 +74,14 @@ class WinogradKernel : public Kernel {
 
   [[nodiscard]] WinogradSizes sizes() const { return {tiles_, first_.channels, second_.channels}; }
   [[nodiscard]] Layout layout() const { return loops_.lanes == 8 ? Layout::blocked8 : Layout::blocked16; }
-  /// Where a channel that starts a block lies in the first image.
+  /// Returns the offset in the first image of a channel that starts a block.
   [[nodiscard]] int64_t offset_of(int64_t channel) const { return channel * first_.height * first_.width; }
 
   [[nodiscard]] Prefetcher after(TileRange tiles, const TiledImages& shape, const float* images) const {
     return {shape, loops_.lanes, images_, images, tiles};
   }
 
-  /// Plans a loop of `count` tasks, each of which needs so many floats of scratch memory.
+  /// Plans a loop of `count` tasks, each of which needs `floats` floats of scratch memory.
   void plan_tasks(int64_t count, int64_t floats) {
     tasks_ = count;
     scratch_floats_ = floats;
@@ -90,7 +91,7 @@ class WinogradKernel : public Kernel {
     if (!uses_stack_) scratch_ = Scratch::floats(needs_.workspace, std::min(count, workers_) * floats);
   }
 
-  /// Calls `body(task, scratch)` for each.
+  /// Calls `body(task, scratch)` for each task.
   template <typename Body>
   void for_each_task(const KernelCall& call, const Body& body) const {
     parallel_for(tasks_, 1, [&](int64_t begin, int64_t end) {
@@ -104,6 +105,7 @@ class WinogradKernel : public Kernel {
   }
 
   const WinogradLoops& loops_ = winograd_loops();
+  const GemmLoops& gemm_ = gemm_loops();
   const int64_t workers_ = default_engine().threads();
   TiledImages first_;
   TiledImages second_;
@@ -124,8 +126,8 @@ class WinogradKernel : public Kernel {
   Scratch scratch_;
 };
 
-/// From the first images to the second. The images' gradient is the same convolution with the
-/// filters flipped and their channels exchanged.
+/// Runs the forward or the backward-data pass, from the `first_` images to the `second_`. Backward-data is
+/// the same convolution with the filters flipped and their input and output channels swapped.
 class ImageKernel final : public WinogradKernel {
  public:
   ImageKernel(const Convolution& op, bool backward)
@@ -142,7 +144,7 @@ class ImageKernel final : public WinogradKernel {
         filter_points_(
             Scratch::floats(needs_.workspace, split_.blocks() * kWinogradPoints * filter_stride_)) {
     plan_tasks(split_.tasks(), (kWinogradPoints + 1) * stride_);
-    needs_.input_layouts = {layout(), Layout::row_major, layout()};
+    needs_.input_layouts = {layout(), Layout::row_major, layout(), layout()};
     needs_.output_layouts = {layout()};
   }
 
@@ -170,51 +172,50 @@ class ImageKernel final : public WinogradKernel {
             .stride = filter_stride_};
   }
 
-  /// Each point's product goes where the point before it was read from, which halves the memory.
+  /// Each point's GEMM output overwrites the input of the previous point, which halves the scratch memory.
   void convolve(const KernelCall& call, TileRange tiles, int64_t block, float* points) const {
     const int64_t channel = block * split_.outputs;
     const TiledImages results = second_.some_channels(split_.outputs);
     float* result = call.output(0) + offset_of(channel);
-    const float* addend = op_.has_addend(call.inputs.size()) ? call.input(2) + offset_of(channel) : nullptr;
-    const float* bias = op_.biased ? call.input(call.inputs.size() - 1) + channel : nullptr;
+    const BoundEpilogue epilogue = op_.epilogue.bind(call, offset_of(channel), channel);
     const PointMatrices filters = filter_points(call, block);
-    const SmallProduct product{.rows = round_up(tiles.count, 4),
-                               .columns = results.channels,
-                               .depth = first_.channels,
-                               .a_row_stride = first_.channels,
-                               .a_depth_stride = 1,
-                               .accumulates = false};
+    const StridedGemm gemm{.rows = round_up(tiles.count, 4),
+                           .columns = results.channels,
+                           .depth = first_.channels,
+                           .a_row_stride = first_.channels,
+                           .a_depth_stride = 1,
+                           .accumulates = false};
     TileChecks storage;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     const std::span checks = std::span(storage).first(tiles.count);
     loops_.from_inputs(first_, call.input(0), tiles, {.data = points + stride_, .stride = stride_},
                        checks.data());
     std::array coming = {after(tiles, first_, call.input(0)), after(tiles, results, result),
-                         after(tiles, results, addend == result ? nullptr : addend)};
+                         after(tiles, results, epilogue.addend == result ? nullptr : epilogue.addend)};
     for (int64_t point = 0; point < kWinogradPoints; ++point) {
       for (Prefetcher& pixels : coming) pixels.step();
       float* inputs = points + ((point + 1) * stride_);
-      std::fill(inputs + (tiles.count * first_.channels), inputs + (product.rows * first_.channels), 0.0F);
-      loops_.multiply(product, inputs, filters.data + (point * filters.stride), inputs - stride_);
+      std::fill(inputs + (tiles.count * first_.channels), inputs + (gemm.rows * first_.channels), 0.0F);
+      gemm_.strided(gemm, inputs, filters.data + (point * filters.stride), inputs - stride_);
     }
     const PointMatrices products{.data = points, .stride = stride_};
-    if (check_products(products, results.channels, checks)) {
+    if (check_gemm_results(products, results.channels, checks)) {
       loops_.convolve_directly(first_, call.input(0), tiles, checks.data(), filters_, filters_of(call, block),
                                products, results.channels);
     }
-    loops_.to_results(results, products, tiles, checks.data(), {addend, bias, op_.relu}, result);
+    loops_.to_results(results, products, tiles, checks.data(), epilogue, result);
   }
 
   Convolution op_;
   ImageSplit split_;
-  /// One block of them.
+  /// Describes the filters of one block of output channels.
   FilterMatrix filters_;
   int64_t stride_;
   int64_t filter_stride_;
   Scratch filter_points_;
 };
 
-/// Each task sums the filters' gradient over its tiles while it is still in points, and transforms it once.
-/// The parts are fixed and are added in order, so a thread count always gives the same bits.
+/// Each task accumulates the weight gradient over its tiles in the Winograd domain, and transforms it once.
+/// The parts are fixed and are added in order, so results are bitwise reproducible for a given thread count.
 class WeightKernel final : public WinogradKernel {
  public:
   explicit WeightKernel(const ConvShapes& shapes)
@@ -258,7 +259,7 @@ class WeightKernel final : public WinogradKernel {
       return TileRange{first, std::min(split_.batch, end - first)};
     };
     TileChecks checks;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    // The batches from the first with a direct tile to the last.
+    // Track the first and the last batch that contain a direct tile.
     int64_t first_direct = end;
     int64_t last_direct = begin;
     for (int64_t first = begin; first < end; first += split_.batch) {
@@ -269,17 +270,17 @@ class WeightKernel final : public WinogradKernel {
         last_direct = first;
       }
       loops_.from_results(dy_shape, dy_images, tiles, dy);
-      const SmallProduct product{.rows = split_.inputs,
-                                 .columns = split_.outputs,
-                                 .depth = tiles.count,
-                                 .a_row_stride = 1,
-                                 .a_depth_stride = split_.inputs,
-                                 .accumulates = first > begin};
+      const StridedGemm gemm{.rows = split_.inputs,
+                             .columns = split_.outputs,
+                             .depth = tiles.count,
+                             .a_row_stride = 1,
+                             .a_depth_stride = split_.inputs,
+                             .accumulates = first > begin};
       std::array coming = {after(tiles, x_shape, x_images), after(tiles, dy_shape, dy_images)};
       for (int64_t point = 0; point < kWinogradPoints; ++point) {
         for (Prefetcher& pixels : coming) pixels.step();
-        loops_.multiply(product, x.data + (point * x.stride), dy.data + (point * dy.stride),
-                        sums.data + (point * sums.stride));
+        gemm_.strided(gemm, x.data + (point * x.stride), dy.data + (point * dy.stride),
+                      sums.data + (point * sums.stride));
       }
     }
 
@@ -322,31 +323,26 @@ class WeightKernel final : public WinogradKernel {
 
   WeightSplit split_;
   int64_t size_;
-  /// Those of all parts but the first, which writes the result.
+  /// Holds the gradients of all parts but the first, which writes straight to the result.
   Scratch partial_gradients_;
 };
 
-}  // namespace
-
-bool fits_winograd(const Convolution& op) {
-  const auto& [x, weight, y] = op.shapes;
-  if (weight[2] != 3 || weight[3] != 3 || op.options.stride != 1 || op.options.padding != 1) return false;
-  if (op.options.groups != 1 || op.options.dilation != 1) return false;
-  const auto fits = [](int64_t channels) { return channels % 16 == 0 && channels <= kMostWinogradChannels; };
-  const bool mostly_inside = 2 * x[0] * x[2] * x[3] >= count_tiles(x) * kWinogradTile * kWinogradTile;
-  return winograd_loops().lanes >= 8 && fits(x[1]) && fits(y[1]) && mostly_inside;
-}
-
-bool suits_winograd(const Convolution& op) {
+bool accepts(const Op& call, const KernelRequest& request) {
+  const auto& op = static_cast<const Convolution&>(call);
   const auto& [x, weight, y] = op.shapes;
   // With few tiles, transforming the filters costs more than it saves.
   const int64_t fewest_tiles = std::max(x[1], y[1]) > 128 ? 96 : 12;
-  return fits_winograd(op) && count_tiles(x) >= fewest_tiles;
+  return fits_winograd(op) && count_tiles(x) >= fewest_tiles && !is_float64_or_integral(op, request);
 }
 
-std::unique_ptr<Kernel> make_winograd_convolution(const Convolution& op) {
+std::unique_ptr<Kernel> make(const Op& call, const KernelRequest& /*request*/) {
+  const auto& op = static_cast<const Convolution&>(call);
   if (op.pass == ConvPass::backward_weight) return std::make_unique<WeightKernel>(op.shapes);
   return std::make_unique<ImageKernel>(op, op.pass == ConvPass::backward_data);
 }
 
+const bool registered = register_kernel(
+    {typeid(Convolution), Device::Kind::cpu, make, {.accepts = accepts, .algorithm = "Winograd"}});
+
+}  // namespace
 }  // namespace sluice::detail

@@ -1,4 +1,4 @@
-// The tiles that Winograd's transforms would spoil: how they are found, and how they are convolved directly.
+// This file detects the tiles for which Winograd's transforms are inaccurate, and convolves them directly.
 #include <algorithm>
 #include <array>
 
@@ -46,12 +46,12 @@ TileCheck check_windows(TiledImages shape, const float* images, Patch patch, flo
   return {.is_direct = false, .blank = static_cast<std::uint16_t>(blank)};
 }
 
-/// Of a tile's 6x6 pixels, the one that a tap of a result reads.
+/// Returns the index, among a tile's 6x6 pixels, of the pixel that a tap of a result reads.
 constexpr int64_t pixel_under(int64_t result, int64_t tap) {
   return (6 * ((result / 4) + (tap / 3))) + (result % 4) + (tap % 3);
 }
 
-/// Adds one block of inputs to a vector of outputs, for the 16 results of a tile.
+/// Accumulates one block of input channels into a vector of output channels, for the 16 results of a tile.
 HWY_INLINE void add_windows(const float* pixels, const float* taps, bool is_first, float* results,
                             int64_t stride) {
   constexpr int kTogether = 8;
@@ -94,7 +94,7 @@ void convolve_directly(const TiledImages& shape, const float* images, TileRange 
   }
 }
 
-/// Adds a patch's share of the gradient, from one block of inputs to one of outputs.
+/// Adds a patch's contribution to the weight gradient, for one block of input and one of output channels.
 HWY_INLINE void add_taps(const float* pixels, const float* dy, int64_t rows, int64_t columns,
                          const FilterMatrix& matrix, float* filters) {
   std::array<float, kLanes> terms{};

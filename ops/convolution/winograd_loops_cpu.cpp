@@ -18,7 +18,7 @@ namespace {
 
 using namespace winograd;
 
-// The transforms along one axis, for the points 0, 1, −1, 2, −2 and infinity.
+// The next functions are the 1-D transforms for the interpolation points 0, 1, −1, 2, −2 and infinity.
 
 HWY_INLINE Line<6> input_to_points(const Line<6>& d) {
   const Vec even_one = minus_times(d[4], 4, d[2]);
@@ -64,7 +64,7 @@ HWY_INLINE Line<3> points_to_filter(const Line<6>& u) {
            plus_times(even_one + u[5], 1.0F / 6, even_two)}};
 }
 
-/// Applies a transform down the columns that `read(j)` gives, then along the rows, for `write(i, row)`.
+/// Transforms the columns that `read(j)` returns, then the rows, and passes each row to `write(i, row)`.
 template <int In, int Out, Line<Out> (*Transform)(const Line<In>&), typename Read, typename Write>
 HWY_INLINE void transform_tile(Read read, Write write) {
   Line<In> rows[Out];  // NOLINT(modernize-avoid-c-arrays)
@@ -77,7 +77,7 @@ HWY_INLINE void transform_tile(Read read, Write write) {
   for (int i = 0; i < Out; ++i) write(i, Transform(rows[i]));
 }
 
-/// Stops the compiler from working out the addresses of all 36 points ahead, which it keeps on the stack.
+/// Stops the compiler from precomputing the addresses of all 36 points, which it would spill to the stack.
 template <typename T>
 HWY_INLINE void keep_in_register(T*& pointer) {
   asm("" : "+r"(pointer));
@@ -94,7 +94,7 @@ HWY_INLINE Line<6> read_points(const float* points, int64_t stride, int64_t colu
   return line;
 }
 
-/// Stores a row of points, and moves on to the next.
+/// Stores a row of points, and advances `points` to the next row.
 HWY_INLINE void write_points(const Line<6>& line, PointMatrices& points) {
   for (int j = 0; j < 6; ++j) {
     store(line[j], points.data);
@@ -103,8 +103,8 @@ HWY_INLINE void write_points(const Line<6>& line, PointMatrices& points) {
   }
 }
 
-/// A tile's energy, the sum of the squares of its pixels, may be so many times that of a result's window. The
-/// result's error is then within a few times the usual one.
+/// A tile's energy, the sum of the squares of its pixels, may be at most this many times that of a result's
+/// window. The result's error is then within a few times the usual rounding error.
 constexpr float kMostEnergyRatio = 4096;
 
 HWY_INLINE Vec plus_energy(Vec energy, const Line<6>& pixels) {
@@ -113,8 +113,8 @@ HWY_INLINE Vec plus_energy(Vec energy, const Line<6>& pixels) {
   return energy + sum;
 }
 
-/// Each window holds one of the four pixels in the middle of the tile, so those nearly always settle it.
-/// `patch` is the tile's first.
+/// Every window contains one of the tile's four central pixels, so checking those pixels is nearly always
+/// enough. `patch` is the tile's first patch.
 template <bool Interleaved>
 HWY_INLINE TileCheck check_tile(const TiledImages& shape, const float* images, const Patch& patch,
                                 float energy) {
@@ -132,7 +132,7 @@ HWY_INLINE TileCheck check_tile(const TiledImages& shape, const float* images, c
     const Line<4> values{{load(at), load(at + right), load(at + down), load(at + down + right)}};
     for (int i = 0; i < 4; ++i) middle[i] = hn::MulAdd(values[i], values[i], middle[i]);
   }
-  // A single lane is usually enough, which spares the sums.
+  // A single lane usually reaches the bound, which avoids the horizontal sum.
   const Vec bound = hn::Set(Floats(), least);
   for (int i = 0; i < 4; ++i) {
     if (HWY_UNLIKELY(hn::AllFalse(Floats(), middle[i] >= bound) &&
@@ -142,7 +142,7 @@ HWY_INLINE TileCheck check_tile(const TiledImages& shape, const float* images, c
   return {};
 }
 
-/// Transforms the pixels around a patch, and shows each column of them to `look`.
+/// Transforms the pixels around a patch, and passes each column of pixels to `look`.
 template <int Size, Line<6> (*Transform)(const Line<Size>&), bool Interleaved, typename Look>
 HWY_INLINE void from_patch(const TiledImages& shape, const float* images, const Patch& patch,
                            PointMatrices points, Look look) {
@@ -160,14 +160,14 @@ HWY_INLINE void from_patch(const TiledImages& shape, const float* images, const 
 template <int Size, Line<6> (*Transform)(const Line<Size>&), bool Interleaved = false>
 void from_pixels(const TiledImages& images_shape, const float* images, TileRange tiles,
                  PointMatrices points) {
-  const TiledImages shape = images_shape;  // a copy, which no store can change
+  const TiledImages shape = images_shape;  // Stores cannot alias this local copy.
   for_each_patch<Interleaved>(shape, tiles, [&](const Patch& patch) SLUICE_INLINE_LAMBDA {
     from_patch<Size, Transform, Interleaved>(shape, images, patch, points,
                                              [](const Line<Size>& /*line*/) HWY_ATTR {});
   });
 }
 
-/// `measure(patch, energy)` adds to its tile's energy.
+/// Checks each tile. `measure(patch, energy)` must add the patch's sum of squares to the tile's energy.
 template <bool Interleaved, typename Measure>
 HWY_INLINE void check_tiles(const TiledImages& shape, const float* images, TileRange tiles, TileCheck* checks,
                             Measure measure) {
@@ -205,7 +205,7 @@ void check_interleaved(const TiledImages& images_shape, const float* images, Til
   });
 }
 
-/// The results of a tile that is direct, or has blank windows.
+/// Computes the results of a tile that is direct or has all-zero windows.
 HWY_NOINLINE void checked_results(const float* points, int64_t stride, TileCheck check, Line<4>* rows) {
   transform_tile<6, 4, points_to_result>([&](int64_t j) HWY_ATTR { return read_points(points, stride, j); },
                                          [&](int64_t i, const Line<4>& row) HWY_ATTR { rows[i] = row; });
@@ -221,18 +221,18 @@ HWY_NOINLINE void checked_results(const float* points, int64_t stride, TileCheck
 
 template <bool Interleaved>
 void to_results(const TiledImages& images_shape, PointMatrices points, TileRange tiles,
-                const TileCheck* checks, Finishing finishing, float* images) {
+                const TileCheck* checks, BoundEpilogue epilogue, float* images) {
   const TiledImages shape = images_shape;
   const int64_t pixel = Interleaved ? shape.stored_channels : kLanes;
   for_each_patch<Interleaved>(shape, tiles, [&](const Patch& patch) SLUICE_INLINE_LAMBDA {
-    const Vec bias = finishing.bias == nullptr ? hn::Zero(Floats()) : load(finishing.bias + patch.channel);
+    const Vec bias = epilogue.bias == nullptr ? hn::Zero(Floats()) : load(epilogue.bias + patch.channel);
     const auto finish = [&](int64_t i, const Line<4>& row) SLUICE_INLINE_LAMBDA {
       if (patch.top + i >= shape.height) return;
       int64_t at = patch.plane + ((((patch.top + i) * shape.width) + patch.left) * pixel);
       for (int j = 0; j < 4; ++j, at += pixel) {
         if (patch.left + j >= shape.width) continue;
-        const Vec sum = row[j] + (finishing.addend == nullptr ? bias : bias + load(finishing.addend + at));
-        store(finishing.relu ? hn::IfThenZeroElse(sum < hn::Zero(Floats()), sum) : sum, images + at);
+        const Vec sum = row[j] + (epilogue.addend == nullptr ? bias : bias + load(epilogue.addend + at));
+        store(epilogue.relu ? rectified(sum) : sum, images + at);
       }
     };
     const float* first = points.data + patch.point;
@@ -280,80 +280,6 @@ void to_filters(const FilterMatrix& shape, PointMatrices points, int64_t input, 
   }
 }
 
-/// A block of the product that stays in registers.
-template <int Rows, int Vectors>
-HWY_INLINE void multiply_block(const SmallProduct& product, const float* a, const float* b, int64_t b_stride,
-                               float* c) {
-  Line<Vectors> sums[Rows];  // NOLINT(modernize-avoid-c-arrays)
-  for (auto& row : sums) {
-    for (int v = 0; v < Vectors; ++v) row[v] = hn::Zero(Floats());
-  }
-  int64_t left = product.depth;
-  do {
-    Line<Vectors> weights;
-    for (int v = 0; v < Vectors; ++v) weights[v] = load(b + (v * kLanes));
-    HWY_UNROLL(12)
-    for (int r = 0; r < Rows; ++r) {
-      for (int v = 0; v < Vectors; ++v)
-        sums[r][v] = plus_times(sums[r][v], a[r * product.a_row_stride], weights[v]);
-    }
-    a += product.a_depth_stride;
-    b += b_stride;
-  } while (--left > 0);
-  HWY_UNROLL(12)
-  for (int r = 0; r < Rows; ++r) {
-    for (int v = 0; v < Vectors; ++v) {
-      float* to = c + (r * product.columns) + (v * kLanes);
-      store(product.accumulates ? sums[r][v] + load(to) : sums[r][v], to);
-    }
-  }
-}
-
-/// Twelve sums are enough to keep the multipliers busy, and fit AVX2's sixteen registers.
-template <int Vectors>
-HWY_INLINE void multiply_panel(const SmallProduct& product, const float* a, const float* b, int64_t b_stride,
-                               float* c) {
-  constexpr int kRows = 12 / Vectors;
-  int64_t row = 0;
-  for (; row < product.rows / 12 * 12; row += kRows) {
-    multiply_block<kRows, Vectors>(product, a + (row * product.a_row_stride), b, b_stride,
-                                   c + (row * product.columns));
-  }
-  for (; row < product.rows; row += 4) {
-    multiply_block<4, Vectors>(product, a + (row * product.a_row_stride), b, b_stride,
-                               c + (row * product.columns));
-  }
-}
-
-/// The rows of a wide b fall into the same few cache sets, so each panel is first copied together.
-HWY_NOINLINE void multiply_wide(const SmallProduct& sizes, const float* a, const float* b, float* c) {
-  constexpr int64_t kDepth = 128;
-  constexpr int64_t kWidth = 2 * kLanes;
-  HWY_ALIGN std::array<float, kDepth * kWidth> panel;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  for (int64_t done = 0; done < sizes.depth; done += kDepth) {
-    SmallProduct part = sizes;
-    part.depth = std::min(kDepth, sizes.depth - done);
-    part.accumulates = sizes.accumulates || done > 0;
-    for (int64_t column = 0; column < part.columns; column += kWidth) {
-      for (int64_t row = 0; row < part.depth; ++row) {
-        const float* from = b + ((done + row) * part.columns) + column;
-        for (int64_t lane = 0; lane < kWidth; lane += kLanes)
-          store(load(from + lane), panel.data() + (row * kWidth) + lane);
-      }
-      multiply_panel<2>(part, a + (done * part.a_depth_stride), panel.data(), kWidth, c + column);
-    }
-  }
-}
-
-void multiply(const SmallProduct& sizes, const float* a, const float* b, float* c) {
-  if (sizes.columns % 128 == 0 && sizes.rows >= 24) return multiply_wide(sizes, a, b, c);
-  const SmallProduct product = sizes;
-  int64_t column = 0;
-  for (; column + (2 * kLanes) <= product.columns; column += 2 * kLanes)
-    multiply_panel<2>(product, a, b + column, product.columns, c + column);
-  if (column < product.columns) multiply_panel<1>(product, a, b + column, product.columns, c + column);
-}
-
 }  // namespace
 
 const WinogradLoops* pick_winograd_loops() {
@@ -368,8 +294,7 @@ const WinogradLoops* pick_winograd_loops() {
                                         .from_results = from_pixels<4, result_to_points>,
                                         .from_filters = from_filters,
                                         .to_filters = to_filters,
-                                        .add_gradient_directly = add_gradient_directly,
-                                        .multiply = multiply};
+                                        .add_gradient_directly = add_gradient_directly};
   return &kLoops;
 }
 
@@ -381,7 +306,7 @@ namespace sluice::detail {
 
 HWY_EXPORT(pick_winograd_loops);
 
-bool check_products(PointMatrices products, std::int64_t columns, std::span<TileCheck> checks) {
+bool check_gemm_results(PointMatrices products, std::int64_t columns, std::span<TileCheck> checks) {
   constexpr std::int64_t kSumOfAllTaps = 7;
   const auto sound = std::ranges::find(checks, false, &TileCheck::is_direct);
   if (sound == checks.end()) return true;
@@ -389,6 +314,15 @@ bool check_products(PointMatrices products, std::int64_t columns, std::span<Tile
   if (!std::all_of(row, row + columns, [](float product) { return std::isfinite(product); }))
     std::ranges::fill(checks, TileCheck{.is_direct = true, .blank = 0});
   return std::ranges::any_of(checks, &TileCheck::is_direct);
+}
+
+bool fits_winograd(const Convolution& op) {
+  const auto& [x, weight, y] = op.shapes;
+  if (weight[2] != 3 || weight[3] != 3 || op.options.stride != 1 || op.options.padding != 1) return false;
+  if (op.options.groups != 1 || op.options.dilation != 1) return false;
+  const auto fits = [](int64_t channels) { return channels % 16 == 0 && channels <= kMostWinogradChannels; };
+  const bool mostly_inside = 2 * x[0] * x[2] * x[3] >= count_tiles(x) * kWinogradTile * kWinogradTile;
+  return winograd_loops().lanes >= 8 && fits(x[1]) && fits(y[1]) && mostly_inside;
 }
 
 const WinogradLoops& winograd_loops() { return *HWY_DYNAMIC_DISPATCH(pick_winograd_loops)(); }

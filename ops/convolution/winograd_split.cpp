@@ -10,29 +10,29 @@ namespace {
 
 using std::int64_t;
 
-/// The matrix product takes rows in fours, and is fastest with a multiple of twelve.
+/// The GEMM needs a multiple of four rows, and is fastest with a multiple of twelve.
 constexpr int64_t kTileStep = 4;
 constexpr int64_t kTileGroup = 12;
-/// Beyond this, the transformed filters leave the cache, and it takes a wide batch to pay for fetching them.
+/// Above this count the transformed filters overflow the cache, and only a wide batch amortises their fetch.
 constexpr int64_t kMostCachedFilters = 64 * 64;
 constexpr int64_t kWideBatch = 8 * kTileGroup;
 static_assert(kWideBatch <= kMostWinogradTiles);
 
-// Rough costs, in cycles of a core that does one multiply-add of 16 floats in each.
+// The costs below are rough, in cycles of a core that does one 16-float multiply-add per cycle.
 
-/// For each tile and filter.
+/// This is the GEMM cost per tile and filter.
 constexpr double kProductCost = kWinogradPoints / 16.0;
-/// For each tile and channel.
+/// This is the cost of an image transform per tile and channel.
 constexpr double kTransformCost = 12;
-/// For each filter.
+/// This is the cost of transforming one filter.
 constexpr double kFilterTransformCost = 16;
-/// For each float that another core has, and each that streams from the shared cache beside a product.
+/// These are the costs per float fetched from another core, and streamed from the shared cache during a GEMM.
 constexpr double kFetchCost = 0.5;
 constexpr double kStreamCost = 0.25;
-/// For one more parallel loop.
+/// This is the overhead of one more parallel loop.
 constexpr double kLoopCost = 4000;
 
-/// The widths that divide the channels into equal blocks of whole vectors, from the widest down.
+/// Returns the widths that divide the channels into equal blocks of whole vectors, widest first.
 std::vector<int64_t> block_widths(int64_t channels) {
   std::vector<int64_t> widths;
   for (int64_t width = channels; width > 0; width -= 16) {
@@ -41,7 +41,7 @@ std::vector<int64_t> block_widths(int64_t channels) {
   return widths;
 }
 
-/// For each tile and channel. Images that several workers read are mostly in another's cache.
+/// Returns the cost per tile and channel. Images that workers share are mostly in another core's cache.
 double transform_cost(bool is_shared) {
   return kTransformCost + (is_shared ? kWinogradTile * kWinogradTile * kFetchCost : 0);
 }

@@ -1,4 +1,4 @@
-// How Winograd's loops walk the tiles of an image. Highway includes this once for each instruction set.
+// These helpers iterate over Winograd tiles. Highway includes this file once for each instruction set.
 #if defined(SLUICE_WINOGRAD_TILES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef SLUICE_WINOGRAD_TILES_INL
 #undef SLUICE_WINOGRAD_TILES_INL
@@ -11,49 +11,25 @@
 #include <array>
 
 #include "ops/convolution/winograd_loops_cpu.h"
-
-#define SLUICE_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+#include "ops/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::detail::HWY_NAMESPACE::winograd {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using std::int64_t;
-using Floats = hn::ScalableTag<float>;
-using Vec = hn::Vec<Floats>;
-constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Floats()));
-
-template <int Size>
-struct Line {
-  HWY_INLINE Vec& operator[](int64_t index) { return at[index]; }
-  HWY_INLINE const Vec& operator[](int64_t index) const { return at[index]; }
-  Vec at[Size];  // NOLINT(modernize-avoid-c-arrays): std::array is not compiled for this target
-};
-
-HWY_INLINE Vec load(const float* from) { return hn::LoadU(Floats(), from); }
-HWY_INLINE void store(Vec vector, float* to) { hn::StoreU(vector, Floats(), to); }
-HWY_INLINE Vec times(float factor, Vec x) { return hn::Set(Floats(), factor) * x; }
-HWY_INLINE Vec plus_times(Vec base, float factor, Vec x) {
-  return hn::MulAdd(hn::Set(Floats(), factor), x, base);
-}
-HWY_INLINE Vec minus_times(Vec base, float factor, Vec x) {
-  return hn::NegMulAdd(hn::Set(Floats(), factor), x, base);
-}
-
-/// One block of channels of one tile.
+/// Locates one block of channels of one tile.
 struct Patch {
-  /// The offset of the block's plane in the images, and of the block in a point's matrix.
+  /// `plane` is the block's offset in the images, and `point` is its offset in a point's matrix.
   int64_t plane;
   int64_t point;
   int64_t channel;
-  /// Its place among the tiles that are visited.
+  /// This is the tile's index within the visited range.
   int64_t tile;
-  /// The tile's first result.
+  /// `top` and `left` are the coordinates of the tile's first result.
   int64_t top;
   int64_t left;
 };
 
-/// `Interleaved` images are channels-last.
+/// Calls `visit(patch)` for each channel block of each tile. `Interleaved` images are channels-last.
 template <bool Interleaved, typename Visit>
 HWY_INLINE void for_each_patch(const TiledImages& shape, TileRange tiles, Visit visit) {
   const int64_t pixels = shape.height * shape.width;
@@ -81,7 +57,7 @@ HWY_INLINE void for_each_patch(const TiledImages& shape, TileRange tiles, Visit 
   }
 }
 
-/// The `Size` by `Size` pixels around a patch. Those outside the image are zeros.
+/// Reads the `Size` by `Size` pixels around a patch. Pixels outside the image read as zeros.
 template <int Size, bool Interleaved>
 class Pixels {
  public:
@@ -106,7 +82,7 @@ class Pixels {
     return line;
   }
 
-  /// Copies them row by row.
+  /// Copies the pixels row by row.
   HWY_INLINE void copy_to(float* copy) const {
     for (int j = 0; j < Size; ++j) {
       const Line<Size> line = column(j);
@@ -119,20 +95,20 @@ class Pixels {
   static constexpr int64_t kLargestPixel = Interleaved ? kMostWinogradChannels : kLanes;
   alignas(64) static constexpr std::array<float, 6 * kLargestPixel> kZeros{};
 
-  /// Each points at the column of the tile's first result.
+  /// Each row pointer points at the column of the tile's first result.
   const float* rows_[Size];  // NOLINT(modernize-avoid-c-arrays)
   int64_t pixel_;
   bool starts_row_;
   int64_t columns_;
 };
 
-/// From one block of channels to the next, in floats.
+/// Returns the stride, in floats, from one block of channels to the next.
 template <bool Interleaved>
 HWY_INLINE int64_t block_stride(const TiledImages& shape) {
   return Interleaved ? kLanes : kLanes * shape.height * shape.width;
 }
 
-/// The nine taps from one input to a vector of outputs.
+/// Gathers the nine filter taps from one input channel to a vector of output channels.
 HWY_INLINE void gather_taps(const FilterMatrix& shape, const float* filters, int64_t input, int64_t output,
                             float* taps) {
   for (int64_t lane = 0; lane < kLanes; ++lane) {
@@ -142,9 +118,9 @@ HWY_INLINE void gather_taps(const FilterMatrix& shape, const float* filters, int
   }
 }
 
-// The rare paths, which are in winograd_direct_cpu.cpp.
+// The slow paths below are rarely taken, and are defined in winograd_direct_cpu.cpp.
 
-/// Compares the energy of each result's window with `least`. `patch` is the tile's first.
+/// Compares the sum of squares of each result's window with `least`. `patch` is the tile's first patch.
 template <bool Interleaved>
 TileCheck check_windows(TiledImages shape, const float* images, Patch patch, float least);
 template <bool Interleaved>

@@ -1,4 +1,4 @@
-// The one place where eager and symbolic calls part.
+// This is the operator dispatcher: the only place where eager and symbolic calls diverge.
 #pragma once
 
 #include <concepts>
@@ -26,13 +26,13 @@ std::vector<Array> apply_into(OpType op, std::initializer_list<Array> inputs,
                     {targets.begin(), targets.size()}, where);
 }
 
-/// The first output.
+/// Applies the operator and returns its first output.
 template <std::derived_from<Op> OpType>
 Array apply(OpType op, std::initializer_list<Array> inputs, Where where = Where::current()) {
   return std::move(apply_into(std::move(op), inputs, {}, where)[0]);
 }
 
-/// While it lasts, operators on this thread are put down to `where`, whatever line calls them.
+/// Attributes this thread's operators to the source line `where` while in scope, whichever line calls them.
 class Attribution {
  public:
   explicit Attribution(const Where& where);
@@ -45,12 +45,15 @@ class Attribution {
   const Where* before_;
 };
 
-/// Throws the current exception again, as a mistake in the user's call of `name`. One that already names a
-/// call keeps that name, unless this `renames` it.
+/// Returns the source line of the active `Attribution`, or `where` if there is none.
+Where attributed(Where where);
+
+/// Rethrows the current exception as an error in the user's call of `name`. An error that already names a
+/// call keeps that name, unless `renames` is set.
 [[noreturn]] void rethrow_for_call(std::string_view name, Where where, bool renames = false);
 
-/// Runs the checks that a public function makes before it applies an operator. What they throw
-/// gets the function's name and the user's line.
+/// Runs the checks that a public function makes before it applies an operator. Any error that they throw is
+/// labelled with the function's name and the user's source line.
 template <typename Checks>
 decltype(auto) checked_call(std::string_view name, Where where, Checks checks) {
   try {
@@ -60,7 +63,7 @@ decltype(auto) checked_call(std::string_view name, Where where, Checks checks) {
   }
 }
 
-/// The scope of `composed`.
+/// Holds the attribution and the recording scope in which `composed` runs its body.
 class Composition {
  public:
   Composition(std::span<const Array> operands, const Where& where);
@@ -70,8 +73,8 @@ class Composition {
   RecordingScope scope_;
 };
 
-/// Runs the body of a public function that is made of other operators. The operands must be defined. Every
-/// operator is put down to the user's line and joins the operands' graph, and every error gets `name`.
+/// Runs the body of a public function that is built from other operators. The operands must be defined. Each
+/// operator is attributed to the user's line and joins the operands' graph, and each error gets `name`.
 template <typename Body>
 decltype(auto) composed(std::string_view name, std::span<const Array> operands, Where where, Body body) {
   try {

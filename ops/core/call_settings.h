@@ -1,4 +1,4 @@
-// What a thread's scopes add to each operator that it calls.
+// Call settings are the thread-local state that scopes apply to every operator that the thread calls.
 #pragma once
 
 #include <sluice/device.h>
@@ -9,17 +9,17 @@
 namespace sluice::detail {
 
 struct CallSettings {
-  /// This thread's default device, if it has its own.
+  /// If set, this overrides the default device for this thread.
   std::optional<Device> device{};
-  /// Operators run on `device`, and fetch the operands that are elsewhere.
+  /// Operators run on `device`, and copy in any operands that are on another device.
   bool moves_operands = false;
-  /// The work goes beside the main line, which it should neither wait behind nor hold up.
+  /// The work runs alongside the main computation, and should neither wait behind it nor delay it.
   bool background = false;
   int priority = 0;
-  /// That of the innermost `MixedPrecision`.
+  /// This is the dtype of the innermost `MixedPrecision` scope.
   DType precision = DType::float32;
 
-  /// Whether a call may have to move or convert its operands, which rules out the short cut of `direct.h`.
+  /// Returns whether a call may have to move or cast its operands, which rules out `try_inline`.
   [[nodiscard]] bool changes_operands() const { return moves_operands || precision != DType::float32; }
 };
 
@@ -29,7 +29,7 @@ constexpr int node_priority(int priority, bool background) { return priority + (
 extern thread_local constinit CallSettings thread_settings;
 inline CallSettings& call_settings() { return thread_settings; }
 
-/// Puts this thread's settings back when it ends.
+/// Restores this thread's settings when the scope ends.
 class ScopedSettings {
  public:
   ScopedSettings() : before_(call_settings()) {}
@@ -41,16 +41,16 @@ class ScopedSettings {
   CallSettings before_;
 };
 
-/// While it lasts, operators take their operands as they are, even inside an `OnDevice` or a
+/// Makes operators take their operands unchanged while in scope, even inside an `OnDevice` or a
 /// `MixedPrecision`.
-struct StayingPut : ScopedSettings {
-  StayingPut() {
+struct NoImplicitConversions : ScopedSettings {
+  NoImplicitConversions() {
     call_settings().moves_operands = false;
     call_settings().precision = DType::float32;
   }
 };
 
-struct InBackground : StayingPut {
+struct InBackground : NoImplicitConversions {
   InBackground() { call_settings().background = true; }
 };
 

@@ -3,18 +3,22 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/pushing.h"
+#include "engine/scheduler/scheduler.h"
+#include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/call_settings.h"
-#include "ops/core/fault_check.h"
-#include "ops/core/kernel.h"
-#include "ops/core/operand_pointers.h"
-#include "ops/movement/movement.h"
+#include "ops/core/lazy_copy.h"
+#include "ops/core/primitives.h"
+#include "ops/core/tape.h"
+#include "ops/core/view.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/launch.h"
 
 namespace sluice::detail {
 namespace {
 
-/// One run of a kernel. Its outputs and its workspace get their memory only when it starts.
+/// Runs a kernel once. The outputs and the workspace are allocated only when the node starts.
 class KernelNode final : public Node {
  public:
   KernelNode(std::shared_ptr<const Kernel> kernel, Device runs_on, std::span<const Array> inputs,
@@ -43,10 +47,17 @@ class KernelNode final : public Node {
     cheap = is_cheap(touched);
   }
 
+  /// Makes the input point this many bytes into its storage.
+  void set_offset(std::size_t input, std::size_t offset) {
+    offsets_.resize(input_count_);
+    offsets_[input] = offset;
+  }
+
   void run(Stream* stream) override {
     OperandPointers pointers(operands_.size());
     const std::span<void*> all = pointers.all();
     std::ranges::transform(operands_, all.begin(), [](const StoragePtr& each) { return each->block.data(); });
+    for (std::size_t i = 0; i < offsets_.size(); ++i) all[i] = static_cast<char*>(all[i]) + offsets_[i];
     const KernelNeeds& needs = kernel_->needs();
     const StreamRange named(stream, kernel_->label());
     kernel_->run({.inputs = all.first(input_count_),
@@ -76,6 +87,7 @@ class KernelNode final : public Node {
   std::shared_ptr<const Kernel> kernel_;
   std::size_t input_count_;
   std::vector<StoragePtr> operands_;
+  std::vector<std::size_t> offsets_;
   std::optional<Block> workspace_;
   std::optional<FaultCheck> fault_;
 };
@@ -90,7 +102,7 @@ void copy_into(const Array& target, const Array& source, Access access, Where wh
                                                         std::span(&target, 1), access, where));
 }
 
-/// The inputs that share `target`'s storage.
+/// Returns the inputs that share `target`'s storage.
 Slots readers_of(const Array& target, std::span<const Array> inputs) {
   Slots readers = 0;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -99,7 +111,89 @@ Slots readers_of(const Array& target, std::span<const Array> inputs) {
   return readers;
 }
 
+Array source_of(const LazyCopy& copy) {
+  return ArrayAccess::wrap({.type = copy.source_type, .storage = copy.source});
+}
+
+std::size_t byte_offset(const LazyCopy& copy) {
+  return static_cast<std::size_t>(copy.region.offset) * size_of(copy.source_type.dtype);
+}
+
+/// Returns whether a push would wait in this thread's batch, where other threads that share the copy cannot
+/// be ordered after it.
+bool would_be_held_back(const LazyCopy& copy) {
+  return !copy.is_batched && PushBatch::current(default_scheduler()) != nullptr;
+}
+
+/// The inputs that are lazy copies, and that a kernel is offered as views of their sources.
+class OfferedViews {
+ public:
+  OfferedViews(const Op& op, std::span<const Array> inputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      std::shared_ptr<const LazyCopy> copy = pending_copy(*data_of(inputs[i]).storage);
+      if (copy == nullptr || copy->source_type.layout != Layout::row_major ||
+          !contains(op.traits().strided_inputs, i))
+        continue;
+      if (would_be_held_back(*copy)) continue;
+      regions.resize(inputs.size());
+      copies.resize(inputs.size());
+      regions[i] = copy->region.reshaped(inputs[i].shape());
+      copies[i] = std::move(copy);
+    }
+  }
+
+  [[nodiscard]] bool has(std::size_t input) const {
+    return input < regions.size() && regions[input].has_value();
+  }
+
+  /// Queues the node, unless another thread has made one of the copies meanwhile, and so may be writing its
+  /// source.
+  bool try_push(std::unique_ptr<KernelNode> node, std::span<const Array> inputs) const {
+    std::optional<LazyCopyLock> lock;
+    for (std::size_t i = 0; i < regions.size(); ++i) {
+      if (!has(i)) continue;
+      if (!lock) lock.emplace();
+      if (!data_of(inputs[i]).storage->lazy.is_pending) return false;
+      node->set_offset(i, byte_offset(*copies[i]));
+    }
+    default_scheduler().push(std::move(node));
+    return true;
+  }
+
+  /// Both are empty, or have an entry for each input.
+  std::vector<std::optional<Region>> regions;
+  std::vector<std::shared_ptr<const LazyCopy>> copies;
+};
+
+/// Returns the outputs as lazy copies, or nothing unless all of them can be.
+std::vector<Array> lazy_outputs(const Op& op, const Array& input, std::size_t count, Where where) {
+  std::vector<Array> outputs;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!outputs.emplace_back(copy_lazily(input, *op.copied_region(i), where)).defined()) return {};
+  }
+  return outputs;
+}
+
 }  // namespace
+
+void push_copy(const LazyCopy& copy, const StoragePtr& target) {
+  const TensorType result = copy.source_type.with(copy.region.shape);
+  const bool is_strided = copy.source_type.layout == Layout::row_major;
+  std::optional<Region> view = is_strided ? std::optional(copy.region) : std::nullopt;
+  auto kernel = prepare_kernel(Copy(result.shape, Layout::row_major),
+                               {.inputs = {is_strided ? &result : &copy.source_type, 1},
+                                .outputs = {&result, 1},
+                                .device = result.device},
+                               {&view, 1});
+  const Array input = source_of(copy);
+  const Array output = ArrayAccess::wrap({.type = result, .storage = target});
+  auto node = std::make_unique<KernelNode>(std::move(kernel), result.device, std::span(&input, 1),
+                                           std::span(&output, 1), Access::write, copy.where);
+  node->set_offset(0, byte_offset(copy));
+  std::unique_ptr<Node> pushed = std::move(node);
+  would_be_held_back(copy) ? default_scheduler().push_together({&pushed, 1})
+                           : default_scheduler().push(std::move(pushed));
+}
 
 Array new_array(const TensorType& type, Device writer) {
   BlockPool& pool = writer.is_gpu() && !type.device.is_gpu() ? pinned_pool(writer) : pool_of(type.device);
@@ -108,7 +202,13 @@ Array new_array(const TensorType& type, Device writer) {
        .storage = std::make_shared<Storage>(pool, type.bytes(), default_scheduler().new_variable())});
 }
 
-Array in_layout(const Array& array, Layout layout, Where where) {
+Array in_layout(const Array& array, Layout layout, Where where) {  // NOLINT(misc-no-recursion): once
+  if (data_of(array).is_indirect()) {
+    const ScopedTaping untaped(false);
+    const Attribution attribution(where);
+    return in_layout(read_view(array), layout, where);
+  }
+  materialize(data_of(array).storage);
   const TensorType& type = data_of(array).type;
   if (type.layout == layout) return array;
   const TensorType wanted = stored_as(type, layout);
@@ -135,12 +235,24 @@ std::vector<Array> run_eagerly(const Op& op, std::span<const Array> inputs,
     return outputs;
   }
 
-  auto kernel = prepare_kernel(op, {.inputs = input_types, .outputs = output_types, .device = device});
+  if (op.copied_region(0) != nullptr && targets.empty()) {
+    if (std::vector<Array> lazy = lazy_outputs(op, inputs[0], output_types.size(), where); !lazy.empty())
+      return lazy;
+  }
+
+  std::vector<WriteGuard> writing;
+  for (const Array& target : targets) {
+    if (target.defined()) writing.emplace_back(data_of(target).storage);
+  }
+  OfferedViews views(op, inputs);
+  const KernelRequest request{.inputs = input_types, .outputs = output_types, .device = device};
+  auto kernel =
+      views.regions.empty() ? prepare_kernel(op, request) : prepare_kernel(op, request, views.regions);
   std::vector<Array> operands;
   operands.reserve(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    operands.push_back(in_layout(inputs[i], kernel->input_layout(i), where));
-  }
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    operands.push_back(views.has(i) ? source_of(*views.copies[i])
+                                    : in_layout(inputs[i], kernel->input_layout(i), where));
   for (std::size_t i = 0; i < output_types.size(); ++i) {
     const TensorType type = stored_as(output_types[i], kernel->output_layout(i));
     const Array* target = target_of(i);
@@ -150,8 +262,10 @@ std::vector<Array> run_eagerly(const Op& op, std::span<const Array> inputs,
                         (readers_of(*target, operands) & ~op.in_place(i)) == 0;
     outputs.push_back(direct ? *target : new_array(type, device));
   }
-  default_scheduler().push(
-      std::make_unique<KernelNode>(std::move(kernel), device, operands, outputs, Access::write, where));
+  if (!views.try_push(
+          std::make_unique<KernelNode>(std::move(kernel), device, operands, outputs, Access::write, where),
+          inputs))
+    return run_eagerly(op, inputs, input_types, output_types, targets, where);
 
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Array* target = target_of(i);

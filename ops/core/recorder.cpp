@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/core/tape.h"
+#include "ops/core/view.h"
 
 namespace sluice::detail {
 namespace {
@@ -17,7 +18,7 @@ Symbol::Symbol(Recorder& graph, ValueId first)
 
 void track_symbolic(const std::shared_ptr<ArrayData>& data) {
   const auto add_to = [&](Recorder& recorder) {
-    // Most are temporaries, whose memory an entry would keep from being reused while it is in the cache.
+    // Drop recent dead entries: most are temporaries, whose cache-hot memory an entry would keep from reuse.
     constexpr std::ptrdiff_t kRecent = 8;
     auto& arrays = recorder.arrays;
     arrays.erase(std::remove_if(arrays.end() - std::min(kRecent, std::ssize(arrays)), arrays.end(),
@@ -25,19 +26,21 @@ void track_symbolic(const std::shared_ptr<ArrayData>& data) {
                  arrays.end());
     recorder.arrays.emplace_back(data);
   };
-  if (data->symbol->belongs_to(active)) return add_to(*active);
-  if (const std::shared_ptr<Recorder> recorder = data->symbol->recorder.lock()) add_to(*recorder);
+  const Symbol* symbol = data->holder().symbol.get();
+  if (active != nullptr && (symbol == nullptr || symbol->belongs_to(active))) return add_to(*active);
+  if (symbol == nullptr) return;
+  if (const std::shared_ptr<Recorder> recorder = symbol->recorder.lock()) add_to(*recorder);
 }
 
-Recorder::Recorder(bool at_once) : runs_at_once(at_once), first_sequence(next_tape_sequence()) {}
+Recorder::Recorder(bool at_once) : executes_immediately(at_once), first_sequence(next_tape_sequence()) {}
 
 Recorder* active_recorder() { return active; }
 
 std::shared_ptr<Recorder> recorder_for(std::span<const Array> operands) {
   std::shared_ptr<Recorder> recorder = active == nullptr ? nullptr : active->shared_from_this();
   for (const Array& operand : operands) {
-    if (!operand.defined() || data_of(operand).symbol == nullptr) continue;
-    const Symbol& symbol = *data_of(operand).symbol;
+    if (!operand.defined() || data_of(operand).holder().symbol == nullptr) continue;
+    const Symbol& symbol = *data_of(operand).holder().symbol;
     if (symbol.belongs_to(recorder.get())) continue;
     std::shared_ptr<Recorder> own = symbol.recorder.lock();
     if (own == nullptr) {
@@ -51,7 +54,10 @@ std::shared_ptr<Recorder> recorder_for(std::span<const Array> operands) {
   return recorder;
 }
 
-Array as_recorded(const Array& array) { return active == nullptr ? array : active->operand(array); }
+Array as_recorded(const Array& array) {
+  const Array read = data_of(array).view != nullptr ? read_view(array) : array;
+  return active == nullptr ? read : active->operand(read);
+}
 
 RecordingScope::RecordingScope(std::shared_ptr<Recorder> recorder)
     : recorder_(std::move(recorder)), before_(std::exchange(active, recorder_.get())) {}

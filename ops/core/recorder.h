@@ -1,4 +1,4 @@
-// How operators reach the graph that records them.
+// A recorder is the interface through which operators reach the graph that traces them.
 #pragma once
 
 #include <atomic>
@@ -14,8 +14,10 @@
 
 namespace sluice::detail {
 
-/// A flag of the host program, such as a layer's mode, that decides which operators are called.
+/// A switch is a flag of the host program, such as a layer's mode, that decides which operators are called.
 using Switch = std::atomic<bool>;
+
+using Decomposition = std::function<std::vector<Array>()>;
 
 class Recorder : public std::enable_shared_from_this<Recorder> {
  public:
@@ -30,55 +32,58 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   explicit Recorder(bool at_once);
   virtual ~Recorder() = default;
 
-  /// The symbolic array that stands for a concrete one; always the same for the same array.
+  /// Returns the symbolic array that stands for a concrete array. The same array always gives the same one.
   virtual const Array& capture(const Array& array) = 0;
-  /// What an operator is to read in place of an array. A trace that runs at once can take a concrete array as
-  /// it is, until that has been captured.
+  /// Returns the array that an operator should read in place of `array`. A trace that runs immediately can
+  /// use a concrete array directly, until that array has been captured.
   virtual const Array& operand(const Array& array) = 0;
-  /// Whether a concrete array is an argument or has been written, so that its values must not be read.
+  /// Returns whether a concrete array is an argument or has been written, so its values must not be read.
   [[nodiscard]] virtual bool hides(const Storage& storage) const = 0;
   /// Adds a node, and returns its outputs. Output i is written into `targets[i]` if that is defined.
   virtual std::vector<Array> record(const OpPtr& op, std::span<const Array> inputs,
                                     std::span<const TensorType> outputs, std::span<const Array> targets,
                                     Where where) = 0;
-  /// The values of a new host array, on `device`. Nothing may write the result, which may be an earlier one.
+  /// Records a composite call around the operators that `decompose` calls, and returns its results.
+  virtual std::vector<Array> record_composite(const OpPtr& op, std::span<const Array> inputs, bool has_kernel,
+                                              const Decomposition& decompose) = 0;
+  /// Returns a new host array as a constant on `device`. The result may be shared, so nothing may write it.
   virtual Array constant(const Array& host, Device device, Where where) = 0;
-  /// The next random draw of each run.
+  /// Returns the key and the offset of the graph's next random draw, which is made on each run.
   virtual Draw next_draw(Device device) = 0;
-  /// Notes that the graph holds only while `flag` is as it is now.
+  /// Adds a guard: the graph is valid only while `flag` keeps its current value.
   virtual void depend_on(const std::shared_ptr<const Switch>& flag) = 0;
-  /// Says what to call concrete arrays in a drawing. An array's first name stays.
+  /// Names concrete arrays for drawings of the graph. An array keeps the first name that it is given.
   virtual void label(std::function<Labels()> labels) = 0;
-  /// Has host code called before each run is queued.
+  /// Registers host code to be called before each run is queued.
   virtual void before_each_run(Hook hook, Where where) = 0;
 
-  /// It stands for one call, which is queued as soon as it has been traced. So it shares the tape and the
-  /// versions of the arrays that it captures, as eager code would. Otherwise it is run later, any number of
-  /// times.
-  const bool runs_at_once;
-  /// The tape's nodes from this one on are its own.
+  /// If set, the graph stands for one call, which is queued as soon as it has been traced. It then shares the
+  /// tape and the versions of the arrays that it captures, as eager code would. Otherwise the graph is run
+  /// later, any number of times.
+  const bool executes_immediately;
+  /// The tape nodes from this sequence number on belong to this graph.
   const std::uint64_t first_sequence;
-  /// Whether it holds a backward pass.
+  /// The graph contains a backward pass.
   bool differentiates = false;
-  /// The parameters that its optimisers differentiate by, unless it runs at once.
+  /// Unless the graph runs immediately, this lists the parameters that its optimisers take gradients for.
   std::vector<TapeEdge> trained;
-  /// A write in place has hidden how something depends on an argument. That matters only to a `grad` by one.
+  /// An in-place write has hidden a dependence on an argument. Only a `grad` for an argument is affected.
   bool lost_argument_gradients = false;
-  /// Its symbolic arrays.
+  /// Tracks the graph's symbolic arrays.
   std::vector<std::weak_ptr<ArrayData>> arrays;
 };
 
-/// The graph that records everything this thread calls, or null.
+/// Returns the graph that records every operator that this thread calls, or null.
 Recorder* active_recorder();
 
-/// The graph that records an operator on these operands, or null if it is to run. Throws if one
-/// belongs to another graph, or to one that is gone. Undefined operands are passed over.
+/// Returns the graph that records an operator on these operands, or null if the operator runs eagerly. Throws
+/// if an operand belongs to another graph or to a destroyed graph. Undefined operands are skipped.
 std::shared_ptr<Recorder> recorder_for(std::span<const Array> operands);
 
-/// The array as the active graph, if any, knows it.
+/// Returns the array as the active graph knows it, or unchanged if no graph is active.
 Array as_recorded(const Array& array);
 
-/// Sets the active recorder while it lasts. Null runs operators at once.
+/// Sets the active recorder while in scope. With a null recorder, operators run eagerly.
 class RecordingScope {
  public:
   explicit RecordingScope(std::shared_ptr<Recorder> recorder);

@@ -1,13 +1,14 @@
 #include "ops/core/tape.h"
 
-#include <sluice/ops/movement.h>
-
 #include <algorithm>
 #include <atomic>
 #include <unordered_set>
 #include <utility>
 
+#include "ops/core/apply.h"
+#include "ops/core/primitives.h"
 #include "ops/core/recorder.h"
+#include "ops/core/view.h"
 
 namespace sluice::detail {
 namespace {
@@ -31,7 +32,7 @@ bool is_target(std::span<const Array> targets, std::size_t output) {
   return output < targets.size() && targets[output].defined();
 }
 
-/// Whether a gradient may flow from one of the outputs: not from a parameter that is written.
+/// Returns whether a gradient may flow from any output. None flows from a parameter written in place.
 bool has_differentiable_output(const Traits& traits, std::span<const Array> targets) {
   Slots outputs = traits.differentiable_outputs;
   for (std::size_t i = 0; i < targets.size(); ++i) {
@@ -40,13 +41,9 @@ bool has_differentiable_output(const Traits& traits, std::span<const Array> targ
   return outputs != 0;
 }
 
-void lose_argument_gradients() {
-  if (Recorder* recorder = active_recorder()) recorder->lost_argument_gradients = true;
-}
-
 /// Lets `grad` tell that a parameter was assigned values that came from one of its inputs.
 void note_assignment(std::span<const Array> inputs, const ArrayData& target) {
-  if (target.is_view || target.edge.node == nullptr) return;
+  if (target.edge.node == nullptr || target.edge.node->op != nullptr) return;
   std::vector<std::uint64_t>& sources = target.edge.node->assigned_from;
   if (!sources.empty()) sources.clear();
   for (const Array& input : inputs) {
@@ -56,28 +53,14 @@ void note_assignment(std::span<const Array> inputs, const ArrayData& target) {
   }
 }
 
-void check_view_targets(const Traits& traits, std::span<const Array> targets, Slots wanted,
-                        bool from_parameters) {
-  for (std::size_t i = 0; i < targets.size(); ++i) {
-    if (!is_target(targets, i) || !contains(traits.differentiable_outputs, i)) continue;
-    const ArrayData& target = data_of(targets[i]);
-    if (!target.is_view) continue;
-    if (from_parameters || depends_on_parameter(target.edge)) {
-      throw Error(
-          "a write into a reshaped array cannot be differentiated; write to the original, or to a copy");
-    }
-    if (wanted != 0 || target.edge.node != nullptr) lose_argument_gradients();
-  }
-}
-
-/// What is computed from one refusing node alone can stand behind the same one. So summing the losses that
-/// a compiled step returns does not grow the tape.
-std::shared_ptr<TapeNode> common_refusal(std::span<const Array> inputs, Slots wanted) {
+/// Returns the node that refuses gradients, if the inputs depend on exactly one such node and nothing else.
+/// The result reuses that node, so summing the losses that a compiled step returns does not grow the tape.
+std::shared_ptr<TapeNode> common_barrier(std::span<const Array> inputs, Slots wanted) {
   const TapeEdge* common = nullptr;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const TapeEdge& edge = data_of(inputs[i]).edge;
     if (!contains(wanted, i) || edge.node == nullptr) continue;
-    if (!edge.node->refuses || (common != nullptr && common->node != edge.node)) return nullptr;
+    if (!edge.node->blocks_gradient || (common != nullptr && common->node != edge.node)) return nullptr;
     common = &edge;
   }
   return common == nullptr ? nullptr : common->node;
@@ -124,20 +107,29 @@ std::vector<const TapeNode*> leaves_behind(const TapeEdge& edge) {
 bool is_taping() { return taping; }
 bool set_taping(bool on) { return std::exchange(taping, on); }
 
-void check_edge(const ArrayData& data) {
-  if (data.is_parameter || (data.edge.node == nullptr && !data.is_view)) return;
-  const Versions& versions = data.versions();
-  const bool is_stale = versions.differentiated > data.edge_version;
-  if (is_stale && (data.is_view || depends_on_parameter(data.edge))) {
-    throw Error("the array " + to_string(data.type.shape) +
-                " was written in place by a compiled graph or through another that shares its storage, so "
-                "its gradient would be wrong; reshape again after the write, or write to a copy");
-  }
-  if (is_stale || versions.from_arguments > data.edge_version) lose_argument_gradients();
+bool carries_gradient(const Array& array) {
+  return taping && data_of(as_recorded(array)).edge.node != nullptr;
 }
 
-void check_parameter_update(const Array& target, const Array& operand) {
-  if (!taping || !target.defined() || !operand.defined() || !data_of(target).is_parameter) return;
+void check_edge(const ArrayData& data) {
+  if (data.is_parameter || data.edge.node == nullptr) return;
+  const Versions& versions = data.versions();
+  const bool is_stale = versions.differentiated > data.edge_version;
+  if (is_stale && depends_on_parameter(data.edge)) {
+    throw Error(
+        "the array " + to_string(data.type.shape) +
+        " was written in place by a compiled graph or through a detached alias, so its gradient would be "
+        "wrong; write to a copy");
+  }
+  if (Recorder* recorder = active_recorder();
+      recorder != nullptr && (is_stale || versions.from_arguments > data.edge_version))
+    recorder->lost_argument_gradients = true;
+}
+
+void check_parameter_update(const Array& written, const Array& operand) {
+  if (!taping || !written.defined() || !operand.defined()) return;
+  const Array& target = root_of(written);
+  if (!data_of(target).is_parameter) return;
   const std::vector<const TapeNode*> sources = leaves_behind(data_of(as_recorded(operand)).edge);
   if (sources.empty()) return;
   const std::vector<const TapeNode*> own = leaves_behind(data_of(target).edge);
@@ -167,9 +159,8 @@ std::shared_ptr<TapeNode> begin_taping(const OpPtr& op, const Traits& traits, st
     if (input.edge.node != nullptr) wanted |= slots(i);
     from_parameters |= depends_on_parameter(input.edge);
   }
-  check_view_targets(traits, targets, wanted, from_parameters);
   if (wanted == 0) return nullptr;
-  if (std::shared_ptr<TapeNode> refusal = common_refusal(inputs, wanted)) return refusal;
+  if (std::shared_ptr<TapeNode> refusal = common_barrier(inputs, wanted)) return refusal;
 
   auto node = make_recycled<TapeNode>();
   node->op = op;
@@ -189,7 +180,9 @@ std::shared_ptr<TapeNode> begin_taping(const OpPtr& op, const Traits& traits, st
     const bool overwritten = std::ranges::any_of(targets, [&](const Array& target) {
       return target.defined() && data_of(target).shares_data_with(input);
     });
-    node->saved_inputs[i] = save(overwritten ? copy(alias_of(inputs[i]), where) : inputs[i]);
+    node->saved_inputs[i] =
+        save(overwritten ? apply(Copy(input.type.shape, input.type.layout), {alias_of(inputs[i])}, where)
+                         : inputs[i]);
   }
   return node;
 }
@@ -197,7 +190,7 @@ std::shared_ptr<TapeNode> begin_taping(const OpPtr& op, const Traits& traits, st
 void finish_taping(const Op& op, const Traits& traits, const std::shared_ptr<TapeNode>& node,
                    std::span<const Array> outputs, std::span<const Array> targets) {
   if (!taping || (node == nullptr && targets.empty())) return;
-  const bool refuses = node != nullptr && node->refuses;
+  const bool refuses = node != nullptr && node->blocks_gradient;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     ArrayData& output = data_of(outputs[i]);
     const bool written = is_target(targets, i);
@@ -207,9 +200,7 @@ void finish_taping(const Op& op, const Traits& traits, const std::shared_ptr<Tap
     output.edge = {.node = node, .output = refuses ? 0 : static_cast<std::uint32_t>(i)};
     Versions& versions = output.versions();
     const bool is_eager_too = !written || had_gradient || depends_on_parameter(output.edge);
-    // A write that eager code would not tape must not renew a view whose edge is out of date.
-    if (is_eager_too || !output.is_view || versions.differentiated <= output.edge_version)
-      output.edge_version = versions.current;
+    output.edge_version = versions.current;
     if (written) (is_eager_too ? versions.differentiated : versions.from_arguments) = versions.current.load();
   }
   if (node == nullptr || refuses) return;

@@ -10,8 +10,8 @@
 
 namespace sluice::detail {
 
-/// How the values of an (N, C, H, W) array are ordered in memory. Other ranks are row-major.
-/// Every layout is dense, and is [N][C / block][H][W][block] for some block of channels.
+/// Says how the values of an (N, C, H, W) array are ordered in memory. Other ranks are row-major. Every
+/// layout is dense, and is [N][C / block][H][W][block] for some block of channels.
 enum class Layout : std::uint8_t {
   row_major,      // block 1
   channels_last,  // block C
@@ -19,7 +19,7 @@ enum class Layout : std::uint8_t {
   blocked16,      // only where 16 divides C
 };
 
-/// Everything about a value but its elements.
+/// Describes everything about a value except its elements.
 struct TensorType {
   Shape shape;
   DType dtype = DType::float32;
@@ -33,7 +33,7 @@ struct TensorType {
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
-/// An array of rank 2 or more as it lies in memory: [batch][channels / block][pixels][block].
+/// Describes how an array of rank 2 or more lies in memory: [batch][channels / block][pixels][block].
 struct ChannelGeometry {
   std::int64_t batch;
   std::int64_t channels;
@@ -42,15 +42,15 @@ struct ChannelGeometry {
 };
 ChannelGeometry channel_geometry(const TensorType& type);
 
-/// `type` in `layout`. Where several layouts are the same in memory, such as with one channel or one
-/// pixel, the simplest stands for all, so equal orders compare equal.
+/// Returns `type` in `layout`, canonicalised. Where several layouts are the same in memory, as with one
+/// channel or one pixel, the simplest is chosen, so equal memory orders compare equal.
 TensorType stored_as(const TensorType& type, Layout layout);
 
 /// Throws if a size is negative, or if the array would be too large to address.
 void check_shape(const Shape& shape);
 
 std::string to_string(Layout layout);
-/// "float32 (2, 3)", with the device and the layout unless they are the CPU and row-major.
+/// Formats a type as in "float32 (2, 3)", adding the device and the layout unless they are CPU and row-major.
 std::string to_string(const TensorType& type);
 
 }  // namespace sluice::detail

@@ -1,22 +1,22 @@
-// A portable kernel is written once, as a template over `OnCpu` or `cuda::OnGpu`. Its work is a body: a
-// struct that is called for each item, or for each cell of a table, in any order. It suits operators that
-// are seldom the bottleneck.
+// A portable kernel is written once, as a template over `OnCpu` or `cuda::OnGpu`. Its body is a functor that
+// is called for each item, or for each cell of a 2-D range, in any order. This suits operators that are
+// seldom the bottleneck.
 #pragma once
 
-#include "ops/core/kernel.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 
 struct OnCpu {
   static constexpr Device::Kind kKind = Device::Kind::cpu;
 
-  /// Calls `body(item)`, which costs about as much as copying `cost` elements. With no cost, it keeps to
-  /// one thread.
+  /// Calls `body(item)` for each item. One call costs about as much as copying `cost` elements. With a cost
+  /// of 0, the loop runs on one thread.
   template <typename Body>
   static void each(const KernelCall& /*call*/, std::int64_t items, const Body& body, std::int64_t cost = 4) {
     parallel_for(items, cost == 0 ? items : grain_for(cost), [&](std::int64_t begin, std::int64_t end) {
-      const Body own = body;  // so that no store can change it
+      const Body own = body;  // a local copy, which no store can alias
       for (std::int64_t item = begin; item < end; ++item) own(item);
     });
   }
@@ -35,7 +35,7 @@ struct OnCpu {
     });
   }
 
-  /// Whether the work so far has raised the fault. A GPU cannot tell, and carries on.
+  /// Returns whether the work so far has raised the fault. The GPU version cannot tell, and carries on.
   static bool has_failed(const KernelCall& call) { return call.fault->raised != 0; }
 };
 

@@ -21,7 +21,7 @@ dnnl::primitive make_primitive(const dnnl::primitive_desc_base& description) {
   }
 }
 
-/// A view into the primitive's own description, since a copy of a product's takes 300 kB. It may be null.
+/// Returns a view (possibly null) of the primitive's own descriptor, since copying a matmul's takes 300 kB.
 dnnl::memory::desc desc_of(const dnnl::primitive& primitive, int role) {
   constexpr bool kIsView = true;
   const auto* found =
@@ -30,7 +30,7 @@ dnnl::memory::desc desc_of(const dnnl::primitive& primitive, int role) {
 }
 
 const dnnl::engine* start_onednn() {
-  // Sluice caches whole kernels, so oneDNN's cache would mostly hold the primitives of those that it dropped.
+  // Sluice caches whole kernels, so oneDNN's cache would mostly hold the primitives of evicted kernels.
   constexpr int kMostCached = 64;
   dnnl::set_primitive_cache_capacity(std::min(dnnl::get_primitive_cache_capacity(), kMostCached));
   return new dnnl::engine(dnnl::engine::kind::cpu, 0);  // kernels outlive statics
@@ -61,13 +61,6 @@ dnnl::primitive_attr onednn_attributes(bool adds) {
   dnnl::primitive_attr attributes = onednn_attributes();
   attributes.set_post_ops(after);
   return attributes;
-}
-
-void rectify(float* values, std::int64_t count) {
-  parallel_for(count, kElementsPerTask, [values](std::int64_t begin, std::int64_t end) {
-#pragma omp simd
-    for (std::int64_t i = begin; i < end; ++i) values[i] = values[i] < 0 ? 0 : values[i];
-  });
 }
 
 dnnl::memory::desc onednn_desc(const TensorType& type) {

@@ -1,4 +1,4 @@
-// For builds of oneDNN that bring their own threads, such as OpenMP's.
+// This file serves builds of oneDNN that bring their own threads, such as OpenMP builds.
 #include "ops/cpu/onednn.h"
 
 namespace sluice::detail {

@@ -1,9 +1,9 @@
-// For oneDNN's threadpool build, which runs on whatever threads it is given.
+// This file serves oneDNN's threadpool build, which runs on whatever threads it is given.
 #include <sluice/engine.h>
 
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 
-#include "engine/parallel.h"
+#include "engine/scheduler/parallel.h"
 #include "ops/cpu/onednn.h"
 
 namespace sluice::detail {

@@ -1,30 +1,30 @@
-// Loops that the CPU kernels share.
+// The CPU kernels share these loop helpers.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
-#include "engine/parallel.h"
-#include "ops/core/rounding.h"
-#include "ops/core/strided.h"
+#include "engine/scheduler/parallel.h"
+#include "ops/kernel/rounding.h"
+#include "ops/kernel/strided.h"
 
 namespace sluice::detail {
 
 /// Fewer elements than this are not worth handing to another thread.
 inline constexpr std::int64_t kElementsPerTask = 8192;
 
-/// The grain of a loop each of whose iterations touches `elements`.
+/// Returns the grain size for a loop in which each iteration touches `elements` elements.
 inline std::int64_t grain_for(std::int64_t elements) {
   return std::max<std::int64_t>(1, kElementsPerTask / std::max<std::int64_t>(1, elements));
 }
 
-/// The part of the workers' time that so many equal tasks fill.
-inline double evenness(std::int64_t tasks, std::int64_t workers) {
+/// Returns the load balance: the fraction of the workers' time that this many equal tasks fill.
+inline double load_balance(std::int64_t tasks, std::int64_t workers) {
   return static_cast<double>(tasks) / static_cast<double>(round_up(tasks, workers));
 }
 
-/// Covers steps [begin, end) of a walk with runs along its last axis: `visit(step, offsets, count)`.
+/// Calls `visit(step, offsets, count)` for each run along the last axis in steps [begin, end) of a walk.
 template <typename Visit>
 SLUICE_HOST_DEVICE void for_each_run(const StridedWalk& walk, std::int64_t begin, std::int64_t end,
                                      Visit visit) {

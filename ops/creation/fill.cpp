@@ -7,13 +7,14 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/stream.h"
+#include "engine/gpu/stream.h"
 #include "ops/core/apply.h"
+#include "ops/core/array_data.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
-#include "ops/core/elements.h"
-#include "ops/core/host_array.h"
+#include "ops/core/composite.h"
 #include "ops/core/recorder.h"
+#include "ops/kernel/elements.h"
 
 namespace sluice {
 namespace detail {
@@ -43,12 +44,12 @@ Array from_host(std::span<const T> values, const Shape& shape, Device device, Wh
   if (!values.empty()) std::memcpy(host.data, values.data(), values.size_bytes());
   Recorder* recorder = active_recorder();
   if (recorder == nullptr) return to_device(host.array, device, where);
-  // Each run of a graph starts from these values, even if the last one wrote into them.
-  const StayingPut on_its_device;
+  // Each run of a graph starts from these values, even if the previous run overwrote them.
+  const NoImplicitConversions on_its_device;
   return copy(recorder->constant(host.array, device, where), where);
 }
 
-/// start + i·step, worked out in double.
+/// Returns start + i·step for each i below `count`, computed in double.
 Array progression(double start, double step, std::int64_t count, const ArrayOptions& options) {
   check_shape({count});
   std::vector<double> values(count);
@@ -83,7 +84,7 @@ Array arange(std::int64_t stop, const IntegerOptions& options, Where where) {
 }
 
 Array arange(double start, double stop, double step, const ArrayOptions& options, Where where) {
-  return detail::composed("arange", {}, where, [&] {
+  return detail::composite_call("arange", {}, {{"start", start}, {"stop", stop}, {"step", step}}, where, [&] {
     const double count = std::ceil((stop - start) / step);
     detail::require(std::isfinite(count), "cannot go from {} to {} in steps of {}", start, stop, step);
     return detail::progression(start, step, detail::convert<std::int64_t>(count > 0 ? count : 0), options);

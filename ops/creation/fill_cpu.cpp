@@ -1,7 +1,7 @@
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
 #include "ops/cpu/runs.h"
 #include "ops/creation/fill.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 namespace {
@@ -26,7 +26,7 @@ class FillKernel final : public Kernel {
   double value_;
 };
 
-const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::cpu, Floats::all);
+const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::cpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail

@@ -1,8 +1,8 @@
 #include "ops/creation/fill_cuda.h"
 
-#include "ops/core/kernel.h"
 #include "ops/creation/fill.h"
 #include "ops/cuda/grid.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail::cuda {
 namespace {
@@ -22,7 +22,7 @@ class FillKernel final : public Kernel {
   std::int64_t size_;
 };
 
-const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::gpu, Floats::all);
+const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

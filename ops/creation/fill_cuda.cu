@@ -1,4 +1,5 @@
 #include "ops/creation/fill_cuda.h"
+
 #include "ops/cuda/launch.cuh"
 
 namespace sluice::detail::cuda {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ops/core/elements.h"
+#include "ops/kernel/elements.h"
 
 namespace sluice::detail::cuda {
 

@@ -1,10 +1,10 @@
-// The module's entry point, and GPU and pinned memory.
+// Defines the CUDA module's entry point, and allocates GPU memory and pinned host memory.
 #include <cuda_runtime_api.h>
 #include <sluice/error.h>
 
 #include <string>
 
-#include "engine/stream.h"
+#include "engine/gpu/stream.h"
 #include "ops/cuda/device_scope.h"
 #include "ops/cuda/status.h"
 #include "ops/cuda/stream.h"
@@ -16,7 +16,7 @@ std::string version_text(int version) {
   return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
 }
 
-/// Throws the reason if there are none.
+/// Returns the number of GPUs. If there are none, it throws an error that gives the reason.
 int count_devices() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
@@ -34,7 +34,7 @@ int count_devices() {
   throw Error("the NVIDIA driver reports no GPU");
 }
 
-/// Whether an allocation succeeded. Throws for any failure but a lack of memory.
+/// Returns whether an allocation succeeded. Throws for any failure other than running out of memory.
 bool allocated(cudaError_t status) {
   if (status == cudaErrorMemoryAllocation) {
     forget_failure();
@@ -76,7 +76,7 @@ class CudaBackend final : public GpuBackend {
 
   void release(int device, void* memory) noexcept override { free_quietly(device, cudaFree, memory); }
 
-  // The thread's own stream neither waits for the engine's nor disturbs a capture on one of them.
+  // The per-thread stream neither waits for the engine's streams nor disturbs a graph capture on them.
   void fill(int device, void* memory, unsigned char byte, std::size_t bytes) override {
     const DeviceScope scope(device);
     check(cudaMemsetAsync(memory, byte, bytes, cudaStreamPerThread), "fill memory");

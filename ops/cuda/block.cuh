@@ -12,7 +12,7 @@
 
 namespace sluice::detail::cuda {
 
-/// The value of the thread that is `distance` further on in the warp.
+/// Returns the value held by the thread that is `distance` lanes higher in the warp.
 template <typename Value>
 __device__ __forceinline__ Value shuffle_down(Value value, int distance) {
   static_assert(sizeof(Value) % sizeof(int) == 0);
@@ -55,8 +55,8 @@ __global__ void __launch_bounds__(kThreads) run_program(const __grid_constant__ 
   program.run(block, shared);
 }
 
-/// A barrier across the grid needs every block on the GPU at once, so the grid may be smaller than the
-/// program's count of blocks. Two blocks must fit a multiprocessor, to keep enough loads in flight.
+/// A grid-wide barrier needs every block to be resident at once, so the grid may have fewer blocks than the
+/// program. Two blocks must fit on a multiprocessor, to keep enough loads in flight.
 template <Staged Program>
 __global__ void __launch_bounds__(kThreads, 2) run_stages(const __grid_constant__ Program program) {
   __shared__ typename Program::Shared shared;

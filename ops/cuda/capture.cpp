@@ -1,18 +1,17 @@
-#include "ops/cuda/capture.h"
-
 #include <atomic>
 #include <cstdio>
 #include <optional>
 
 #include "ops/cuda/device_scope.h"
 #include "ops/cuda/status.h"
+#include "ops/cuda/stream.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
 struct CudaGraph final : Capture {
   CudaGraph() { check(cudaGetDevice(&device), "identify a GPU"); }
-  // On a thread that has no device, the runtime would start device 0 for the call.
+  // The scope keeps the runtime from initialising device 0 on a thread that has no current device.
   ~CudaGraph() override {
     try {
       const DeviceScope scope(device);
@@ -39,10 +38,10 @@ void warn_once(const std::string& reason) {
 
 std::unique_ptr<Capture> capture_graph(cudaStream_t stream, const std::function<void()>& work) {
   auto captured = std::make_unique<CudaGraph>();
-  // In this mode other threads may go on allocating and planning.
+  // In this capture mode, other threads may go on allocating and planning.
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "start a capture");
-  // Whatever is thrown, the capture must end, or the stream would never run anything again. If it was not the
-  // capture's fault, plain launches will throw it again.
+  // Whatever is thrown, the capture must end, or the stream would never run anything again. If the capture
+  // did not cause the error, the ordinary launches that follow will throw it again.
   std::optional<std::string> trouble;
   try {
     work();

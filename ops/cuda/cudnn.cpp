@@ -11,12 +11,12 @@
 #include <string>
 #include <utility>
 
-#include "ops/core/tuning.h"
+#include "ops/kernel/tuning.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
-/// What cuDNN says about the engine of a configuration.
+/// Holds cuDNN's numerical and behaviour notes for the engine of a configuration.
 class EngineNotes {
  public:
   explicit EngineNotes(const Descriptor& config) {
@@ -63,7 +63,7 @@ Descriptor make_graph(const Descriptor& operation, const PlanTarget& target) {
   return graph;
 }
 
-/// The engine configurations that a heuristic proposes, best first.
+/// Returns the engine configurations that a heuristic proposes, best first.
 std::vector<Descriptor> propose(const Descriptor& graph, cudnnBackendHeurMode_t mode,
                                 const PlanTarget& target) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -79,8 +79,8 @@ std::vector<Descriptor> propose(const Descriptor& graph, cudnnBackendHeurMode_t 
 }  // namespace
 
 CudnnHandle make_cudnn_handle() {
-  // cuDNN asks that its first handle be made before threads make theirs, and here the first may
-  // come from any thread that plans or submits.
+  // cuDNN requires its first handle to be created before other threads create theirs, and here the first call
+  // may come from any thread that plans or submits work.
   static constinit std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
   cudnnHandle_t handle = nullptr;
@@ -117,7 +117,7 @@ std::size_t Descriptor::get(Attribute name, AttributeType type, std::size_t capa
 }
 
 std::vector<Descriptor> Descriptor::get(Attribute name, cudnnBackendDescriptorType_t type) const {
-  // cuDNN fills descriptors that the caller made, and may fill fewer than it first announced.
+  // cuDNN fills descriptors that the caller created, and may fill fewer than it first announced.
   std::vector<Descriptor> list;
   std::vector<cudnnBackendDescriptor_t> natives(get(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr));
   if (natives.empty()) return list;
@@ -166,9 +166,9 @@ bool Plan::adopt_fastest(const PlanTarget& target, const PlanChoice& choice) {
     if (timed < kMostTimed && adopt(index, target, choice)) {
       ++timed;
       try {
-        // A workspace has to win its place: 256 MiB must be a quarter faster than none.
+        // Workspace is penalised: an engine that needs 256 MiB has its time multiplied by 1.25.
         return choice.seconds(*this) * (1 + (static_cast<double>(workspace_) * 0x1p-30));
-      } catch (const Error&) {  // perhaps there was no room to try
+      } catch (const Error&) {  // there may have been too little memory for the timing run
         return std::numeric_limits<double>::quiet_NaN();
       }
     }

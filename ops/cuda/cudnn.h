@@ -1,4 +1,4 @@
-// cuDNN's backend API: descriptors, and execution plans chosen by rule or by timing.
+// Wraps cuDNN's backend API: its descriptors, and execution plans chosen by heuristics or by autotuning.
 #pragma once
 
 #include <cudnn_graph.h>
@@ -16,7 +16,7 @@
 namespace sluice::detail::cuda {
 
 using CudnnHandle = Owned<cudnnHandle_t, cudnnDestroy>;
-/// For the current device.
+/// Creates a cuDNN handle for the current device.
 CudnnHandle make_cudnn_handle();
 
 class Descriptor {
@@ -46,8 +46,8 @@ class Descriptor {
   Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> descriptor_;
 };
 
-/// The GPU that a plan is for: one that is present, through a handle that outlives the plan, or
-/// else a description of one, for which plans can be built but not run.
+/// Identifies the GPU that a plan is for. A GPU that is present is given by a handle, which must outlive the
+/// plan. Otherwise it is given by its device properties, and plans can be built but not run.
 struct PlanTarget {
   cudnnHandle_t handle = nullptr;
   const Descriptor* properties = nullptr;
@@ -55,33 +55,33 @@ struct PlanTarget {
 
 class Plan;
 
-/// Which engines will do. None may narrow its operands beyond TF32, sum in less than float32, use
-/// Fourier transforms or large Winograd tiles, or compile anything at run time.
+/// Specifies which cuDNN engines are acceptable. No engine may narrow its operands beyond TF32, accumulate in
+/// less than float32, use FFTs or large Winograd tiles, or compile anything at run time.
 struct PlanChoice {
   bool deterministic = true;
   bool tensor_cores = true;
   std::size_t largest_workspace = 0;
-  /// If no engine's workspace is within this, the smallest is taken.
+  /// If no engine's workspace fits this size, the engine with the smallest workspace is chosen.
   std::size_t preferred_workspace = SIZE_MAX;
   std::vector<std::int64_t> refused_engines{};
-  /// If it is set, the fastest of the first few is taken, and not the first. It may throw `Error`.
+  /// If this timer is set, the fastest of the first few engines is chosen. The timer may throw `Error`.
   std::function<double(const Plan&)> seconds{};
-  /// Names the operation and the GPU in the cache of timed choices.
+  /// Identifies the operation and the GPU in the autotuning cache.
   std::string key{};
 };
 
-/// One cuDNN operation, ready to run.
+/// Holds the execution plan of one cuDNN operation, ready to run.
 class Plan {
  public:
-  /// `parts` are finalized descriptors, the last of them the operation.
+  /// `parts` are finalized descriptors, and the last of them is the operation.
   ///
-  /// Engines come in the order of cuDNN's heuristics, then of its fallback list. Throws if none will do.
+  /// Tries engines in the order of cuDNN's heuristics, then of its fallback list. Throws if none suits.
   Plan(std::vector<Descriptor> parts, const PlanTarget& target, const PlanChoice& choice);
 
   [[nodiscard]] std::size_t workspace() const { return workspace_; }
   [[nodiscard]] bool uses_tensor_cores() const { return uses_tensor_cores_; }
   [[nodiscard]] std::int64_t engine() const { return engine_; }
-  /// It tells this plan from the others for its operation.
+  /// Returns a name that distinguishes this plan from the other plans for its operation.
   [[nodiscard]] const std::string& name() const { return name_; }
 
   /// Queues the operation on the handle's stream. The tensor with `ids[i]` is at `addresses[i]`.
@@ -90,19 +90,19 @@ class Plan {
 
  private:
   bool search(const PlanTarget& target, const PlanChoice& choice);
-  /// Whether one of `configs_` will do. Sets `failure_` if its engine is broken, not just unsuited.
+  /// Adopts `configs_[index]` if it suits. Sets `failure_` if its engine is broken, not just unsuited.
   bool adopt(std::size_t index, const PlanTarget& target, const PlanChoice& choice);
   bool adopt_fastest(const PlanTarget& target, const PlanChoice& choice);
   [[nodiscard]] std::string name_of(std::size_t index) const;
 
-  /// Everything that the plan was made from, kept because cuDNN does not promise to copy it.
+  /// Keeps alive the descriptors that the plan was built from, because cuDNN does not promise to copy them.
   std::vector<Descriptor> parts_;
   std::vector<Descriptor> configs_;
   cudnnBackendHeurMode_t heuristic_ = CUDNN_HEUR_MODE_A;
-  /// The most workspace that the current search takes, and the least that it has had to refuse.
+  /// These are the largest workspace that the current search allows, and the smallest that it has refused.
   std::size_t limit_ = 0;
   std::size_t least_refused_ = SIZE_MAX;
-  /// One engine's failure matters only if no other will do.
+  /// An engine's failure is reported only if no other engine is acceptable.
   cudnnStatus_t failure_ = CUDNN_STATUS_SUCCESS;
   Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
   std::size_t workspace_ = 0;

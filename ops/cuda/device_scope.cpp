@@ -11,7 +11,7 @@
 namespace sluice::detail::cuda {
 namespace {
 
-/// The driver is reached through the runtime, so that the module loads where there is none.
+/// Looks up a driver function through the runtime, so that the module loads on a machine with no driver.
 template <typename Function>
 Function* driver_function(const char* name) {
   constexpr unsigned kSignatureOfVersion = 12000;
@@ -22,7 +22,7 @@ Function* driver_function(const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
-/// Unlike the runtime's calls, these tell a thread with no device from one on device 0.
+/// Unlike the runtime API, these driver calls distinguish a thread with no device from one on device 0.
 struct Contexts {
   decltype(cuCtxGetCurrent)* get_current = driver_function<decltype(cuCtxGetCurrent)>("cuCtxGetCurrent");
   decltype(cuCtxSetCurrent)* set_current = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");

@@ -1,10 +1,10 @@
-// The program behind every reduction: sums, maxima, softmax and batch norm. It merges within each warp by
-// shuffles and then across the warps through shared memory, in a fixed order and with no atomics. What is
-// reduced is a struct like this:
+// Defines the GPU program behind every reduction: sums, maxima, softmax and batch norm. It reduces within
+// each warp by shuffles and then across warps through shared memory, in a fixed order and with no atomics. A
+// struct like this describes the reduction:
 //
 //     struct Reducer {
-//       using Value = ...;                        // what some of an output's terms come to
-//       Value gather(output, Terms) const;        // that of one thread's terms
+//       using Value = ...;                        // the partial result of some of an output's terms
+//       Value gather(output, Terms) const;        // reduces one thread's terms
 //       static Value merge(Value, Value);
 //       void finish(output, Value total) const;   // called once for each output
 //       void spread(output, Value total, Terms) const;  // optional: a second pass over the terms
@@ -22,14 +22,14 @@ namespace sluice::detail::cuda {
 template <typename Reducer>
 concept Spreads = requires { &Reducer::spread; };
 
-/// Every block that spreads merges all of its outputs' parts for itself. That saves a stage, and
-/// is cheap up to this many parts.
+/// In a reduction with a `spread` pass, every block merges all the partial results of its outputs for itself.
+/// That saves a stage, and is cheap up to this many parts.
 inline constexpr int kMaxSpreadParts = 128;
 
 enum class FoldStage : std::uint8_t {
-  whole,    // terms -> results, where there is one part
-  split,    // terms -> a value for each part
-  combine,  // those values -> results
+  whole,    // reduces terms to results, when there is only one part
+  split,    // reduces terms to a partial result for each part
+  combine,  // reduces the partial results to final results
 };
 
 template <typename Reducer>
@@ -56,7 +56,7 @@ struct Fold {
     block.each_merging(
         ranks_in_warp, spacing,
         [&](int thread) {
-          const Seat seat = seat_of(thread);
+          const ThreadCoord seat = seat_of(thread);
           if (seat.output >= tiling.outputs || seat.rank >= ranks) return Value{};
           return combining ? merge_parts(seat) : reducer.gather(seat.output, tiling.terms_of(seat));
         },
@@ -67,7 +67,7 @@ struct Fold {
           if ((seat_of(thread).rank & (ranks_in_warp - 1)) == 0) values[thread] = value;
         });
     block.each([&](int thread) {
-      const Seat seat = seat_of(thread);
+      const ThreadCoord seat = seat_of(thread);
       const bool spreads = Spreads<Reducer> && stage != FoldStage::split;
       if (seat.output >= tiling.outputs || (seat.rank > 0 && !spreads)) return;
       const int first = thread - (seat.rank * spacing);
@@ -79,12 +79,12 @@ struct Fold {
   }
 
  private:
-  [[nodiscard]] SLUICE_HOST_DEVICE Value& partial(std::int64_t part, const Seat& seat) const {
+  [[nodiscard]] SLUICE_HOST_DEVICE Value& partial(std::int64_t part, const ThreadCoord& seat) const {
     return partials[(part * tiling.outputs) + seat.output];
   }
 
-  [[nodiscard]] SLUICE_HOST_DEVICE Value merge_parts(const Seat& seat) const {
-    constexpr int kAhead = sizeof(Value) > 32 ? 2 : 4;  // more would not fit the registers
+  [[nodiscard]] SLUICE_HOST_DEVICE Value merge_parts(const ThreadCoord& seat) const {
+    constexpr int kAhead = sizeof(Value) > 32 ? 2 : 4;  // more would not fit in registers
     Value total = partial(seat.rank, seat);
     Terms{seat.rank + tiling.depth, tiling.depth, tiling.parts}.visit<kAhead>(
         [&](std::int64_t part) { return partial(part, seat); },
@@ -92,7 +92,7 @@ struct Fold {
     return total;
   }
 
-  SLUICE_HOST_DEVICE void deliver(FoldStage stage, const Seat& seat, const Value& total) const {
+  SLUICE_HOST_DEVICE void deliver(FoldStage stage, const ThreadCoord& seat, const Value& total) const {
     if (stage == FoldStage::split) {
       partial(seat.part, seat) = total;
       return;
@@ -108,8 +108,8 @@ std::size_t fold_workspace(const Tiling& tiling) {
   return static_cast<std::size_t>(tiling.parts * tiling.outputs) * sizeof(typename Reducer::Value);
 }
 
-/// Queues one launch, or two if the tiling has parts and is not cooperative. Either way the bits are the
-/// same.
+/// Queues a reduction as one launch, or as two if the tiling has several parts and is not cooperative. The
+/// results are bit-identical either way.
 template <typename Reducer>
 void fold(Stream& stream, const Tiling& tiling, void* workspace, const Reducer& reducer) {
   const auto launch = [&](FoldStage first, int stages, int parts) {

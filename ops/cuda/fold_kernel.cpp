@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/cuda/trial.h"
+#include "ops/cuda/trial/trial.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
-/// All that a shape decides about the code which runs, apart from how often its loops go round.
+/// Describes everything that a shape decides about the code that runs, apart from the loops' trip counts.
 std::string variant_of(const Tiling& tiling) {
   return fmt::format("{} lanes, {} {} outputs of {} threads, {}", tiling.lanes, tiling.width,
                      tiling.across_outputs ? "interleaved" : "consecutive", tiling.depth,
@@ -32,7 +32,7 @@ std::unique_ptr<Kernel> choose_fold(const Op& op, const KernelRequest& request, 
     return {std::move(kernel), is_cooperative ? FastPath::cooperative : FastPath::shuffles,
             variant_of(tiling)};
   };
-  // A mean near 0 would keep no relative precision, and one thread's sum of very many terms drifts.
+  // Inputs are biased since a mean near 0 has no relative precision. The slack covers drift in serial sums.
   constexpr double kLowestInput = -0.5;
   const double slack = std::clamp(static_cast<double>(request.inputs[0].shape.size()) / 0x1p25, 1.0, 50.0);
   return choose_kernel(op, request,

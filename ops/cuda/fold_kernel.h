@@ -1,11 +1,11 @@
-// Registers a kernel that runs a fold, so that its shuffles and its cooperative launch pass a trial.
+// Registers reduction kernels, whose warp shuffles and cooperative launches must pass a trial before use.
 #pragma once
 
 #include <functional>
 #include <memory>
 
-#include "ops/core/kernel.h"
 #include "ops/cuda/tiling.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail::cuda {
 
@@ -20,7 +20,7 @@ class FoldKernel : public Kernel {
 struct FoldOptions {
   FoldMethod best = FoldMethod::shuffles;
   Floats floats = Floats::float32;
-  /// As in `KernelChoice`.
+  /// Marks the inputs that hold class labels, as in `KernelChoice`.
   Slots labels = 0;
 };
 
@@ -30,12 +30,18 @@ std::unique_ptr<Kernel> choose_fold(const Op& op, const KernelRequest& request, 
 /// Registers `KernelType(const OpType&, const KernelRequest&, FoldMethod)`.
 template <typename OpType, typename KernelType>
 bool register_fold(const FoldOptions& options = {}) noexcept {
-  const auto choose = [options](const Op& op, const KernelRequest& request) {
-    return choose_fold(op, request, options, [&](FoldMethod method) {
-      return std::make_unique<KernelType>(static_cast<const OpType&>(op), request, method);
-    });
+  const auto choose = [options](const Op& op, const KernelRequest& request) -> std::unique_ptr<Kernel> {
+    const auto make = [&](const KernelRequest& call, FoldMethod method) {
+      return std::make_unique<KernelType>(static_cast<const OpType&>(op), call, method);
+    };
+    // A trial makes dense operands, so a strided view takes the method that passed with those.
+    KernelRequest dense = request;
+    dense.views = {};
+    auto chosen = choose_fold(op, dense, options, [&](FoldMethod method) { return make(dense, method); });
+    if (request.views.empty()) return chosen;
+    return make(request, static_cast<const FoldKernel&>(*chosen).tiling().method);
   };
-  return register_kernel({typeid(OpType), Device::Kind::gpu, choose, options.floats});
+  return register_kernel({typeid(OpType), Device::Kind::gpu, choose, {.floats = options.floats}});
 }
 
 }  // namespace sluice::detail::cuda

@@ -1,5 +1,5 @@
-// Sluice's own GPU code is written as programs: plain structs that say what one block of threads
-// does. They name nothing of CUDA's, so the tests run the very same code on the CPU.
+// Sluice's own GPU code is written as programs, which are plain structs that say what one thread block does.
+// They use no CUDA names, so the tests run the same code on the CPU.
 //
 //     struct Program {
 //       struct Shared { ... };  // the block's shared memory, uninitialised
@@ -7,21 +7,21 @@
 //       SLUICE_HOST_DEVICE void run(Block& block, Shared& shared) const;
 //     };
 //
-// `block.index` numbers the block. `block.each(step)` calls `step(thread)` on all of its threads,
-// once they have all finished the step before. A program touches memory only inside its steps.
+// `block.index` is the block's index. `block.each(step)` calls `step(thread)` on all of the block's threads,
+// once they have all finished the previous step. A program touches memory only inside its steps.
 //
-// `block.each_merging(count, spacing, make, merge, use)` is a step in which the threads of each warp merge
-// values by shuffles. A thread starts with `make(thread)`. For each `half` from `count / 2` down to 1, its
-// value becomes `merge(thread, half, own, other)`, where `other` is that of the thread `half * spacing`
-// further on in the warp, or its own if there is none. It ends with `use(thread, value)`.
+// `block.each_merging(count, spacing, make, merge, use)` is a step in which each warp reduces values by
+// shuffles. A thread starts with `make(thread)`. For each `half` from `count / 2` down to 1, its value
+// becomes `merge(thread, half, own, other)`, where `other` is the value of the thread `half * spacing` lanes
+// higher in the warp, or its own if there is none. The thread ends with `use(thread, value)`.
 #pragma once
 
 #include <cstdint>
 
-#include "ops/core/host_device.h"
-#include "ops/core/rounding.h"
+#include "ops/kernel/host_device.h"
+#include "ops/kernel/rounding.h"
 
-// A loop that indexes a thread's own array must be unrolled, or the array leaves the registers.
+// A loop that indexes a thread's local array must be unrolled, or the array spills out of registers.
 #ifdef __CUDA_ARCH__
 #define SLUICE_UNROLL _Pragma("unroll")
 #else
@@ -34,16 +34,16 @@ class Stream;
 
 namespace sluice::detail::cuda {
 
-/// The threads in every block.
+/// Every block has this many threads.
 inline constexpr int kThreads = 256;
 inline constexpr int kWarp = 32;
 
-/// A program that runs all of its `blocks` once for each of its `stages`, in one launch. `block.stage` counts
-/// them. A stage starts when every block has finished the one before, and shared memory does not outlast it.
+/// A staged program runs all its `blocks` once for each of its `stages`, in one launch. `block.stage` is the
+/// stage's index. A grid-wide barrier separates the stages, and shared memory does not outlast a stage.
 template <typename Program>
 concept Staged = requires(Program program) { program.stages + program.blocks; };
 
-/// `std::array`, for device code.
+/// Stands in for `std::array` in device code.
 template <typename T, int Size>
 struct Fixed {
   T items[Size];
@@ -52,14 +52,14 @@ struct Fixed {
   SLUICE_HOST_DEVICE const T& operator[](int index) const { return items[index]; }
 };
 
-/// Queues a program. `launch.cuh` defines it, and a family's `.cu` file instantiates it for each of
-/// the family's programs, so that nvcc compiles nothing else.
+/// Queues a program on a stream. `launch.cuh` defines `launch`, and each operator family's `.cu` file
+/// instantiates it for that family's programs, so that nvcc compiles nothing else.
 template <typename Program>
 struct Launcher {
   static void launch(Stream& stream, std::int64_t blocks, const Program& program);
 };
 
-/// The program that gives each item a thread, which calls `body(item)`.
+/// This program gives each item one thread, which calls `body(item)`.
 template <typename Body>
 struct ForEach {
   struct Shared {};
@@ -85,10 +85,10 @@ struct Strided {
   SLUICE_HOST_DEVICE void operator()(std::int64_t sample) const { body(sample * stride); }
 };
 
-/// The most that a program may hold. CUDA takes twice this.
+/// A program may hold at most this many bytes. CUDA's limit on kernel parameters is about twice as large.
 inline constexpr int kMostProgramBytes = 16384;
 
-/// Several `ForEach` programs in one launch, each on blocks of its own.
+/// Runs several `ForEach` programs in one launch, each on blocks of its own.
 template <typename Body>
 struct ForEachOf {
   using Shared = typename ForEach<Body>::Shared;
@@ -114,7 +114,7 @@ struct ForEachOf {
   }
 };
 
-/// Queues nothing for no items, as CUDA refuses an empty grid.
+/// Queues `body(item)` for each item. With no items it queues nothing, as CUDA rejects an empty grid.
 template <typename Body>
 void for_each(Stream& stream, std::int64_t items, const Body& body) {
   if (items > 0) Launcher<ForEach<Body>>::launch(stream, divide_up(items, kThreads), {items, body});

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "ops/core/kernel.h"
 #include "ops/cuda/grid.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail::cuda {
 
@@ -22,8 +22,8 @@ void launch_together(Stream& stream, std::size_t count, const Part& part) {
   }
 }
 
-/// A kernel that is one `ForEach`, and can share a launch with others of its class. Its family's `.cu`
-/// file lists both `ForEach<Body>` and `ForEachOf<Body>`.
+/// A grouped kernel is a single `ForEach`, and can share a launch with other kernels of its class. Its
+/// operator family's `.cu` file must instantiate both `ForEach<Body>` and `ForEachOf<Body>`.
 template <typename Body>
 class GroupedKernel : public Kernel {
  public:

@@ -1,4 +1,4 @@
-// Names a GPU and the software that drives it, for the caches of timed plans and of trials.
+// Identifies a GPU and the software that drives it, for the caches of autotuned plans and of trial results.
 #include <cublasLt.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -6,14 +6,14 @@
 
 #include <filesystem>
 
-#include "ops/cuda/per_device.h"
+#include "ops/cuda/device_scope.h"
 #include "ops/cuda/status.h"
-#include "ops/cuda/testbed.h"
+#include "ops/cuda/trial/testbed.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
-/// Two builds of one version may have different kernels, so the module's file tells them apart.
+/// Returns the module file's size and time, since two builds of one version may have different kernels.
 std::string module_stamp() {
   Dl_info module{};
   dladdr(reinterpret_cast<void*>(&module_stamp), &module);

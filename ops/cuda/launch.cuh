@@ -1,7 +1,8 @@
 #pragma once
 
-#include "ops/cuda/block.cuh"
 #include "ops/cuda/launch.h"
+
+#include "ops/cuda/block.cuh"
 
 namespace sluice::detail::cuda {
 

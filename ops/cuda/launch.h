@@ -1,4 +1,4 @@
-// What the files that nvcc compiles need of the rest of the module.
+// Declares what the files that nvcc compiles need from the rest of the CUDA module.
 #pragma once
 
 #include <cstdint>
@@ -9,15 +9,15 @@ struct CUstream_st;
 
 namespace sluice::detail::cuda {
 
-/// What lies behind one of the module's streams.
+/// Returns the `cudaStream_t` behind one of the module's streams.
 CUstream_st* native(Stream& stream);
 /// Throws unless `status`, a `cudaError_t`, is success. `action` completes "CUDA cannot ...".
 void check_runtime(int status, const char* action);
 
 /// Queues a `__global__` function of one argument, in blocks of `kThreads`.
 void launch_function(Stream& stream, const void* function, std::int64_t blocks, const void* argument);
-/// The same with all blocks on the GPU at once, so that they can wait for each other. It launches fewer
-/// blocks where that many do not fit.
+/// Queues a cooperative launch, in which all blocks are resident at once and can wait for each other. It
+/// launches fewer than `blocks` blocks if that many do not fit on the GPU.
 void launch_cooperatively(Stream& stream, const void* function, std::int64_t blocks, const void* argument);
 
 }  // namespace sluice::detail::cuda

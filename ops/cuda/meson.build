@@ -1,12 +1,12 @@
-# The parts of the CUDA module. The root file links them, which puts the module beside the library.
+# Defines the parts of the CUDA module. The root meson.build links them, so the module is beside the library.
 
-# Each names a program header, the kernels that launch its programs (.cpp) and the list of them
+# Each family has a header of GPU programs, the kernels that launch them (.cpp) and their instantiations
 # for nvcc (.cu). Only the .cu file needs CUDA, so the tests can run the rest on any machine.
 program_families = [
   'comm/flat',
   'convolution/plain',
   'creation/fill',
-  'cuda/testbed',
+  'cuda/trial/testbed',
   'elementwise/elementwise',
   'indexing/indexing',
   'loss/loss',
@@ -18,11 +18,11 @@ program_families = [
   'pooling/pooling',
   'random/random',
   'reduction/reduction',
-  'sequence/recurrence',
-  'update/adaptive',
-  'update/sgd',
+  'recurrent/recurrence',
+  'optimizer/adaptive',
+  'optimizer/sgd',
 ]
-cuda_program_kernels = files('finish.cpp', 'fold_kernel.cpp', 'tiling.cpp', 'trial.cpp', '../sequence/layer_trial_cuda.cpp')
+cuda_program_kernels = files('fold_kernel.cpp', 'tiling.cpp', 'trial/trial.cpp', '../recurrent/layer_trial_cuda.cpp')
 cuda_program_lists = []
 foreach family : program_families
   cuda_program_kernels += files('..' / family + '_cuda.cpp')
@@ -69,7 +69,7 @@ cuda_programs = static_library('cuda_programs', cuda_program_lists, '../ordering
   override_options: ['cuda_std=c++20', 'b_sanitize=none'],
   gnu_symbol_visibility: 'hidden')
 
-# Apart, because the tests build plans with it.
+# This library is separate because the tests build cuDNN plans with it.
 cudnn_planning = static_library('cudnn_planning',
   'cudnn.cpp',
   'status.cpp',
@@ -84,14 +84,13 @@ cuda_module_sources = cuda_program_kernels + files(
   'identity.cpp',
   'stream.cpp',
   '../convolution/convolution_cuda.cpp',
-  '../convolution/timed_plan_cuda.cpp',
   '../custom/custom_cuda.cpp',
   '../matmul/matmul_cuda.cpp',
   '../movement/transfer_cuda.cpp',
-  '../sequence/whole_layer_cuda.cpp',
+  '../recurrent/whole_layer_cuda.cpp',
 )
 
-# NCCL too is in the toolkit or among the system's libraries. Its calls stopped blocking in 2.14.
+# NCCL too is in the toolkit or among the system's libraries. Its non-blocking calls need version 2.14.
 nccl = dependency('cuda', modules: ['cudart', 'nccl'], include_type: 'system', required: false)
 if not nccl.found()
   nccl = cpp.find_library('nccl', required: get_option('nccl'))

@@ -1,9 +1,9 @@
-// The GPU's side of portable kernels; see ops/cpu/on_cpu.h. A family's `.cu` file lists `ForEach<Body>` or
-// `ForEach<Cells<Body>>` for each of its bodies.
+// Runs portable kernels on the GPU; see ops/cpu/on_cpu.h. An operator family's `.cu` file instantiates
+// `ForEach<Body>` or `ForEach<Cells<Body>>` for each of its kernel bodies.
 #pragma once
 
-#include "ops/core/kernel.h"
 #include "ops/cuda/grid.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail::cuda {
 

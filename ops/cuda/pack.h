@@ -1,4 +1,4 @@
-// Neighbouring elements that a thread loads or stores with one instruction, and works on as floats.
+// A pack is a run of adjacent elements that a thread moves with one vector access and uses as floats.
 #pragma once
 
 #include <cstdint>
@@ -6,14 +6,14 @@
 #include <cstring>
 #include <type_traits>
 
-#include "ops/core/elements.h"
 #include "ops/cuda/grid.h"
+#include "ops/kernel/elements.h"
 
 namespace sluice::detail::cuda {
 
-/// The most that one instruction loads or stores.
+/// One instruction loads or stores at most this many bytes.
 inline constexpr int kWidestBytes = 16;
-/// The elements that fill such an instruction.
+/// This many elements of type `T` fill the widest load or store.
 template <typename T>
 inline constexpr int kLanesOf = kWidestBytes / sizeof(T);
 inline constexpr int kWide = kLanesOf<float>;
@@ -21,7 +21,7 @@ inline constexpr int kWide = kLanesOf<float>;
 template <int Lanes, typename T = float>
 struct alignas(Lanes * sizeof(T) < kWidestBytes ? Lanes * sizeof(T) : kWidestBytes) Pack : Fixed<T, Lanes> {};
 
-/// A pack as it lies in memory. 16-bit elements stay two to a register until they are used.
+/// Holds a pack in its storage format. 16-bit elements stay two to a register until they are used.
 template <int Lanes, typename T>
 struct StoredPack {
   static constexpr bool kInPairs = sizeof(T) == 2 && Lanes > 1;
@@ -69,7 +69,7 @@ struct StoredPack {
       *static_cast<StoredPack*>(to) = *static_cast<const StoredPack*>(from);
     }
 #else
-    // A GPU faults on a misaligned pack, and so must its simulation.
+    // A GPU faults on a misaligned pack, so the CPU simulation must fault too.
     const std::uintptr_t both = reinterpret_cast<std::uintptr_t>(from) | reinterpret_cast<std::uintptr_t>(to);
     if (both % alignof(StoredPack) != 0) std::abort();
     std::memcpy(to, from, sizeof(StoredPack));
@@ -101,14 +101,14 @@ SLUICE_HOST_DEVICE void store(T* address, const Pack<Lanes>& pack) {
   StoredPack<Lanes, T>::rounded(pack).store_at(address);
 }
 
-/// Arrays of `size` elements, cut into packs of which the last may be short.
+/// Reads and writes arrays of `size` elements as packs, of which the last may be partial.
 template <int Lanes>
 struct PacksOf {
   std::int64_t size;
 
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t count() const { return divide_up(size, Lanes); }
 
-  /// Lanes past the end are 0.
+  /// Reads the pack at `index`. Lanes past the end of the array are 0.
   template <typename T>
   SLUICE_HOST_DEVICE Pack<Lanes> read(const T* array, std::int64_t index) const {
     const std::int64_t first = index * Lanes;

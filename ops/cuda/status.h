@@ -1,4 +1,4 @@
-// Checks what NVIDIA's libraries return, and owns what they create.
+// Checks the status codes of NVIDIA's libraries, and owns the handles that they create.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -14,7 +14,7 @@ namespace sluice::detail::cuda {
 void check(cudaError_t status, std::string_view action);
 void check(cudnnStatus_t status, std::string_view action);
 
-/// Clears a failure that has been dealt with, so that no library takes it for its own.
+/// Clears a CUDA error that has been handled, so that no library mistakes it for an error of its own.
 inline void forget_failure() { static_cast<void>(cudaGetLastError()); }
 
 template <auto Destroy>

@@ -1,4 +1,4 @@
-// Streams and events. Both are borrowed from pools that outlive everything, so that giving one up
+// Implements streams and events. Both are borrowed from pools that are never destroyed, so releasing one
 // makes no CUDA call and is safe on any thread, even while the process exits.
 #include "ops/cuda/stream.h"
 
@@ -12,11 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "ops/cuda/capture.h"
 #include "ops/cuda/cudnn.h"
-#include "ops/cuda/per_device.h"
+#include "ops/cuda/device_scope.h"
 #include "ops/cuda/status.h"
-#include "ops/cuda/testbed.h"
+#include "ops/cuda/trial/testbed.h"
 
 namespace sluice::detail::cuda {
 namespace {
@@ -24,7 +23,7 @@ namespace {
 template <typename T>
 class Pool {
  public:
-  /// A spare, or else what `make` returns.
+  /// Returns a spare item, or the result of `make` if the pool is empty.
   template <typename Make>
   T take(const Make& make) {
     std::unique_lock lock(mutex_);
@@ -92,7 +91,7 @@ class CudaEvent final : public Event {
       : device_(device),
         pool_(timed ? pools.timed_events : pools.events),
         event_(pool_.take([timed] { return make_event(timed); })) {}
-  // A stream that waits has taken its own copy of the mark, so the event may be recorded again.
+  // A waiting stream has already captured the event's state, so the event may be recorded again.
   ~CudaEvent() override { pool_.give(std::move(event_)); }
 
   bool finished() override {
@@ -208,8 +207,8 @@ void launch_cooperatively(Stream& stream, const void* function, std::int64_t blo
                                static_cast<CudaStream&>(stream).device()),
         kAction);
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks_on_each, function, kThreads, 0), kAction);
-  // A quarter of the GPU is left to NCCL, or the launch would wait for a running collective to end. Each
-  // launched block takes an equal number of turns.
+  // A quarter of the GPU is left to NCCL, or the launch would wait for a running collective to end. The
+  // program's blocks are divided evenly among the launched blocks.
   const std::int64_t turns = divide_up(blocks, std::max(multiprocessors * blocks_on_each * 3 / 4, 1));
   const dim3 grid(static_cast<unsigned>(divide_up(blocks, turns)));
   void* arguments = const_cast<void*>(argument);

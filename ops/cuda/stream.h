@@ -5,15 +5,21 @@
 
 #include <memory>
 
-#include "engine/stream.h"
+#include "engine/gpu/stream.h"
 #include "ops/cuda/launch.h"
 
 namespace sluice::detail::cuda {
 
-/// Also makes `device` current on this thread for good.
+/// Creates a stream, and leaves `device` current on this thread.
 std::unique_ptr<Stream> make_stream(int device, StreamRole role);
 
-/// The stream's own cuDNN handle. Only the compute and side streams have one.
+/// Returns the stream's own cuDNN handle. Only the compute and side streams have one.
 cudnnHandle_t cudnn_handle(Stream& stream);
+
+// These functions capture and launch CUDA graphs.
+
+/// See `Stream::capture` and `Stream::replay`. The stream's device must be current.
+std::unique_ptr<Capture> capture_graph(cudaStream_t stream, const std::function<void()>& work);
+void launch_graph(cudaStream_t stream, Capture& graph);
 
 }  // namespace sluice::detail::cuda

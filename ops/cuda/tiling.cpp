@@ -8,14 +8,14 @@ namespace {
 
 constexpr int kFloatsInCacheLine = 32;
 constexpr int kPacksInCacheLine = 8;
-/// Enough to fill the largest GPUs.
+/// This many blocks fill the largest GPUs.
 constexpr std::int64_t kEnoughBlocks = 1024;
 /// With fewer terms than this, a thread spends longer on merging than on reading.
 constexpr std::int64_t kFewestTerms = 4;
-/// Up to this many terms for each thread cost less than the second stage that parts need.
+/// Up to this many terms per thread cost less than the second stage that a split reduction needs.
 constexpr std::int64_t kMostTermsUncut = 16;
 
-/// The largest power of two that is at most `count`, kept between 1 and `limit`.
+/// Returns the largest power of two that is at most `count`, clamped between 1 and `limit`.
 int power_of_two_within(std::int64_t count, int limit) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp<std::int64_t>(count, 1, limit))));
 }
@@ -23,7 +23,7 @@ int power_of_two_within(std::int64_t count, int limit) {
 }  // namespace
 
 Tiling plan_tiling(const TilingRequest& request) {
-  // The fewest outputs in a tile for its reads to be whole cache lines, where there are that many.
+  // A tile needs this many outputs, if there are that many, for its reads to be whole cache lines.
   const int in_line = request.lanes == 1 ? kFloatsInCacheLine : kPacksInCacheLine;
   const int narrowest = request.across_outputs ? power_of_two_within((2 * request.outputs) - 1, in_line) : 1;
   const int deepest = request.method == FoldMethod::serial ? 1 : kThreads / narrowest;

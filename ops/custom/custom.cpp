@@ -5,8 +5,8 @@
 
 #include <atomic>
 
-#include "engine/checking.h"
-#include "engine/parallel.h"
+#include "engine/scheduler/checking.h"
+#include "engine/scheduler/parallel.h"
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
@@ -24,7 +24,7 @@ custom::ArrayTypes public_types(std::span<const TensorType> types) {
   return shown;
 }
 
-const bool registered = register_kernel<Custom, CustomKernel>(Device::Kind::cpu, Floats::all);
+const bool registered = register_kernel<Custom, CustomKernel>(Device::Kind::cpu, {.floats = Floats::all});
 
 }  // namespace
 
@@ -133,17 +133,17 @@ Operator::Operator(Definition definition, Where where)
 }
 
 std::vector<Array> Operator::operator()(const std::vector<Array>& inputs, Where where) const {
-  // An operator's sets of operands tell apart this many.
+  // A `Slots` bit set can distinguish at most this many operands.
   constexpr std::size_t kMostOperands = 32;
   return detail::checked_call(definition_->name, where, [&] {
     require(!inputs.empty() && inputs.size() <= kMostOperands, "needs 1 to {} inputs, but got {}",
             kMostOperands, inputs.size());
-    // A concrete weight that is widened belongs to the other inputs' graph too.
+    // The cast of a concrete weight to float32 must be recorded in the other inputs' graph too.
     const detail::RecordingScope scope(detail::recorder_for(inputs));
     std::vector<Array> operands;
     ArrayTypes types;
     for (const Array& input : inputs) {
-      require(input.defined(), "input {} is an Array that names nothing", operands.size());
+      require(input.defined(), "input {} is an undefined Array", operands.size());
       const bool widens = !definition_->takes_16_bits && size_of(input.dtype()) == 2;
       operands.push_back(widens ? astype(input, DType::float32, where) : input);
       types.push_back({.shape = input.shape(), .dtype = operands.back().dtype()});

@@ -6,11 +6,11 @@
 #include <memory>
 #include <utility>
 
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
 
-/// One call of a user's operator, whose type rule has been applied already.
+/// Represents one call of a user's operator, whose output types have already been inferred.
 struct Custom final : Op {
   Custom(std::shared_ptr<const custom::Definition> defined, std::uint64_t number, custom::ArrayTypes results)
       : definition(std::move(defined)), identity(number), outputs(std::move(results)) {}
@@ -30,12 +30,12 @@ struct Custom final : Op {
   [[nodiscard]] std::size_t first_auxiliary() const { return outputs.size() - definition->auxiliary_outputs; }
 
   std::shared_ptr<const custom::Definition> definition;
-  /// It tells apart two definitions with one name.
+  /// Distinguishes two definitions that have the same name.
   std::uint64_t identity;
   custom::ArrayTypes outputs;
 };
 
-/// Runs the user's kernel for the CPU. That of a GPU derives from it.
+/// Runs the user's CPU kernel. The GPU kernel derives from this class.
 class CustomKernel : public Kernel {
  public:
   CustomKernel(const Custom& op, const KernelRequest& request);

@@ -15,7 +15,7 @@ class CustomGpuKernel final : public CustomKernel {
   }
 };
 
-const bool registered = register_kernel<Custom, CustomGpuKernel>(Device::Kind::gpu, Floats::all);
+const bool registered = register_kernel<Custom, CustomGpuKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -5,7 +5,7 @@
 #include <deque>
 #include <utility>
 
-#include "engine/checking.h"
+#include "engine/scheduler/checking.h"
 #include "memory/pool.h"
 #include "ops/core/checks.h"
 
@@ -16,7 +16,7 @@ std::size_t bytes_of(const custom::ArrayType& type) {
   return static_cast<std::size_t>(type.shape.size()) * size_of(type.dtype);
 }
 
-/// One run, in which whatever the kernel has not been given is `filler`.
+/// Runs the kernel once, with all memory other than its inputs set to `filler`.
 class Trial {
  public:
   Trial(const custom::Definition& definition, const custom::KernelCall& call, std::size_t workspace,

@@ -1,4 +1,4 @@
-// How the checking mode finds out what a user's code does with the memory that it is given.
+// The checking mode uses guard bands to find out what a user's code does with the memory that it is given.
 #pragma once
 
 #include <sluice/custom.h>
@@ -10,16 +10,16 @@
 
 namespace sluice::detail {
 
-/// Scratch memory between two bands. All of it starts as one byte, repeated.
+/// Holds scratch memory between two guard bands. Every byte starts as the same filler value.
 class Guarded {
  public:
-  /// `name`, such as "input 0", is for errors.
+  /// `name`, such as "input 0", appears in errors.
   Guarded(std::string name, std::size_t bytes, unsigned char filler);
 
   [[nodiscard]] std::span<unsigned char> contents() { return {start(), bytes_}; }
-  /// Throws if either band has changed.
+  /// Throws if either guard band has changed.
   void check_bands();
-  /// Throws unless the contents are still those of `original`.
+  /// Throws unless the contents still equal `original`.
   void check_unchanged(const void* original);
 
  private:

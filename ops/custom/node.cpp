@@ -1,5 +1,5 @@
-// Users' nodes over arrays. A node writes into new host arrays, which are then assigned to its targets, so
-// that devices, layouts, versions and failures are dealt with as for any write.
+// This file runs users' engine nodes on arrays. A node writes into new host arrays, which are then assigned
+// to its targets, so that devices, layouts, versions and failures are handled as for any other write.
 #include <sluice/custom.h>
 #include <sluice/ops/movement.h>
 
@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
@@ -18,7 +18,9 @@ namespace sluice {
 namespace detail {
 namespace {
 
-bool is_same(const Array& a, const Array& b) { return data_of(a).storage == data_of(b).storage; }
+bool is_same(const Array& a, const Array& b) {
+  return data_of(a).is_indirect() ? &data_of(a) == &data_of(b) : data_of(a).storage == data_of(b).storage;
+}
 
 Array plain_on_host(const Array& array, Where where) {
   const Array alias = alias_of(array);
@@ -41,7 +43,7 @@ class ArrayNode final : public Node {
     }
   }
 
-  /// Each target, with the array that holds its new values.
+  /// Returns each target, paired with the array that holds its new values.
   [[nodiscard]] std::vector<std::pair<Array, Array>> results() const {
     std::vector<std::pair<Array, Array>> pairs;
     for (const Operand& operand : operands_) {
@@ -66,7 +68,7 @@ class ArrayNode final : public Node {
   [[nodiscard]] std::string label() const override { return title_; }
 
   void* find(const Array& array, DType dtype, bool writes) {
-    require(array.defined(), "it asks for an Array that names nothing");
+    require(array.defined(), "it asks for an undefined Array");
     Operand* operand = operand_for(array, writes);
     require(operand != nullptr, "it {0} a {1} {2} array that is not among its {0}",
             writes ? "writes" : "reads", to_string(array.dtype()), array.shape());
@@ -141,7 +143,7 @@ void custom::push(std::function<void(const NodeCall&)> work, const NodeOptions& 
     for (const auto* list : {&options.reads, &options.writes}) {
       for (const Array& array : *list)
         require(array.defined() && !array.is_symbolic(), "needs concrete arrays, but one {}",
-                array.defined() ? "is symbolic" : "names nothing");
+                array.defined() ? "is symbolic" : "is undefined");
     }
     auto node = std::make_unique<detail::ArrayNode>(std::move(work), options, where);
     auto results = node->results();

@@ -1,4 +1,4 @@
-// The public functions of two operands, which bring them to one type.
+// This file defines the public binary functions, which promote their operands to one type.
 #include <sluice/ops/creation.h>
 #include <sluice/ops/movement.h>
 
@@ -9,11 +9,11 @@
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
-#include "ops/core/direct.h"
-#include "ops/core/elements.h"
-#include "ops/core/outline.h"
+#include "ops/core/composite.h"
+#include "ops/core/eager.h"
 #include "ops/core/tape.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernel/elements.h"
 
 namespace sluice {
 namespace detail {
@@ -28,7 +28,7 @@ DType working_type(BinaryFunction function, const Operand& a, const Operand& b) 
 /// The result goes into `target` if that is defined.
 Array of_arrays(BinaryFunction function, const Array& a, const Array& b, const Array& target, Where where) {
   const Binary op(function);
-  Array result = target.defined() ? Array() : try_directly(op, static_cast<std::uint64_t>(function), a, &b);
+  Array result = target.defined() ? Array() : try_inline(op, static_cast<std::uint64_t>(function), a, &b);
   if (result.defined()) return result;
   return std::move(apply_into(op, {a, b}, {target}, where)[0]);
 }
@@ -49,11 +49,11 @@ Array with_number(BinaryFunction function, const Array& x, const Operand& operan
                              [&]<typename T>(T /*zero*/) { return widen(convert<T>(number)); });
   }
   const BinaryWithNumber op(function, number, number_first);
-  // A float leaves the lowest 29 bits of a double clear.
+  // A float32 value leaves the lowest 29 bits of a double clear, so they can encode the other options.
   if (!target.defined() && static_cast<float>(number) == number) {
     const std::uint64_t code = std::bit_cast<std::uint64_t>(number) +
                                (2 * static_cast<std::uint64_t>(function)) + (number_first ? 1 : 0);
-    Array result = try_directly(op, code, x, nullptr);
+    Array result = try_inline(op, code, x, nullptr);
     if (result.defined()) return result;
   }
   return std::move(apply_into(op, {x}, {target}, where)[0]);
@@ -153,23 +153,25 @@ Array& operator/=(Array& target, const Operand& b) {
 
 Array clip(const Array& x, const Operand& low, const Operand& high) {
   return composed("clip", {x}, ArrayAccess::where(high), [&] {
-    Array y = minimum(maximum(x, low), high);
-    if (ArrayAccess::array(low) != nullptr || ArrayAccess::array(high) != nullptr) return y;
-    return detail::outlined(
-        "clip", {x}, {{"low", ArrayAccess::number(low)}, {"high", ArrayAccess::number(high)}}, std::move(y));
+    const auto decompose = [&] { return minimum(maximum(x, low), high); };
+    if (ArrayAccess::array(low) != nullptr || ArrayAccess::array(high) != nullptr) return decompose();
+    return detail::composite(
+        "clip", {x}, {{"low", ArrayAccess::number(low)}, {"high", ArrayAccess::number(high)}}, decompose);
   });
 }
 
 Array where(const Array& condition, const Operand& a, const Operand& b) {
   return composed("where", {condition}, ArrayAccess::where(b), [&] {
-    const Array chosen = astype(astype(condition, DType::boolean), detail::common_type(a, b));
-    const Array others = chosen.dtype() == DType::boolean ? logical_not(chosen) : 1 - chosen;
     const auto array_of = [](const Operand& each) {
       return ArrayAccess::array(each) != nullptr ? *ArrayAccess::array(each) : Array();
     };
-    return detail::outlined("where", {condition, array_of(a), array_of(b)},
-                            {{"a", ArrayAccess::number(a)}, {"b", ArrayAccess::number(b)}},
-                            detail::masked(a, chosen) + detail::masked(b, others));
+    return detail::composite(
+        "where", {condition, array_of(a), array_of(b)},
+        {{"a", ArrayAccess::number(a)}, {"b", ArrayAccess::number(b)}}, [&] {
+          const Array chosen = astype(astype(condition, DType::boolean), detail::common_type(a, b));
+          const Array others = chosen.dtype() == DType::boolean ? logical_not(chosen) : 1 - chosen;
+          return detail::masked(a, chosen) + detail::masked(b, others);
+        });
   });
 }
 

@@ -1,4 +1,4 @@
-// The operators of two operands: their types and gradients.
+// This file defines the type inference and the gradients of the binary operators.
 #include <sluice/ops/movement.h>
 
 #include <array>
@@ -15,10 +15,10 @@ namespace {
 using enum BinaryFunction;
 
 std::string_view name_of(BinaryFunction function) {
-  constexpr std::array kNames = {"add",        "subtract", "multiply",      "divide",    "maximum",
-                                 "minimum",    "at_least", "relu_backward", "power",     "floor_divide",
-                                 "remainder",  "arctan2",  "equal",         "not_equal", "less",
-                                 "less_equal", "greater",  "greater_equal"};
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"add", "subtract", "multiply", "divide", "maximum", "minimum", "at_least", "relu_backward", "power",
+       "floor_divide", "remainder", "arctan2", "equal", "not_equal", "less", "less_equal", "greater",
+       "greater_equal"});
   return kNames.at(static_cast<std::size_t>(function));
 }
 
@@ -33,7 +33,7 @@ TensorType result_of(BinaryFunction function, const Shape& shape, DType dtype, D
   return {shape, compares(function) ? DType::boolean : dtype, device};
 }
 
-/// The operands that the gradient of one of them reads.
+/// Returns the operands that are needed to compute the gradient of a (if `of_a`) or of b.
 Slots read_for(BinaryFunction function, bool of_a) {
   if (function == add || function == subtract || function == floor_divide || (function == remainder && of_a))
     return 0;
@@ -58,7 +58,7 @@ Array power_gradient(bool of_base, const Array& g, const Base& a, const Exponent
 double magnitude(double number) { return std::abs(number); }
 Array magnitude(const Array& x) { return abs(alias_of(x)); }
 
-/// The operands are scaled so that their squares stay in range. At the origin it is 0.
+/// The operands are scaled so that their squares stay in range. The gradient at the origin is 0.
 template <typename Y, typename X>
 Array arctan2_gradient(bool of_y, const Array& g, const Y& y, const X& x) {
   const Array largest = sluice::maximum(magnitude(y), magnitude(x));
@@ -69,7 +69,7 @@ Array arctan2_gradient(bool of_y, const Array& g, const Y& y, const X& x) {
   return g * ((of_y ? run : -rise) / (square(rise) + square(run) + at_origin) / scale);
 }
 
-/// The gradient of a or of b, before a broadcast is undone. Undefined if it is 0.
+/// Returns the gradient of a or of b, before summing over broadcast axes. It is undefined if it is 0.
 template <typename A, typename B>
 Array partial(BinaryFunction function, bool of_a, const Array& g, const A& a, const B& b) {
   const auto pick = [](bool first, const Operand& x, const Operand& y) { return first ? x : y; };
@@ -108,7 +108,9 @@ Array partial(BinaryFunction function, bool of_a, const Array& g, const A& a, co
 
 std::string_view Binary::name() const { return name_of(function); }
 
-Traits Binary::traits() const { return {.differentiable_inputs = differentiable_operands(function)}; }
+Traits Binary::traits() const {
+  return {.differentiable_inputs = differentiable_operands(function), .strided_inputs = kAllSlots};
+}
 
 std::vector<TensorType> Binary::infer(std::span<const TensorType> inputs) const {
   return {result_of(function, broadcast_shapes(inputs[0].shape, inputs[1].shape),
@@ -140,7 +142,8 @@ void BinaryWithNumber::describe(Attributes& attributes) const {
 
 Traits BinaryWithNumber::traits() const {
   return {.differentiable_inputs =
-              contains(differentiable_operands(function), number_first ? 1 : 0) ? slots(0) : 0};
+              contains(differentiable_operands(function), number_first ? 1 : 0) ? slots(0) : 0,
+          .strided_inputs = kAllSlots};
 }
 
 std::vector<TensorType> BinaryWithNumber::infer(std::span<const TensorType> inputs) const {

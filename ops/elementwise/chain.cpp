@@ -1,7 +1,7 @@
 #include <string>
 
-#include "ops/core/elements.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernel/elements.h"
 
 namespace sluice::detail {
 

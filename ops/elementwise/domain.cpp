@@ -2,7 +2,6 @@
 
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
-#include "ops/core/outline.h"
 
 namespace sluice::detail {
 
@@ -29,7 +28,7 @@ std::string CheckDomain::explain(double value, DType dtype) const {
 }
 
 Array checked_in(const Domain& domain, std::string_view function, const Array& x) {
-  return Outlining::is_on() ? x : apply(CheckDomain(function, domain), {x});
+  return apply(CheckDomain(function, domain), {x});
 }
 
 }  // namespace sluice::detail

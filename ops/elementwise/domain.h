@@ -1,15 +1,15 @@
-// Checking that values lie in a function's domain: the operator, and its portable kernel.
+// This operator and its portable kernel check that values lie in a function's domain.
 #pragma once
 
 #include <cmath>
 #include <string>
 
-#include "ops/core/kernel.h"
-#include "ops/core/math.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/math.h"
 
 namespace sluice::detail {
 
-/// The numbers from `low` to `high`, both included.
+/// Describes the closed interval from `low` to `high`.
 struct Interval {
   double low;
   double high;
@@ -21,15 +21,15 @@ struct Interval {
   }
 };
 
-/// The texts are literals. The error reads "the ROLE VALUE is not REQUIREMENT".
+/// The strings must be literals. The error reads "the ROLE VALUE is not REQUIREMENT".
 struct Domain {
   Interval interval;
   std::string_view role;
   std::string_view requirement;
 };
 
-/// (x) -> x, of floats. A value outside the domain raises the fault. It also becomes NaN, for the work behind
-/// it that a GPU cannot stop.
+/// (x) -> x, for floats. A value outside the domain raises the fault. The value also becomes NaN, because a
+/// GPU cannot stop the work that is queued after it.
 struct CheckDomain final : Op {
   CheckDomain(std::string_view called, const Domain& allowed) : function(called), domain(allowed) {}
   [[nodiscard]] std::string_view name() const override { return function; }
@@ -43,7 +43,7 @@ struct CheckDomain final : Op {
   Domain domain;
 };
 
-/// `x`, as an operand of `function` that is checked. An exported model has no way to fail, and no check.
+/// Returns `x`, checked as an operand of `function`. An exported model cannot fail, so it omits the check.
 Array checked_in(const Domain& domain, std::string_view function, const Array& x);
 
 template <typename T>
@@ -58,7 +58,7 @@ struct CheckElement {
     const bool holds = interval.holds(value);
     result[element] = holds ? value : static_cast<T>(NAN);
     if (holds || fault->raised != 0) return;
-    // On a GPU, several may race to report. Each store is whole, so the value is one of theirs.
+    // GPU threads may race to report. Each store is atomic, so the value is one of the bad values.
     fault->value = value;
     fault->raised = 1;
   }

@@ -50,36 +50,33 @@ struct BinaryWithNumber final : Op {
   bool number_first;
 };
 
-/// (x, ...) -> x taken through the links, in one pass over memory. Each link `with_input` takes the next
-/// input. Every value on the way has the result's shape. Only fusion makes one.
-struct Chain final : Op {
-  Chain(std::vector<Link> steps, const TensorType& type) : links(std::move(steps)), result(type) {}
+/// (x, ...) -> x passed through the links: a fused element-wise operator that makes one pass over memory.
+/// Each `with_input` link takes the next input. Intermediates have the result's shape. Only fusion makes one.
+struct Chain final : FixedResultOp {
+  Chain(std::vector<Link> steps, const TensorType& type) : FixedResultOp(type), links(std::move(steps)) {}
   [[nodiscard]] std::string_view name() const override { return "chain"; }
+  [[nodiscard]] Traits traits() const override { return {.strided_inputs = kAllSlots}; }
   void describe(Attributes& attributes) const override;
-  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> /*inputs*/) const override {
-    return {result};
-  }
   [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return kAllSlots; }
 
   std::vector<Link> links;
-  TensorType result;
 };
 
-/// Any of the operators above as a chain from its first input. Empty for other operators.
+/// Returns any operator above as a chain from its first input. The result is empty for other operators.
 std::vector<Link> links_of(const Op& op);
 
-/// Whether it is one of the operators above, with tuned loops for operands of this type.
+/// Returns whether `op` is one of the operators above and has tuned loops for operands of this type.
 bool is_fusable(const Op& op, DType dtype);
 
 /// These promote their operands, as the public functions do.
 Array unary(UnaryFunction function, const Array& x, Where where = Where::current());
 Array binary(BinaryFunction function, const Operand& a, const Operand& b);
-/// `a` where `b` is positive, and 0 elsewhere even if `a` is not finite.
+/// Returns `a` where `b` is positive, and 0 elsewhere even if `a` is not finite.
 inline Array masked(const Operand& a, const Operand& b) {
   return binary(BinaryFunction::relu_backward, a, b);
 }
 
-/// The type in which the two are combined. A number takes the array's, unless it is of a higher kind.
+/// Returns the promoted type of two operands. A scalar takes the array's type, unless its kind is higher.
 DType common_type(const Operand& a, const Operand& b);
 
 }  // namespace sluice::detail

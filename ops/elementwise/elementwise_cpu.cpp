@@ -1,11 +1,11 @@
-// Every fused element-wise operator runs as a chain, a tile at a time, so that the values on the way stay in
-// the first cache.
-#include "ops/core/kernel.h"
-#include "ops/core/walks.h"
+// Every fused element-wise operator runs as a chain, one tile at a time, so that the intermediate values stay
+// in the L1 cache.
 #include "ops/cpu/on_cpu.h"
 #include "ops/elementwise/domain.h"
 #include "ops/elementwise/exact.h"
 #include "ops/elementwise/loops_cpu.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/walks.h"
 
 namespace sluice::detail {
 namespace {
@@ -19,16 +19,26 @@ class ChainKernel final : public Kernel {
         request.outputs[0].with(elementwise_layout(request.inputs, request.outputs[0].shape));
     needs_.input_layouts = elementwise_input_layouts(request.inputs, result);
     needs_.output_layouts = {result.layout};
-    const auto input = [&](std::size_t index) { return request.inputs[index].with(input_layout(index)); };
+    needs_.strided_inputs = kAllSlots;
+    const auto input = [&](std::size_t index) -> WalkedInput {
+      const Region* view = request.view(index);
+      return {view != nullptr ? request.inputs[index] : request.inputs[index].with(input_layout(index)),
+              view};
+    };
+    std::vector<Link> links = links_of(op);
+    // The unary loops take no strides, so a multiplication by 1 gathers each tile for them.
+    if (links[0].kind == Link::Kind::unary && request.view(0) != nullptr)
+      links.insert(links.begin(),
+                   {.kind = Link::Kind::with_number, .binary = BinaryFunction::multiply, .number = 1});
     std::size_t last_input = 0;
-    for (const Link& link : links_of(op)) {
+    for (const Link& link : links) {
       Stage stage{.link = link};
       if (link.kind == Link::Kind::unary) {
         stage.unary = unary_loop(link.unary);
       } else {
         if (link.kind == Link::Kind::with_input) stage.input = ++last_input;
-        const TensorType running = stages_.empty() ? input(0) : result;
-        const TensorType other = stage.input > 0 ? input(stage.input) : result.with(Shape{});
+        const WalkedInput running = stages_.empty() ? input(0) : result;
+        const WalkedInput other = stage.input > 0 ? input(stage.input) : result.with(Shape{});
         stage.binary = binary_loop(link.binary);
         stage.walk =
             link.reversed ? broadcast_walk(result, other, running) : broadcast_walk(result, running, other);
@@ -51,7 +61,7 @@ class ChainKernel final : public Kernel {
     Link link;
     UnaryLoop unary = nullptr;
     BinaryLoop binary = nullptr;
-    /// 0 if the other operand is the link's number.
+    /// This is the index of the other operand, or 0 if that operand is the link's scalar.
     std::size_t input = 0;
     StridedWalk walk{};
 
@@ -64,7 +74,7 @@ class ChainKernel final : public Kernel {
 
   void run_tile(const KernelCall& call, int64_t begin, int64_t end) const {
     alignas(64) std::array<float, kTile> tile;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    // The loops count from the start of the whole array.
+    // The loops index from the start of the whole array, so the tile's pointer is shifted to match.
     const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(tile.data()) - (begin * sizeof(float));
     auto* running = reinterpret_cast<float*>(start);  // NOLINT(performance-no-int-to-ptr)
     for (const Stage& stage : stages_) {

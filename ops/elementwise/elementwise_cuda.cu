@@ -1,6 +1,7 @@
+#include "ops/elementwise/elementwise_cuda.h"
+
 #include "ops/cuda/launch.cuh"
 #include "ops/elementwise/domain.h"
-#include "ops/elementwise/elementwise_cuda.h"
 #include "ops/elementwise/exact.h"
 
 namespace sluice::detail::cuda {

@@ -4,18 +4,18 @@
 
 #include <cstdint>
 
-#include "ops/core/strided.h"
 #include "ops/cuda/pack.h"
 #include "ops/elementwise/functions.h"
+#include "ops/kernel/strided.h"
 
 namespace sluice::detail::cuda {
 
-/// A chain of at most `Links`. An item is a pack of the result.
+/// Evaluates a chain of at most `Links` links. Each work item computes one pack of the result.
 template <int Links, int Lanes>
 struct MapChain {
   struct Input {
     Elements elements;
-    /// It lies in memory as the result does, so the walk is not needed.
+    /// The input has the same memory order as the result, so the strided walk is not needed.
     bool dense;
     StridedWalk walk;
   };

@@ -1,11 +1,11 @@
-// The portable kernel for the element-wise calls that have no tuned loop: rare functions, comparisons, and
-// every type but the floats of up to 32 bits. It works in double or in int64.
+// This portable kernel serves the element-wise calls that have no tuned loop: rare functions, comparisons,
+// and every type except floats of up to 32 bits. It computes in double or in int64.
 #pragma once
 
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
-#include "ops/core/walks.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/walks.h"
 
 namespace sluice::detail {
 
@@ -44,7 +44,7 @@ SLUICE_HOST_DEVICE bool compare(BinaryFunction function, T a, T b) {
   }
 }
 
-/// With the sign of b, given the remainder with that of a.
+/// Converts a remainder with the sign of the dividend to a remainder with the sign of `b`.
 template <typename T>
 SLUICE_HOST_DEVICE T floored(T rest, T b) { return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest; }
 
@@ -60,7 +60,7 @@ SLUICE_HOST_DEVICE double evaluate_exactly(BinaryFunction function, double a, do
   }
 }
 
-/// Integers wrap around, which C++ promises only of unsigned ones.
+/// Computes with wraparound on overflow, which C++ guarantees only for unsigned integers.
 SLUICE_HOST_DEVICE std::int64_t wrapped(BinaryFunction function, std::int64_t a, std::int64_t b) {
   return static_cast<std::int64_t>(evaluate(function, static_cast<std::uint64_t>(a), static_cast<std::uint64_t>(b)));
 }
@@ -73,7 +73,7 @@ SLUICE_HOST_DEVICE std::int64_t evaluate_exactly(UnaryFunction function, std::in
     case relu: return x < 0 ? 0 : x;
     case abs: return x < 0 ? wrapped(BinaryFunction::subtract, 0, x) : x;
     case sign: return x > 0 ? 1 : x < 0 ? -1 : 0;
-    default: return x;  // the three that round
+    default: return x;  // floor, ceil and round
   }
 }
 
@@ -128,10 +128,12 @@ class ExactKernel final : public Kernel {
         first_(request.inputs.front().dtype),
         last_(request.inputs.back().dtype),
         result_(request.outputs[0].with(elementwise_layout(request.inputs, request.outputs[0].shape))),
-        walk_(broadcast_walk(result_, request.inputs.front(), request.inputs.back())) {
+        walk_(broadcast_walk(result_, {request.inputs.front(), request.view(0)},
+                             {request.inputs.back(), request.view(request.inputs.size() - 1)})) {
     if (const auto* with_number = dynamic_cast<const BinaryWithNumber*>(&op)) number_ = with_number->number;
     needs_.input_layouts = {request.inputs.front().layout, request.inputs.back().layout};
     needs_.output_layouts = {result_.layout};
+    needs_.strided_inputs = kAllSlots;
   }
 
   void run(const KernelCall& call) const override {
@@ -163,9 +165,10 @@ bool register_exact_kernels() noexcept {
   const KernelFilter untuned = [](const Op& op, const KernelRequest& request) {
     return !is_fusable(op, request.inputs[0].dtype);
   };
-  return register_kernel<Unary, ExactKernel<On>>(On::kKind, Floats::all, untuned) &&
-         register_kernel<Binary, ExactKernel<On>>(On::kKind, Floats::all, untuned) &&
-         register_kernel<BinaryWithNumber, ExactKernel<On>>(On::kKind, Floats::all, untuned);
+  return register_kernel<Unary, ExactKernel<On>>(On::kKind, {.floats = Floats::all, .accepts = untuned}) &&
+         register_kernel<Binary, ExactKernel<On>>(On::kKind, {.floats = Floats::all, .accepts = untuned}) &&
+         register_kernel<BinaryWithNumber, ExactKernel<On>>(On::kKind,
+                                                            {.floats = Floats::all, .accepts = untuned});
 }
 
 }  // namespace sluice::detail

@@ -1,15 +1,15 @@
-// The arithmetic of the element-wise operators, shared by their CPU and CUDA kernels.
+// The CPU and CUDA kernels of the element-wise operators share this arithmetic.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
-#include "ops/core/math.h"
+#include "ops/kernel/math.h"
 
 namespace sluice::detail {
 
-/// Those up to `kLastFused` have tuned loops for floats, and can be part of a chain. `exact.h` has the rest.
+/// Functions up to `kLastFused` have tuned float loops and can be fused into a chain. `exact.h` has the rest.
 enum class UnaryFunction : std::uint8_t {
   // clang-format off
   negative, square, sqrt, exp, log, tanh, relu, abs, sign, sigmoid, gelu, gelu_slope, hard_swish, hard_swish_slope,
@@ -41,7 +41,7 @@ inline constexpr BinaryFunction kLastFused<BinaryFunction> = BinaryFunction::rel
 
 constexpr bool compares(BinaryFunction function) { return function >= BinaryFunction::equal; }
 
-/// A fused function of floats or doubles. Where it is a constant, the switch compiles away.
+/// Evaluates a fusable function of floats or doubles. If `function` is a constant, the switch compiles away.
 template <typename T>
 SLUICE_HOST_DEVICE T evaluate(UnaryFunction function, T x) {
   using enum UnaryFunction;
@@ -85,7 +85,7 @@ SLUICE_HOST_DEVICE T evaluate(BinaryFunction function, T a, T b) {
   // clang-format on
 }
 
-/// One step of a chain, which changes a running value.
+/// Describes one step of a fused chain, which updates a running value.
 struct Link {
   enum class Kind : std::uint8_t { unary, with_number, with_input };
 

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "ops/elementwise/loops_cpu.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-// It must follow the two above.
+// This include must follow the two above.
 #include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -27,7 +27,7 @@ void map_unary(const float* x, float* out, std::int64_t begin, std::int64_t end)
   }
 }
 
-/// Strides that are constants let the compiler vectorise.
+/// Applies `F` to one run of elements. Compile-time strides let the compiler vectorise the loop.
 template <BinaryFunction F, typename StrideA, typename StrideB>
 HWY_INLINE void map_run(const float* a, StrideA a_stride, const float* b, StrideB b_stride, float* out,
                         std::int64_t count) {

@@ -7,20 +7,20 @@
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
-#include "ops/core/direct.h"
+#include "ops/core/eager.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace sluice {
 namespace detail {
 namespace {
 
-/// What the gradient reads.
+/// Says which value a gradient rule reads.
 enum class Reads : std::uint8_t { nothing, input, result };
 
 struct Rule {
   std::string_view name;
   Reads reads;
-  /// Of the result's gradient and what it reads. Null if that is 0.
+  /// Computes the input's gradient from the result's and the saved value. It is null if the gradient is 0.
   Array (*gradient)(const Array& g, const Array& value);
   bool takes_integers = false;
 };
@@ -30,7 +30,7 @@ Array density(const Array& x) {
 }
 
 using In = const Array&;
-/// In the order of `UnaryFunction`.
+/// The rules are listed in the order of `UnaryFunction`.
 // clang-format off
 constexpr std::array<Rule, 28> kRules{{
     {"negative", Reads::nothing, [](In g, In) { return -g; }, true},
@@ -72,7 +72,7 @@ std::string_view Unary::name() const { return rule_of(function).name; }
 
 Traits Unary::traits() const {
   const bool needs_range = function == UnaryFunction::exp || function == UnaryFunction::log;
-  return {.precision = needs_range ? Precision::full : Precision::as_given};
+  return {.precision = needs_range ? Precision::full : Precision::as_given, .strided_inputs = kAllSlots};
 }
 
 std::vector<TensorType> Unary::infer(std::span<const TensorType> inputs) const {
@@ -97,7 +97,7 @@ Array unary(UnaryFunction function, const Array& x, Where where) {
   if (x.defined() && !is_floating(x.dtype()) && !rule_of(function).takes_integers)
     return unary(function, astype(x, DType::float32, where), where);
   const Unary op(function);
-  Array result = try_directly(op, static_cast<std::uint64_t>(function), x, nullptr);
+  Array result = try_inline(op, static_cast<std::uint64_t>(function), x, nullptr);
   if (result.defined()) return result;
   return apply(op, {x}, where);
 }

@@ -7,21 +7,22 @@
 
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
-#include "ops/core/outline.h"
+#include "ops/core/composite.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace sluice {
 namespace detail {
 namespace {
 
-void describe_picking(const Picking& picking, Attributes& attributes) {
+void describe_picking(const GatherShape& picking, Attributes& attributes) {
   attributes.add("size", static_cast<double>(picking.size));
   attributes.add("inner", static_cast<double>(picking.inner));
   if (picking.per_element) attributes.add("per_element", 1);
   if (picking.wraps) attributes.add("wraps", 1);
+  if (picking.is_checked) attributes.add("checked", 1);
 }
 
-Picking picking_from(const Shape& table, int axis, std::int64_t count, bool per_element) {
+GatherShape picking_from(const Shape& table, int axis, std::int64_t count, bool per_element) {
   return {.outer = axes_of(table, 0, axis).size(),
           .size = table[axis],
           .count = count,
@@ -38,11 +39,12 @@ Array as_indices(const Array& indices) {
 
 Array pick(std::string_view name, const Array& x, const Array& indices, int axis, bool wraps) {
   const int along = checked_axis(x.shape(), axis);
-  Picking picking = picking_from(x.shape(), along, indices.size(), false);
+  GatherShape picking = picking_from(x.shape(), along, indices.size(), false);
   picking.wraps = wraps;
   const Shape front = joined(axes_of(x.shape(), 0, along), indices.shape());
   const Take op(name, picking, joined(front, axes_of(x.shape(), along + 1, x.rank())));
-  return outlined(name, {x, indices}, {{"axis", along}}, apply(op, {x, as_indices(indices)}));
+  return composite(name, {x, indices}, {{"axis", along}},
+                   [&] { return apply(op, {x, as_indices(indices)}); });
 }
 
 Array scatter(std::string_view name, const Array& x, const Array& indices, const Array& values, int axis,
@@ -54,15 +56,33 @@ Array scatter(std::string_view name, const Array& x, const Array& indices, const
           "the indices {} do not fit {} outside axis {}", indices.shape(), x.shape(), axis);
   require(broadcasts_to(values.shape(), picked), "the values {} do not broadcast to {}", values.shape(),
           picked);
-  Picking picking = picking_from(x.shape(), along, picked[along], true);
+  GatherShape picking = picking_from(x.shape(), along, picked[along], true);
   picking.wraps = wraps;
   const std::initializer_list<Array> operands{x, spread(as_indices(indices), picked),
                                               spread(astype(values, x.dtype()), picked)};
-  return outlined(adds ? "add_along_axis" : "put_along_axis", operands, {{"axis", along}},
-                  apply(Scatter(name, picking, adds), operands));
+  return composite(adds ? "add_along_axis" : "put_along_axis", operands, {{"axis", along}},
+                   [&] { return apply(Scatter(name, picking, adds), operands); });
 }
 
 }  // namespace
+
+void RowIndices::describe(Attributes& attributes) const {
+  for (const auto& [label, list] : {std::pair{"before", &before.shape},
+                                    {"before_stride", &before.strides},
+                                    {"after", &after.shape},
+                                    {"after_stride", &after.strides},
+                                    {"size", &sizes},
+                                    {"stride", &strides},
+                                    {"axis", &users_axes}}) {
+    for (const std::int64_t item : *list) attributes.add(label, static_cast<double>(item));
+  }
+}
+
+std::vector<TensorType> RowIndices::infer(std::span<const TensorType> inputs) const {
+  const Shape parts{before.shape.size(), inputs[1].shape.size(), after.shape.size()};
+  check_shape(parts);
+  return {inputs[1].with(Shape{parts.size()})};
+}
 
 void Take::describe(Attributes& attributes) const { describe_picking(picking, attributes); }
 
@@ -93,7 +113,7 @@ std::vector<Array> Scatter::gradient(const Backward& backward) const {
   const Take take("take", picking, picked);
   if (backward.wants(2)) gradients[2] = apply(take, {g, indices});
   if (backward.wants(2) && !adds &&
-      picking.count > 1) {  // of several values for one place, only the last counts
+      picking.count > 1) {  // of several values for one position, only the last counts
     const Array order = reshape(arange(picked.size(), {.device = g.device()}), picked);
     const Array last = apply(*this, {zeros(g.shape(), {DType::int64, g.device()}), indices, order});
     gradients[2] = masked(gradients[2], apply(take, {last, indices}) == order);
@@ -135,7 +155,8 @@ Array take_along_axis(const Array& x, const Array& indices, int axis, Where wher
     const detail::Take op("take_along_axis", detail::picking_from(table, along, picked[along], true), picked);
     const std::initializer_list<Array> operands{detail::spread(x, table),
                                                 detail::spread(detail::as_indices(indices), picked)};
-    return detail::outlined("take_along_axis", operands, {{"axis", along}}, detail::apply(op, operands));
+    return detail::composite("take_along_axis", operands, {{"axis", along}},
+                             [&] { return detail::apply(op, operands); });
   });
 }
 

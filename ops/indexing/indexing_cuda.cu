@@ -6,6 +6,7 @@ namespace sluice::detail::cuda {
 
 template struct Launcher<ForEach<CheckRange>>;
 template struct Launcher<ForEach<CopyElement>>;
+template struct Launcher<ForEach<FindRow>>;
 template struct Launcher<ForEach<Cells<TakeCell>>>;
 template struct Launcher<ForEach<ScatterBlock>>;
 

@@ -1,14 +1,15 @@
-// The portable kernels of `Take` and `Scatter`.
+// These are the portable kernels of `Take` and `Scatter`.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 #include <string>
 
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
-#include "ops/core/rounding.h"
 #include "ops/indexing/indexing.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/rounding.h"
+#include "ops/kernel/walks.h"
 
 namespace sluice::detail {
 
@@ -21,17 +22,86 @@ struct CheckRange {
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
     if (values[item] >= lowest && values[item] < end) return;
-    // On a GPU, several may race to report. Each store is whole, so the value is one of theirs.
+    // GPU threads may race to report. Each store is atomic, so the value is one of the bad values.
     fault->value = static_cast<double>(values[item]);
     fault->raised = 1;
   }
 };
 
+struct FindRow {
+  struct Axis {
+    const std::int64_t* indices;
+    std::int64_t size;
+    std::int64_t stride;
+  };
+
+  StridedWalk before;
+  StridedWalk after;
+  std::int64_t picks;
+  std::int64_t after_count;
+  int axis_count;
+  Axis axes[StridedWalk::kMaxAxes];  // NOLINT(modernize-avoid-c-arrays): also compiled for the GPU
+  const std::int64_t* offset;
+  std::int64_t* rows;
+  Fault* fault;
+
+  SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
+    const std::int64_t outer = item / after_count;
+    std::int64_t row = *offset + before.at(outer / picks).first + after.at(item % after_count).first;
+    for (int i = 0; i < axis_count; ++i) {
+      const std::int64_t index = axes[i].indices[outer % picks];
+      if (index < -axes[i].size || index >= axes[i].size) {
+        fault->value = static_cast<double>(index);
+        fault->raised = i + 1;
+        rows[item] = -1;
+        return;
+      }
+      row += (index < 0 ? index + axes[i].size : index) * axes[i].stride;
+    }
+    rows[item] = row;
+  }
+};
+
+template <typename On>
+class RowIndicesKernel final : public Kernel {
+ public:
+  RowIndicesKernel(const RowIndices& op, const KernelRequest& request)
+      : op_(op), count_(request.outputs[0].shape.size()) {
+    body_.before = strided_walk(op.before.shape, op.before.strides);
+    body_.after = strided_walk(op.after.shape, op.after.strides);
+    body_.picks = request.inputs[1].shape.size();
+    body_.after_count = op.after.shape.size();
+    body_.axis_count = op.sizes.rank();
+    needs_.checks_values = true;
+  }
+
+  void run(const KernelCall& call) const override {
+    FindRow body = body_;
+    for (int i = 0; i < body.axis_count; ++i)
+      body.axes[i] = {call.input<std::int64_t>(i + 1), op_.sizes[i], op_.strides[i]};
+    body.offset = call.input<std::int64_t>(0);
+    body.rows = call.output<std::int64_t>(0);
+    body.fault = call.fault;
+    On::each(call, count_, body, 0);
+  }
+
+  [[nodiscard]] std::string explain(const Fault& fault) const override {
+    return "the index " + std::to_string(convert<std::int64_t>(fault.value)) + " is outside axis " +
+           std::to_string(op_.users_axes[fault.raised - 1]) + ", of size " +
+           std::to_string(op_.sizes[fault.raised - 1]);
+  }
+
+ private:
+  RowIndices op_;
+  std::int64_t count_;
+  FindRow body_{};
+};
+
 struct Picks {
-  Picking picking;
+  GatherShape picking;
   const std::int64_t* indices;
 
-  /// Where along the table's axis the pick (row of outer·count, column) lies; negative if it is outside.
+  /// Returns the table index for element (row of outer·count, column), which is negative if out of range.
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t place(std::int64_t row, std::int64_t nth,
                                                       std::int64_t column) const {
     const std::int64_t index = indices[picking.per_element ? (row * picking.inner) + column : nth];
@@ -47,12 +117,12 @@ struct TakeCell {
   void* result;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t row, std::int64_t column) const {
-    const Picking& sizes = picks.picking;
+    const GatherShape& sizes = picks.picking;
     const std::int64_t place = picks.place(row, row % sizes.count, column);
     const std::int64_t source = ((((row / sizes.count) * sizes.size) + place) * sizes.inner) + column;
     with_word_type(element_bytes, [&](auto zero) {
       using Word = decltype(zero);
-      // All ones is NaN in every float, which keeps an optimiser from using a GPU's failed step.
+      // The all-ones pattern is NaN in every float type, so an optimiser will not use a GPU's failed step.
       static_cast<Word*>(result)[(row * sizes.inner) + column] =
           place < 0 ? static_cast<Word>(~zero) : static_cast<const Word*>(table)[source];
     });
@@ -69,12 +139,12 @@ struct CopyElement {
   }
 };
 
-/// An item owns a block of the table, and goes through all the picks in order for those that fall in it. So
-/// it needs no atomics, and gives the same bits on every run.
+/// Each work item owns a block of the table, and scans all the indices in order for those that fall in its
+/// block. The scatter therefore needs no atomics and is deterministic.
 struct ScatterBlock {
   Picks picks;
   bool adds;
-  /// A block's extent along the indexed axis and the inner one, and how many blocks each has.
+  /// These give a block's extent along the indexed and inner axes, and the number of blocks along each.
   std::int64_t height;
   std::int64_t width;
   std::int64_t down;
@@ -83,6 +153,7 @@ struct ScatterBlock {
   Elements table;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
+    if (size_of(table.dtype) == 2) return scatter<std::uint16_t>(item);  // only to replace values
     if (table.dtype == DType::float32) return scatter<float>(item);
     if (table.dtype == DType::float64) return scatter<double>(item);
     if (table.dtype == DType::int64) return scatter<std::uint64_t>(item);
@@ -93,16 +164,24 @@ struct ScatterBlock {
  private:
   template <typename T>
   SLUICE_HOST_DEVICE void scatter(std::int64_t item) const {
-    const Picking& sizes = picks.picking;
+    const GatherShape& sizes = picks.picking;
     const std::int64_t left = item % across * width;
     const std::int64_t right = left + width < sizes.inner ? left + width : sizes.inner;
     const std::int64_t top = item / across % down * height;
     const std::int64_t outer = item / across / down;
     for (std::int64_t nth = 0, row = outer * sizes.count; nth < sizes.count; ++nth, ++row) {
+      if (sizes.is_checked && !adds) {  // whole rows are replaced
+        const std::int64_t place = picks.place(row, nth, left);
+        if (place < top || place >= top + height) continue;
+        T* target = table.as<T>() + (((outer * sizes.size) + place) * sizes.inner);
+        const T* source = static_cast<const T*>(values) + (row * sizes.inner);
+        for (std::int64_t column = left; column < right; ++column) target[column] = source[column];
+        continue;
+      }
       for (std::int64_t column = left; column < right; ++column) {
         const std::int64_t place = picks.place(row, nth, column);
         if constexpr (std::is_floating_point_v<T>) {  // as in `Take`, a bad index must reach the loss
-          if (top == 0 && place < 0)
+          if (top == 0 && place < 0 && !sizes.is_checked)
             table.as<T>()[(outer * sizes.size * sizes.inner) + column] = static_cast<T>(NAN);
         }
         if (place < top || place >= top + height) continue;
@@ -123,18 +202,19 @@ class IndexKernel : public Kernel {
   }
 
  protected:
-  IndexKernel(const Picking& picking, const KernelRequest& request)
+  IndexKernel(const GatherShape& picking, const KernelRequest& request)
       : picking_(picking), dtype_(request.inputs[0].dtype), indices_(request.inputs[1].shape.size()) {
-    needs_.checks_values = true;
+    needs_.checks_values = !picking.is_checked;
   }
 
-  /// Whether to go on.
+  /// Checks the indices, and returns whether the kernel should continue.
   [[nodiscard]] bool check(const KernelCall& call) const {
+    if (picking_.is_checked) return true;
     On::each(call, indices_, CheckRange{call.input<std::int64_t>(1), lowest(), picking_.size, call.fault}, 0);
     return !On::has_failed(call);
   }
 
-  Picking picking_;
+  GatherShape picking_;
   DType dtype_;
 
  private:
@@ -150,7 +230,7 @@ class TakeKernel final : public IndexKernel<On> {
 
   void run(const KernelCall& call) const override {
     if (!this->check(call)) return;
-    const Picking& sizes = this->picking_;
+    const GatherShape& sizes = this->picking_;
     On::each_cell(
         call, sizes.outer * sizes.count, sizes.inner,
         TakeCell{
@@ -166,11 +246,11 @@ class ScatterKernel final : public IndexKernel<On> {
 
   void run(const KernelCall& call) const override {
     if (!this->check(call)) return;
-    const Picking& sizes = this->picking_;
+    const GatherShape& sizes = this->picking_;
     const std::int64_t lines = sizes.outer * sizes.inner;
     if (call.inputs[0] != call.outputs[0])
       On::each(call, lines * sizes.size, CopyElement{size_of(this->dtype_), call.inputs[0], call.outputs[0]});
-    // A CPU's blocks are whole cache lines wide, and a GPU's are cut until there are threads enough.
+    // CPU blocks are whole cache lines wide, and GPU blocks are split until there are enough threads.
     constexpr bool kOnCpu = On::kKind == Device::Kind::cpu;
     constexpr std::int64_t kWidth = kOnCpu ? 64 : 1;
     const std::int64_t down = kOnCpu ? 1 : std::clamp<std::int64_t>(32768 / lines, 1, sizes.size);
@@ -191,10 +271,19 @@ class ScatterKernel final : public IndexKernel<On> {
   bool adds_;
 };
 
+/// Sums of 16-bit values need a widened copy of the table, which a write of a few rows must not pay for.
+inline bool replaces_rows(const Op& op, const KernelRequest& /*request*/) {
+  const auto& scatter = static_cast<const Scatter&>(op);
+  return scatter.picking.is_checked && !scatter.adds;
+}
+
 template <typename On>
 bool register_indexing_kernels() noexcept {
-  return register_kernel<Take, TakeKernel<On>>(On::kKind, Floats::all) &&
-         register_kernel<Scatter, ScatterKernel<On>>(On::kKind);
+  return register_kernel<Take, TakeKernel<On>>(On::kKind, {.floats = Floats::all}) &&
+         register_kernel<RowIndices, RowIndicesKernel<On>>(On::kKind) &&
+         register_kernel<Scatter, ScatterKernel<On>>(On::kKind) &&
+         register_kernel<Scatter, ScatterKernel<On>>(On::kKind,
+                                                     {.floats = Floats::all, .accepts = replaces_rows});
 }
 
 }  // namespace sluice::detail

@@ -1,19 +1,19 @@
-// Reading labels, for the CPU and CUDA kernels.
+// Reads class labels for the CPU and CUDA kernels.
 #pragma once
 
 #include <cstdint>
 
-#include "ops/core/host_device.h"
+#include "ops/kernel/host_device.h"
 
 namespace sluice::detail {
 
-/// A row's label, from int64 or float32 labels.
+/// Returns a row's label from an array of int64 or float32 labels.
 SLUICE_HOST_DEVICE double label_at(const void* labels, bool integers, std::int64_t row) {
   return integers ? static_cast<double>(static_cast<const std::int64_t*>(labels)[row])
                   : static_cast<double>(static_cast<const float*>(labels)[row]);
 }
 
-/// The class that a label names, or -1.
+/// Returns the class index that a label denotes, or -1 if the label is not a valid class.
 SLUICE_HOST_DEVICE std::int64_t class_of(double label, std::int64_t classes) {
   if (!(label >= 0) || label >= static_cast<double>(classes)) return -1;
   const auto whole = static_cast<std::int64_t>(label);

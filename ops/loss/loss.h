@@ -6,9 +6,9 @@
 
 namespace sluice::detail {
 
-/// (logits, labels) -> (each row's loss, softmax − one-hot). Labels are int64 or float32. A label
-/// that is not a class raises the fault, with its value. Where work cannot be stopped, on a GPU,
-/// that row's loss is NaN and the rest of its result is 0.
+/// (logits, labels) -> (each row's loss, softmax − one-hot). Labels are int64 or float32. A label that is not
+/// a class raises the kernel's `Fault`, which carries the label. A GPU kernel cannot stop early, so there
+/// that row's loss is NaN and its second result is 0.
 struct CrossEntropy final : Op {
   explicit CrossEntropy(bool weighted = false) : is_weighted(weighted) {}
   [[nodiscard]] std::string_view name() const override { return "cross_entropy"; }
@@ -22,11 +22,11 @@ struct CrossEntropy final : Op {
   [[nodiscard]] Saved saves(Slots wanted) const override;
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
 
-  /// A row's loss may get the weight 0, and its gradient is then 0 even if its logits are not finite.
+  /// If set, a row's loss may get the weight 0, and its gradient is then 0 even for non-finite logits.
   bool is_weighted;
 };
 
-/// The text of that fault.
+/// Returns the error message for a label that is not a class.
 std::string bad_label_message(double label, std::int64_t classes);
 
 /// (scores, labels) -> 1 or 0 for each row; see `row_in_top_k`.

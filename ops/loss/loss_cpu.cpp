@@ -1,5 +1,5 @@
-#include "ops/core/kernel.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
 #include "ops/loss/labels.h"
 #include "ops/loss/loss.h"
 #include "ops/normalization/row_loops_cpu.h"

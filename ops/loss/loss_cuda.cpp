@@ -6,7 +6,7 @@
 namespace sluice::detail::cuda {
 namespace {
 
-/// What the kernels that take (scores, labels) share.
+/// This is the base class of the kernels that take (scores, labels).
 class RowKernel : public FoldKernel {
  protected:
   RowKernel(const KernelRequest& request, FoldMethod method)
@@ -14,7 +14,7 @@ class RowKernel : public FoldKernel {
     tiling_ = tile_rows(request.inputs[0].shape[0], classes_, method);
   }
 
-  /// Folds a `Reducer` that is made of the rows and then of `fields`.
+  /// Runs a reduction with a `Reducer` that is constructed from the rows, followed by `fields`.
   template <template <int> typename Reducer, typename... Fields>
   void fold_rows(const KernelCall& call, Fields... fields) const {
     with_rows(tiling_, call.input(0), [&]<int Lanes>(const Rows<Lanes>& scores) {

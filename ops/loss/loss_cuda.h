@@ -1,4 +1,4 @@
-// Both programs fold each row of scores over its classes.
+// Both GPU programs in this file reduce each row of scores over its classes.
 #pragma once
 
 #include <cmath>
@@ -19,7 +19,7 @@ struct LabelledRows {
   [[nodiscard]] SLUICE_HOST_DEVICE double label(std::int64_t row) const {
     return label_at(labels, integer_labels, row);
   }
-  /// The row's class, or -1.
+  /// Returns the row's class index, or -1 if its label is invalid.
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t target(std::int64_t row) const {
     return class_of(label(row), classes);
   }
@@ -50,7 +50,7 @@ struct SoftmaxLoss {
       return;
     }
     losses[row] = NAN;
-    // Several bad rows race to report. Each store is whole, so the value is one of theirs.
+    // Several bad rows may race to report. Stores do not tear, so the value is the label of one of them.
     *fault_value = rows.label(row);
     *fault_raised = 1;
   }
@@ -65,7 +65,7 @@ struct SoftmaxLoss {
   }
 };
 
-/// `row_in_top_k`, with a row shared between threads. Its value counts the classes ahead of the label's.
+/// Computes `row_in_top_k` with several threads per row, by counting the classes that rank above the label.
 template <int Lanes>
 struct RankLabel {
   using Value = std::int64_t;

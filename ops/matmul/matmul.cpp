@@ -6,7 +6,7 @@
 
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
-#include "ops/core/outline.h"
+#include "ops/core/composite.h"
 
 namespace sluice {
 namespace detail {
@@ -14,19 +14,18 @@ namespace detail {
 void Matmul::describe(Attributes& attributes) const {
   attributes.add("transpose_a", transpose_a ? 1 : 0);
   attributes.add("transpose_b", transpose_b ? 1 : 0);
-  if (adds) attributes.add("adds", 1);
-  if (relu) attributes.add("relu", 1);
+  epilogue.describe(attributes);
 }
 
-double Matmul::products(std::span<const TensorType> inputs) const {
-  return static_cast<double>(inputs[0].shape.size()) *
+double Matmul::flops(std::span<const TensorType> inputs) const {
+  return 2 * static_cast<double>(inputs[0].shape.size()) *
          static_cast<double>(inputs[1].shape[transpose_b ? -2 : -1]);
 }
 
 std::vector<TensorType> Matmul::infer(std::span<const TensorType> inputs) const {
   const Shape& a = inputs[0].shape;
   const Shape matrix{a[transpose_a ? -1 : -2], inputs[1].shape[transpose_b ? -2 : -1]};
-  return {inputs[0].with(batched ? joined({a[0]}, matrix) : matrix)};
+  return {inputs[0].with(joined(axes_of(a, 0, a.rank() - 2), matrix))};
 }
 
 Saved Matmul::saves(Slots wanted) const {
@@ -52,36 +51,59 @@ std::vector<Array> Matmul::gradient(const Backward& backward) const {
 
 namespace {
 
-/// With all axes but the last merged.
+/// Reshapes x into a matrix by merging all axes but the last.
 Array as_rows(const Array& x) {
   return x.rank() == 2 ? x : reshape(x, {axes_of(x.shape(), 0, x.rank() - 1).size(), x.shape()[-1]});
 }
 
-/// Undoes that for a result computed from x's rows.
+/// Undoes `as_rows` for a result that was computed from x's rows.
 Array from_rows(const Array& rows, const Array& x) {
   return x.rank() == 2 ? rows : reshape(rows, joined(axes_of(x.shape(), 0, x.rank() - 1), {rows.shape()[1]}));
 }
 
-}  // namespace
-
-Array product(const Array& a, const Array& b, bool transpose_b) {
+Array decomposed_matmul(const Array& a, const Array& b, bool transpose_b) {
   const DType dtype = promote_types(a.dtype(), b.dtype());
-  const auto whole = [&](Array result) {
-    return outlined("matmul", {a, b}, {{"transpose_b", transpose_b}}, std::move(result));
-  };
   if (b.rank() == 2)
-    return whole(
-        from_rows(apply(Matmul(false, transpose_b), {as_rows(astype(a, dtype)), astype(b, dtype)}), a));
+    return from_rows(apply(Matmul(false, transpose_b), {as_rows(astype(a, dtype)), astype(b, dtype)}), a);
   const Shape batch =
       broadcast_shapes(axes_of(a.shape(), 0, a.rank() - 2), axes_of(b.shape(), 0, b.rank() - 2));
   const auto stacked = [&](const Array& x) {
     const Shape matrix = axes_of(x.shape(), x.rank() - 2, x.rank());
     const Shape shape = joined(batch, matrix);
-    return reshape(astype(x.size() == shape.size() ? x : broadcast_to(x, shape), dtype),
-                   joined({batch.size()}, matrix));
+    if (x.shape() == shape) return astype(x, dtype);
+    return astype(x.size() == shape.size() ? reshape(x, shape) : broadcast_to(x, shape), dtype);
   };
-  const Array result = apply(Matmul(false, transpose_b, true), {stacked(a), stacked(b)});
-  return whole(reshape(result, joined(batch, axes_of(result.shape(), 1, 3))));
+  return apply(Matmul(false, transpose_b, true), {stacked(a), stacked(b)});
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_with_transposes(const Op& op, const KernelRequest& request,
+                                             const KernelFactory& make) {
+  Matmul flagged = static_cast<const Matmul&>(op);
+  std::vector<TensorType> inputs(request.inputs.begin(), request.inputs.end());
+  Slots taken = 0;
+  for (const std::size_t i : {0, 1}) {
+    if (request.view(i) == nullptr || !request.is_aligned(i)) continue;
+    Region stored = *request.view(i);
+    std::swap(stored.shape[-1], stored.shape[-2]);
+    std::swap(stored.strides[-1], stored.strides[-2]);
+    if (!stored.is_contiguous()) continue;
+    inputs[i].shape = stored.shape;
+    (i == 0 ? flagged.transpose_a : flagged.transpose_b) ^= true;
+    taken |= slot(i);
+  }
+  KernelRequest dense = request;
+  dense.inputs = inputs;
+  dense.views = {};
+  std::unique_ptr<Kernel> kernel = make(flagged, dense);
+  kernel->accept_views(taken);
+  return kernel;
+}
+
+Array matmul_nd(const Array& a, const Array& b, bool transpose_b) {
+  return composite("matmul", {a, b}, {{"transpose_b", transpose_b}},
+                   [&] { return decomposed_matmul(a, b, transpose_b); });
 }
 
 }  // namespace detail
@@ -94,8 +116,8 @@ Array matmul(const Array& a, const Array& b, Where where) {
     const std::int64_t rows = b.shape()[b.rank() == 1 ? 0 : -2];
     require(a.shape()[-1] == rows, "{} has {} columns, but {} has {} rows", a.shape(), a.shape()[-1],
             b.shape(), rows);
-    Array result =
-        detail::product(a.rank() == 1 ? expand_dims(a, 0) : a, b.rank() == 1 ? expand_dims(b, 1) : b, false);
+    Array result = detail::matmul_nd(a.rank() == 1 ? expand_dims(a, 0) : a,
+                                     b.rank() == 1 ? expand_dims(b, 1) : b, false);
     if (a.rank() == 1) result = squeeze(result, -2);
     return b.rank() == 1 ? squeeze(result, -1) : result;
   });
@@ -109,14 +131,14 @@ Array linear(const Array& x, const Array& weight, const Array& bias, Where where
     require(x.shape()[-1] == weight.shape()[1], "the weight {} takes {} inputs, but the input {} has {}",
             weight.shape(), weight.shape()[1], x.shape(), x.shape()[-1]);
     detail::require_floats({x, weight, bias});
-    const detail::Matmul op(false, true);
-    const auto whole = [&](const Array& rows) {
-      return detail::outlined("linear", {x, weight, bias}, {}, detail::from_rows(rows, x));
-    };
-    if (!bias.defined()) return whole(detail::apply(op, {detail::as_rows(x), weight}));
-    require(bias.shape() == Shape{weight.shape()[0]}, "the weight {} needs a bias ({}), but got {}",
-            weight.shape(), weight.shape()[0], bias.shape());
-    return whole(detail::apply(op, {detail::as_rows(x), weight, bias}));
+    return detail::composite("linear", {x, weight, bias}, {}, [&] {
+      detail::Matmul op(false, true);
+      if (!bias.defined()) return detail::from_rows(detail::apply(op, {detail::as_rows(x), weight}), x);
+      require(bias.shape() == Shape{weight.shape()[0]}, "the weight {} needs a bias ({}), but got {}",
+              weight.shape(), weight.shape()[0], bias.shape());
+      op.epilogue.bias = 2;
+      return detail::from_rows(detail::apply(op, {detail::as_rows(x), weight, bias}), x);
+    });
   });
 }
 

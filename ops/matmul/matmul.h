@@ -1,38 +1,44 @@
 #pragma once
 
-#include "ops/core/op.h"
+#include <vector>
+
+#include "ops/elementwise/epilogue.h"
 
 namespace sluice::detail {
 
-/// (a, b, [bias], [addend]) -> a·b + bias + addend, with a and b read transposed if asked. The result
-/// and the addend are (M, N), and the bias (N). K may be 0, but then nothing is fused into it. If it is
-/// `batched`, a, b and the result are stacks of as many matrices, and there are no other operands.
-struct Matmul final : Op {
+/// (a, b, epilogue operands) -> a·b, where a and b may each be read transposed. The result is (M, N), and K
+/// may be 0. If `batched`, a, b and the result have the same batch size, and there is no epilogue. The bias
+/// of `linear` is the only part of an epilogue that has a gradient.
+struct Matmul final : OpWithEpilogue {
   Matmul(bool first, bool second, bool stacks = false)
       : transpose_a(first), transpose_b(second), batched(stacks) {}
   [[nodiscard]] std::string_view name() const override { return "matmul"; }
   void describe(Attributes& attributes) const override;
-  /// A weight's gradient reads its first operand transposed.
+  /// A matmul that reads its first operand transposed is taken to compute a weight gradient.
   [[nodiscard]] Traits traits() const override {
-    return {.precision = Precision::low, .aside = transpose_a && !batched};
+    return {.precision = Precision::low,
+            .weight_gradient = transpose_a && !batched,
+            .strided_inputs = slots(0, 1)};
   }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
-  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return adds ? slots(2, 3) : 0; }
-  [[nodiscard]] double products(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return epilogue.in_place(); }
+  [[nodiscard]] double flops(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Saved saves(Slots wanted) const override;
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
-
-  [[nodiscard]] bool has_bias(std::size_t inputs) const { return inputs > (adds ? 3 : 2); }
+  [[nodiscard]] OpPtr with_epilogue(const Epilogue& wanted) const override {
+    return batched ? nullptr : copy_with(*this, wanted);
+  }
 
   bool transpose_a;
   bool transpose_b;
   bool batched;
-  // Only fusion sets these: the last input is an addend, and the result is rectified.
-  bool adds = false;
-  bool relu = false;
 };
 
-/// `matmul` of operands with at least two axes, of which it may swap the last two of b.
-Array product(const Array& a, const Array& b, bool transpose_b);
+/// Makes a kernel that knows no strides. A view that is only a transpose becomes a flag of the operator.
+std::unique_ptr<Kernel> make_with_transposes(const Op& op, const KernelRequest& request,
+                                             const KernelFactory& make);
+
+/// Computes `matmul` for operands with at least two axes, optionally transposing the last two axes of b.
+Array matmul_nd(const Array& a, const Array& b, bool transpose_b);
 
 }  // namespace sluice::detail

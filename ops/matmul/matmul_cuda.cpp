@@ -9,7 +9,7 @@
 #include <numeric>
 #include <string>
 
-#include "ops/cuda/per_device.h"
+#include "ops/cuda/device_scope.h"
 #include "ops/cuda/status.h"
 #include "ops/cuda/stream.h"
 #include "ops/matmul/matmul_kernel_cuda.h"
@@ -64,7 +64,7 @@ MatrixLayout make_layout(const ColumnMajorMatrix& matrix, std::int64_t count, DT
 }
 
 /// CUBLAS_COMPUTE_32F is true float32: TF32 is a compute type of its own.
-Operation make_operation(const ColumnMajorProduct& product, bool tf32, const void* bias) {
+Operation make_operation(const ColumnMajorGemm& product, bool tf32, const void* bias) {
   cublasLtMatmulDesc_t created = nullptr;
   check(cublasLtMatmulDescCreate(&created, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                                  CUDA_R_32F),
@@ -83,7 +83,7 @@ Operation make_operation(const ColumnMajorProduct& product, bool tf32, const voi
   return operation;
 }
 
-/// The search assumes 256 bytes, which only the first matrix of a batch is sure to have.
+/// The heuristic assumes 256-byte alignment, which only the first matrix of a batch is sure to have.
 std::uint32_t alignment_of(const ColumnMajorMatrix& matrix, std::int64_t count, DType dtype) {
   constexpr std::uint64_t kBest = 256;
   const std::uint64_t bytes = static_cast<std::uint64_t>(matrix.rows * matrix.columns) * size_of(dtype);
@@ -96,14 +96,14 @@ std::uint64_t workspace_limit(const KernelRequest& request) {
                                         : std::min<std::uint64_t>(kAdvised, request.workspace_limit);
 }
 
-Preference make_preference(const ColumnMajorProduct& product, DType dtype, std::uint64_t workspace) {
+Preference make_preference(const ColumnMajorGemm& product, DType dtype, std::uint64_t workspace) {
   cublasLtMatmulPreference_t created = nullptr;
   check(cublasLtMatmulPreferenceCreate(&created), "describe a search");
   Preference preference(created);
   check(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace,
                                              sizeof workspace),
         "describe a search");
-  // The other schemes round partial sums to the result's type.
+  // The other split-K reduction schemes round partial sums to the result's dtype.
   constexpr std::uint32_t kSchemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
   check(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &kSchemes,
                                              sizeof(kSchemes)),
@@ -133,12 +133,13 @@ bool races_on(Device device) {
   return algorithm_66_races(major, cublasLtGetVersion());
 }
 
-/// A product with no empty side, and the first sound algorithm in cuBLASLt's ranking for it.
+/// Runs a GEMM with no empty dimension, using cuBLASLt's highest-ranked algorithm that is safe for it.
 class Gemm {
  public:
   Gemm(const Matmul& op, const KernelRequest& request, std::vector<std::int64_t> refused)
-      : product_(column_major_product(op, request.inputs[0].shape, request.inputs[1].shape,
-                                      request.outputs[0].shape)),
+      : product_(column_major_gemm(op, request.inputs[0].shape, request.inputs[1].shape,
+                                   request.outputs[0].shape)),
+        epilogue_(op.epilogue),
         refused_(std::move(refused)),
         workspace_limit_(workspace_limit(request)),
         dtype_(request.outputs[0].dtype),
@@ -150,9 +151,9 @@ class Gemm {
         result_(make_layout(product_.result, product_.count, dtype_)) {
     const DeviceScope scope(request.device.index);
     if (races_on(request.device)) refused_.push_back(66);
-    // The search reads only the alignment of the bias's address.
+    // The heuristic reads only the alignment of the bias pointer.
     alignas(256) static constexpr float kAlignedBias = 0;
-    adds_bias_ = op.has_bias(request.inputs.size()) && search(&kAlignedBias);
+    adds_bias_ = op.epilogue.bias.has_value() && search(&kAlignedBias);
     if (!adds_bias_ && !search(nullptr)) throw Error("cuBLASLt has no algorithm for these shapes");
   }
 
@@ -168,11 +169,12 @@ class Gemm {
                        tf32_ ? ", TF32" : "");
   }
 
-  /// result = a·b, plus the addend unless it is null, plus the bias if it `adds_bias`.
+  /// Computes a·b, plus the addend unless it is null, plus the bias if `adds_bias()` is true.
   void run(const KernelCall& call, const void* addend) const {
     const float alpha = 1;
     const float beta = addend != nullptr ? 1 : 0;
-    const Operation operation = make_operation(product_, tf32_, adds_bias_ ? call.inputs[2] : nullptr);
+    const Operation operation =
+        make_operation(product_, tf32_, adds_bias_ ? epilogue_.bias_in(call) : nullptr);
     check(cublasLtMatmul(handle_, operation.get(), &alpha, call.input(1), left_.get(), call.input(0),
                          right_.get(), &beta, addend != nullptr ? addend : call.outputs[0], result_.get(),
                          call.output(0), result_.get(), &choice_.algo, call.workspace, workspace(),
@@ -189,7 +191,7 @@ class Gemm {
         result_.get(), make_preference(product_, dtype_, workspace_limit_).get(), ranked.size(),
         ranked.data(), &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
-    // With a bias, a matrix of one row or one column may be refused in this way instead.
+    // With a bias, cuBLASLt may reject a matrix of one row or one column with this status instead.
     if (status == CUBLAS_STATUS_INVALID_VALUE && bias != nullptr) return false;
     check(status, "rank its algorithms");
     for (const cublasLtMatmulHeuristicResult_t& proposal : std::span(ranked).first(found)) {
@@ -203,11 +205,12 @@ class Gemm {
   [[nodiscard]] bool is_sound(const cublasLtMatmulAlgo_t& algorithm) const {
     const std::int32_t id = setting_of(algorithm, CUBLASLT_ALGO_CONFIG_ID);
     if (std::ranges::count(refused_, id) > 0) return false;
-    return id != 66 ||
-           !defeats_algorithm_66(product_, dtype_, setting_of(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM));
+    return id != 66 || !algorithm_66_miscomputes(product_, dtype_,
+                                                 setting_of(algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM));
   }
 
-  ColumnMajorProduct product_;
+  ColumnMajorGemm product_;
+  Epilogue epilogue_;
   std::vector<std::int64_t> refused_;
   std::uint64_t workspace_limit_;
   DType dtype_;

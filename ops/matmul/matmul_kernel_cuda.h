@@ -1,47 +1,44 @@
-// What surrounds cuBLASLt in a matmul on a GPU.
+// This file wraps cuBLASLt's matmul in a GPU kernel.
 #pragma once
 
 #include <optional>
 
-#include "ops/cuda/finish.h"
-#include "ops/cuda/trial.h"
+#include "ops/cuda/trial/trial.h"
+#include "ops/elementwise/epilogue.h"
 #include "ops/matmul/plain.h"
 
 namespace sluice::detail::cuda {
 
-/// `Library` is cuBLASLt, `DirectMatmul`, or what stands in for cuBLASLt in the tests. It adds the addend
-/// that it is given, unless that is null, and the bias if it `adds_bias`.
+/// `Library` is cuBLASLt, `ReferenceMatmul`, or a test double for cuBLASLt. The library adds the addend
+/// unless it is null, and adds the bias if `adds_bias()` is true.
 template <typename Library>
 class MatmulKernel final : public Kernel {
  public:
   template <typename Setting>
   MatmulKernel(const Matmul& op, const KernelRequest& request, const Setting& setting)
-      : adds_(op.adds),
+      : epilogue_(op.epilogue),
         library_(op, request, setting),
-        leaves_bias_(op.has_bias(request.inputs.size()) && !library_.adds_bias()),
-        finish_(request.outputs[0], leaves_bias_ ? std::optional(request.inputs[2].shape) : std::nullopt,
-                op.relu) {
+        rest_(op.epilogue, request.outputs[0], library_.adds_bias()) {
     needs_.workspace = library_.workspace();
   }
 
   void run(const KernelCall& call) const override {
-    library_.run(call, adds_ ? call.inputs.back() : nullptr);
-    finish_.run(call, leaves_bias_ ? call.inputs[2] : nullptr);
+    library_.run(call, epilogue_.addend_in(call));
+    rest_.finish(call);
   }
 
   [[nodiscard]] const Library& library() const { return library_; }
 
  private:
-  bool adds_;
+  Epilogue epilogue_;
   Library library_;
-  bool leaves_bias_;
-  Finish finish_;
+  LibraryEpilogue rest_;
 };
 
-/// The plain path: a thread for every `stride`-th element of the result.
-class DirectMatmul {
+/// Runs the reference matmul, with one thread for every `stride`-th element of the result.
+class ReferenceMatmul {
  public:
-  DirectMatmul(const Matmul& op, const KernelRequest& request, std::int64_t stride)
+  ReferenceMatmul(const Matmul& op, const KernelRequest& request, std::int64_t stride)
       : plan_(op, request), stride_(stride) {}
 
   [[nodiscard]] static std::size_t workspace() { return 0; }
@@ -49,17 +46,20 @@ class DirectMatmul {
   void run(const KernelCall& call, const void* addend) const;
 
  private:
-  PlainProduct plan_;
+  PlainMatmul plan_;
   std::int64_t stride_;
 };
 
 template <typename Library>
 bool register_matmul_library() noexcept {
   const auto choose = [](const Op& op, const KernelRequest& request) {
-    return choose_algorithm<MatmulKernel, Library, DirectMatmul>(FastPath::cublaslt,
-                                                                 static_cast<const Matmul&>(op), request);
+    return choose_algorithm<MatmulKernel, Library, ReferenceMatmul>(FastPath::cublaslt,
+                                                                    static_cast<const Matmul&>(op), request);
   };
-  return register_kernel({typeid(Matmul), Device::Kind::gpu, choose, Floats::all});
+  const auto make = [choose](const Op& op, const KernelRequest& request) {
+    return make_with_transposes(op, request, choose);
+  };
+  return register_kernel({typeid(Matmul), Device::Kind::gpu, make, {.floats = Floats::all}});
 }
 
 }  // namespace sluice::detail::cuda

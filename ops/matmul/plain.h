@@ -1,14 +1,14 @@
-// The portable matmul. It serves float64 and integers, which the vendors' libraries do not all take, and on a
-// GPU it is the plain path that cuBLASLt is tried against.
+// Computes one element of the portable matmul. It handles float64 and integers, which not all vendor
+// libraries support, and on a GPU it is the reference that cuBLASLt is checked against.
 #pragma once
 
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
 #include "ops/matmul/matmul.h"
 
 namespace sluice::detail {
 
-struct ProductCell {
+struct MatmulCell {
   std::int64_t rows;
   std::int64_t depth;
   std::int64_t columns;
@@ -16,12 +16,12 @@ struct ProductCell {
   bool transpose_b;
   Elements a;
   Elements b;
-  /// These two have no data unless they are given, and are floating.
+  /// The bias and the addend have null data when absent, and are always floating-point.
   Elements bias;
   Elements addend;
   Elements result;
 
-  /// The rows of all the matrices are counted together.
+  /// `row` indexes the rows of all the matrices in the batch together.
   SLUICE_HOST_DEVICE void operator()(std::int64_t row, std::int64_t column) const {
     const std::int64_t matrix = row / rows;
     const std::int64_t left = (matrix * rows * depth) + (row % rows * (transpose_a ? 1 : depth));
@@ -48,18 +48,18 @@ struct ProductCell {
   }
 };
 
-struct PlainProduct {
-  PlainProduct(Matmul matmul, const KernelRequest& request)
+struct PlainMatmul {
+  PlainMatmul(Matmul matmul, const KernelRequest& request)
       : op(std::move(matmul)),
         result(request.outputs[0]),
         depth(request.inputs[0].shape[op.transpose_a ? -2 : -1]) {}
 
-  [[nodiscard]] ProductCell cell(const KernelCall& call, const void* addend) const {
+  [[nodiscard]] MatmulCell cell(const KernelCall& call, const void* addend) const {
     const DType dtype = result.dtype;
     return {result.shape[-2],        depth,
             result.shape[-1],        op.transpose_a,
             op.transpose_b,          {call.inputs[0], dtype},
-            {call.inputs[1], dtype}, {op.has_bias(call.inputs.size()) ? call.inputs[2] : nullptr, dtype},
+            {call.inputs[1], dtype}, {op.epilogue.bias_in(call), dtype},
             {addend, dtype},         {call.outputs[0], dtype}};
   }
 
@@ -69,9 +69,9 @@ struct PlainProduct {
 };
 
 template <typename On>
-class PlainProductKernel final : public Kernel {
+class PlainMatmulKernel final : public Kernel {
  public:
-  PlainProductKernel(const Matmul& op, const KernelRequest& request) : plan_(op, request) {}
+  PlainMatmulKernel(const Matmul& op, const KernelRequest& request) : plan_(op, request) {}
 
   void run(const KernelCall& call) const override {
     const std::int64_t columns = plan_.result.shape[-1];
@@ -79,12 +79,16 @@ class PlainProductKernel final : public Kernel {
   }
 
  private:
-  PlainProduct plan_;
+  PlainMatmul plan_;
 };
 
 template <typename On>
-bool register_plain_product() noexcept {
-  return register_kernel<Matmul, PlainProductKernel<On>>(On::kKind, Floats::all, is_beyond_float);
+bool register_plain_matmul() noexcept {
+  const auto make = [](const Op& op, const KernelRequest& request) {
+    return make_with_transposes(op, request, construct_kernel<Matmul, PlainMatmulKernel<On>>);
+  };
+  return register_kernel(
+      {typeid(Matmul), On::kKind, make, {.floats = Floats::all, .accepts = is_float64_or_integral}});
 }
 
 }  // namespace sluice::detail

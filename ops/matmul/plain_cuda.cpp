@@ -3,14 +3,14 @@
 
 namespace sluice::detail::cuda {
 
-void DirectMatmul::run(const KernelCall& call, const void* addend) const {
+void ReferenceMatmul::run(const KernelCall& call, const void* addend) const {
   for_each(*call.stream, divide_up(plan_.result.shape.size(), stride_),
-           Strided<Cells<ProductCell>>{stride_, {plan_.result.shape[-1], plan_.cell(call, addend)}});
+           Strided<Cells<MatmulCell>>{stride_, {plan_.result.shape[-1], plan_.cell(call, addend)}});
 }
 
 namespace {
 
-const bool registered = register_plain_product<OnGpu>();
+const bool registered = register_plain_matmul<OnGpu>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

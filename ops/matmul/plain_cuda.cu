@@ -4,7 +4,7 @@
 
 namespace sluice::detail::cuda {
 
-template struct Launcher<ForEach<Cells<ProductCell>>>;
-template struct Launcher<ForEach<Strided<Cells<ProductCell>>>>;
+template struct Launcher<ForEach<Cells<MatmulCell>>>;
+template struct Launcher<ForEach<Strided<Cells<MatmulCell>>>>;
 
 }  // namespace sluice::detail::cuda

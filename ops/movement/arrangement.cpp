@@ -11,7 +11,7 @@
 
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
-#include "ops/core/outline.h"
+#include "ops/core/composite.h"
 #include "ops/movement/regions.h"
 
 namespace sluice {
@@ -19,24 +19,14 @@ namespace {
 
 using detail::checked_axis;
 using detail::composed;
-using detail::outlined;
+using detail::composite;
 using detail::Region;
 using detail::require;
 using std::int64_t;
 
 void cut(Region& region, int axis, const Slice& range) {
-  const int64_t size = region.shape[axis];
-  const int64_t step = range.step;
-  require(step != 0, "the step of axis {} is 0", axis);
-  const int64_t lowest = step > 0 ? 0 : -1;
-  const int64_t highest = size + lowest;
-  const auto bound = [&](std::optional<int64_t> given, int64_t otherwise) {
-    return given ? std::clamp(*given < 0 ? *given + size : *given, lowest, highest) : otherwise;
-  };
-  const int64_t start = bound(range.start, step > 0 ? lowest : highest);
-  const int64_t span = bound(range.stop, step > 0 ? highest : lowest) - start;
-  const bool is_empty = step > 0 ? span <= 0 : span >= 0;
-  region.cut(axis, start, is_empty ? 0 : ((span + (step > 0 ? -1 : 1)) / step) + 1, step);
+  const auto [first, count, step] = detail::bounds_of(range, region.shape[axis], axis);
+  region.cut(axis, first, count, step);
 }
 
 Region region_of(const Shape& shape, const std::vector<Slice>& slices) {
@@ -46,10 +36,10 @@ Region region_of(const Shape& shape, const std::vector<Slice>& slices) {
   return region;
 }
 
-/// The outline of a call with these slices, from axis `first` on. It lists those that cut anything.
-Array outlined_slices(std::string_view function, std::initializer_list<Array> operands, int first,
-                      std::span<const Slice> slices, Array result) {
-  if (!detail::Outlining::is_on()) return result;
+/// Runs a composite whose options are these slices, from axis `first` on. Full slices are left out.
+Array with_slices(std::string_view function, std::initializer_list<Array> operands, int first,
+                  std::span<const Slice> slices, const std::function<Array()>& decompose) {
+  if (!detail::records_composites()) return decompose();
   constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
   Shape axes;
   Shape starts;
@@ -63,12 +53,11 @@ Array outlined_slices(std::string_view function, std::initializer_list<Array> op
     stops.push_back(stop.value_or(step > 0 ? kEnd : -kEnd));
     steps.push_back(step);
   }
-  return outlined(function, operands,
-                  {{"axes", axes}, {"starts", starts}, {"stops", stops}, {"steps", steps}},
-                  std::move(result));
+  return composite(function, operands,
+                   {{"axes", axes}, {"starts", starts}, {"stops", stops}, {"steps", steps}}, decompose);
 }
 
-/// The regions of these sizes along an axis, one after the other.
+/// Returns consecutive regions of these sizes along an axis.
 std::vector<Region> sections_of(const Shape& shape, int axis, const std::vector<int64_t>& sizes) {
   std::vector<Region> regions;
   for (int64_t first = 0; const int64_t size : sizes) {
@@ -78,7 +67,7 @@ std::vector<Region> sections_of(const Shape& shape, int axis, const std::vector<
   return regions;
 }
 
-/// The index that a place outside an axis takes its value from.
+/// Returns the index from which a padded position outside an axis takes its value.
 int64_t source_of(int64_t place, int64_t size, PadMode mode) {
   if (mode == PadMode::edge || size == 1) return std::clamp<int64_t>(place, 0, size - 1);
   const int64_t period = mode == PadMode::wrap ? size : 2 * (size - 1);
@@ -121,7 +110,8 @@ Array transpose(const Array& x, const std::vector<int>& axes, Where where) {
       turned.shape[to] = shape[from];
       turned.strides[to] = whole.strides[from];
     }
-    return outlined("transpose", {x}, {{"axes", order}}, detail::extract("transpose", x, {turned})[0]);
+    return composite("transpose", {x}, {{"axes", order}},
+                     [&] { return detail::extract("transpose", x, {turned})[0]; });
   });
 }
 
@@ -140,8 +130,8 @@ Array flip(const Array& x, int axis, Where where) {
 
 Array slice(const Array& x, const std::vector<Slice>& slices, Where where) {
   return composed("slice", {x}, where, [&] {
-    return outlined_slices("slice", {x}, 0, slices,
-                           detail::extract("slice", x, {region_of(x.shape(), slices)})[0]);
+    return with_slices("slice", {x}, 0, slices,
+                       [&] { return detail::extract("slice", x, {region_of(x.shape(), slices)})[0]; });
   });
 }
 
@@ -150,7 +140,8 @@ Array slice(const Array& x, int axis, const Slice& range, Where where) {
     Region region(x.shape());
     const int along = checked_axis(x.shape(), axis);
     cut(region, along, range);
-    return outlined_slices("slice", {x}, along, {&range, 1}, detail::extract("slice", x, {region})[0]);
+    return with_slices("slice", {x}, along, {&range, 1},
+                       [&] { return detail::extract("slice", x, {region})[0]; });
   });
 }
 
@@ -162,12 +153,10 @@ Array& assign_slice(Array& target, const std::vector<Slice>& slices, const Array
             target.shape());
     Array part = astype(to_device(values, target.device()), target.dtype());
     if (part.shape() != region.shape) part = broadcast_to(part, region.shape);
-    if (detail::Outlining::is_on()) {
-      target.assign(outlined_slices("assign_slice", {target, part}, 0, slices, target));
-      return;
-    }
-    detail::apply_into(detail::Assemble("assign_slice", target.shape(), {region}, true), {part, target},
-                       {target});
+    with_slices("assign_slice", {target, part}, 0, slices, [&] {
+      return detail::apply_into(detail::Assemble("assign_slice", target.shape(), {region}, true),
+                                {part, target}, {target})[0];
+    });
   });
   return target;
 }
@@ -191,8 +180,9 @@ Array concatenate(const std::vector<Array>& arrays, int axis, Where where) {
     whole[along] = std::reduce(sizes.begin(), sizes.end());
     std::vector<Array> parts;
     for (const Array& each : arrays) parts.push_back(astype(each, dtype));
-    return outlined("concatenate", parts, {{"axis", along}},
-                    {detail::assemble("concatenate", whole, sections_of(whole, along, sizes), parts)})[0];
+    return detail::composite_of_several("concatenate", parts, {{"axis", along}}, [&] {
+      return std::vector{detail::assemble("concatenate", whole, sections_of(whole, along, sizes), parts)};
+    })[0];
   });
 }
 
@@ -215,8 +205,9 @@ std::vector<Array> split_sizes(const Array& x, const std::vector<int64_t>& sizes
     require(std::ranges::all_of(sizes, fits) && std::reduce(sizes.begin(), sizes.end()) == x.shape()[along],
             "the sizes {} do not add up to axis {} of {}", sizes, axis, x.shape());
     return sizes.empty() ? std::vector<Array>()
-                         : outlined("split", std::span(&x, 1), {{"axis", along}},
-                                    detail::extract("split", x, sections_of(x.shape(), along, sizes)));
+                         : detail::composite_of_several("split", std::span(&x, 1), {{"axis", along}}, [&] {
+                             return detail::extract("split", x, sections_of(x.shape(), along, sizes));
+                           });
   });
 }
 
@@ -286,26 +277,28 @@ Array pad(const Array& x, const std::vector<PadWidth>& widths, const PadOptions&
       whole[axis++] += before + after;
     }
     detail::check_shape(whole);
-    const auto as_one = [&](Array padded) {
-      return outlined("pad", {x},
-                      {{"before", fronts},
-                       {"after", backs},
-                       {"mode", static_cast<int>(options.mode)},
-                       {"value", options.value}},
-                      std::move(padded));
+    const auto decompose = [&] {
+      if (options.mode != PadMode::constant && whole != x.shape()) {
+        Array padded = x;
+        for (int axis = first; const PadWidth width : widths)
+          padded = pad_from_itself(padded, axis++, width, options.mode);
+        return padded;
+      }
+      Region inside(whole);
+      for (int axis = first; axis < x.rank(); ++axis)
+        inside.cut(axis, widths[axis - first].before, x.shape()[axis]);
+      std::vector<Array> operands{x};
+      if (options.value != 0) operands.push_back(full(whole, options.value, {x.dtype(), x.device()}));
+      return detail::assemble("pad", whole, {inside}, operands);
     };
-    if (options.mode != PadMode::constant && whole != x.shape()) {
-      Array padded = x;
-      for (int axis = first; const PadWidth width : widths)
-        padded = pad_from_itself(padded, axis++, width, options.mode);
-      return folds_again ? padded : as_one(padded);  // other frameworks neither wrap nor reflect twice
-    }
-    Region inside(whole);
-    for (int axis = first; axis < x.rank(); ++axis)
-      inside.cut(axis, widths[axis - first].before, x.shape()[axis]);
-    std::vector<Array> operands{x};
-    if (options.value != 0) operands.push_back(full(whole, options.value, {x.dtype(), x.device()}));
-    return as_one(detail::assemble("pad", whole, {inside}, operands));
+    if (folds_again && whole != x.shape())
+      return decompose();  // other frameworks neither wrap nor reflect twice
+    return composite("pad", {x},
+                     {{"before", fronts},
+                      {"after", backs},
+                      {"mode", static_cast<int>(options.mode)},
+                      {"value", options.value}},
+                     decompose);
   });
 }
 

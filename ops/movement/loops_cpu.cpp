@@ -1,6 +1,6 @@
 #include "ops/movement/loops_cpu.h"
 
-#include "ops/core/elements.h"
+#include "ops/kernel/elements.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/movement/loops_cpu.cpp"
@@ -17,7 +17,7 @@ template <typename From, typename To>
 void cast(const void* source, void* result, std::int64_t begin, std::int64_t end) {
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(result);
-  // The compiler vectorises the other conversions, but does not know the instructions for these.
+  // The compiler vectorises the other conversions, but does not know the float16 instructions.
   constexpr hn::ScalableTag<float> kWide;
   constexpr hn::Rebind<hwy::float16_t, decltype(kWide)> kHalves;
   constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(kWide));

@@ -1,4 +1,4 @@
-// Conversions between element types, compiled for each instruction set and chosen at run time.
+// These conversions between element types are compiled for each instruction set and chosen at run time.
 #pragma once
 
 #include <sluice/dtype.h>

@@ -1,68 +1,17 @@
-#include "ops/movement/movement.h"
-
 #include <sluice/ops/movement.h>
 
-#include <algorithm>
-
-#include "engine/stream.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
-#include "ops/reduction/reduction.h"
+#include "ops/core/primitives.h"
+#include "ops/core/view.h"
 
 namespace sluice {
-namespace detail {
-
-std::vector<TensorType> Reshape::infer(std::span<const TensorType> inputs) const {
-  const Shape& from = inputs[0].shape;
-  Shape result = shape;
-  require(std::ranges::count(shape, -1) <= 1, "only one size of {} may be -1", shape);
-  const auto unknown = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
-  if (unknown < shape.rank()) result[unknown] = 1;
-  check_shape(result);
-  if (unknown < shape.rank()) {
-    require(result.size() > 0, "the -1 in {} could be any size", shape);
-    result[unknown] = from.size() / result.size();
-  }
-  require(result.size() == from.size(), "the {} elements of {} do not fill {}", from.size(), from, shape);
-  return {inputs[0].with(result)};
-}
-
-std::vector<Array> Reshape::gradient(const Backward& backward) const {
-  return {reshape(backward.gradient(), backward.input_types[0].shape)};
-}
-
-void Copy::describe(Attributes& attributes) const { attributes.add("layout", static_cast<double>(layout)); }
-
-std::vector<TensorType> Copy::infer(std::span<const TensorType> inputs) const {
-  require(broadcasts_to(inputs[0].shape, shape), "{} does not broadcast to {}", inputs[0].shape, shape);
-  return {inputs[0].with(shape)};
-}
-
-std::vector<Array> Copy::gradient(const Backward& backward) const {
-  return {sum_to(backward.gradient(), backward.input_types[0].shape)};
-}
-
-std::vector<TensorType> Transfer::infer(std::span<const TensorType> inputs) const {
-  if (device.is_gpu()) gpu_backend(device);
-  return {{.shape = inputs[0].shape, .dtype = inputs[0].dtype, .device = device}};
-}
-
-std::vector<Array> Transfer::gradient(const Backward& backward) const {
-  return {to_device(backward.gradient(), backward.input_types[0].device)};
-}
-
-std::vector<TensorType> Cast::infer(std::span<const TensorType> inputs) const {
-  return {{.shape = inputs[0].shape, .dtype = dtype, .device = inputs[0].device}};
-}
-
-}  // namespace detail
-
 using detail::apply;
 using detail::checked_call;
 
 Array reshape(const Array& x, const Shape& shape, Where where) {
-  return apply(detail::Reshape(shape), {x}, where);
+  return detail::reshape_view(x, shape, where);
 }
 
 Array flatten(const Array& x, Where where) {
@@ -107,6 +56,22 @@ Array copy(const Array& x, Where where) {
     const Shape& shape = x.shape();
     return apply(detail::Copy(shape, detail::data_of(x).type.layout), {x}, where);
   });
+}
+
+Array& Array::assign(const Array& values, Where where) & {
+  detail::checked_call("assign", where, [&] {
+    const detail::TensorType& type = detail::type_of(*this);
+    detail::require(detail::broadcasts_to(values.shape(), type.shape), "the values {} do not broadcast to {}",
+                    values.shape(), type.shape);
+    const Array source = astype(to_device(values, type.device, where), type.dtype, where);
+    if (data_->is_indirect()) {
+      const detail::Attribution attribution(where);
+      return detail::write_view(*this,
+                                source.shape() == type.shape ? source : broadcast_to(source, type.shape));
+    }
+    detail::apply_into(detail::Copy(type.shape, type.layout), {source}, {*this}, where);
+  });
+  return *this;
 }
 
 Array to_device(const Array& x, Device device, Where where) {

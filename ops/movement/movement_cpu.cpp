@@ -1,11 +1,11 @@
 #include <cstring>
 
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
-#include "ops/core/walks.h"
+#include "ops/core/primitives.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/walks.h"
 #include "ops/movement/loops_cpu.h"
-#include "ops/movement/movement.h"
 
 namespace sluice::detail {
 namespace {
@@ -15,10 +15,11 @@ using std::int64_t;
 class CopyKernel final : public Kernel {
  public:
   CopyKernel(const Copy& op, const KernelRequest& request)
-      : walk_(broadcast_walk(stored_as(request.outputs[0], op.layout), request.inputs[0])),
+      : walk_(broadcast_walk(stored_as(request.outputs[0], op.layout), {request.inputs[0], request.view(0)})),
         dtype_(request.inputs[0].dtype) {
     needs_.input_layouts = {request.inputs[0].layout};
     needs_.output_layouts = {op.layout};
+    needs_.strided_inputs = slots(0);
   }
 
   void run(const KernelCall& call) const override {
@@ -63,7 +64,7 @@ class CastKernel final : public Kernel {
   CastLoop loop_;
 };
 
-/// From one of the CPUs that stand in for GPUs to another.
+/// Copies between two of the CPU devices that stand in for GPUs.
 class TransferKernel final : public Kernel {
  public:
   TransferKernel(const Transfer& /*op*/, const KernelRequest& request) : bytes_(request.inputs[0].bytes()) {}
@@ -74,9 +75,10 @@ class TransferKernel final : public Kernel {
   std::size_t bytes_;
 };
 
-const bool registered = register_kernel<Copy, CopyKernel>(Device::Kind::cpu, Floats::all) &&
-                        register_kernel<Transfer, TransferKernel>(Device::Kind::cpu, Floats::all) &&
-                        register_kernel<Cast, CastKernel>(Device::Kind::cpu, Floats::all);
+const bool registered =
+    register_kernel<Copy, CopyKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
+    register_kernel<Transfer, TransferKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
+    register_kernel<Cast, CastKernel>(Device::Kind::cpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail

@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <optional>
 
-#include "ops/core/walks.h"
+#include "ops/core/primitives.h"
 #include "ops/creation/fill.h"
 #include "ops/cuda/grouped.h"
-#include "ops/movement/movement.h"
+#include "ops/kernel/walks.h"
 #include "ops/movement/regions.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
-/// The matrices of x, if the copy transposes them and they are large enough to fill useful squares.
-/// A gather does well on thin ones, as a warp's reads then fall in a few cache lines anyway.
+/// Returns the matrices of x, if the copy transposes them and they are large enough to fill useful tiles. A
+/// gather does well on thin matrices, as a warp's reads then fall in a few cache lines anyway.
 std::optional<Matrices> as_transpose(const TensorType& x, const TensorType& result) {
   constexpr std::int64_t kThinnest = 8;
   if (x.shape.rank() != 4 || x.shape != result.shape || !fits_float(x.dtype)) return std::nullopt;
@@ -31,15 +31,16 @@ std::optional<Matrices> as_transpose(const TensorType& x, const TensorType& resu
 class CopyKernel final : public GroupedKernel<Gather> {
  public:
   CopyKernel(const Copy& op, const KernelRequest& request) : dtype_(request.inputs[0].dtype) {
-    // A gather costs less than a launch of its own up to here.
+    // Up to this many elements, a gather in a launch group costs less than a launch of its own.
     constexpr std::int64_t kMostInGroup = std::int64_t{1} << 18U;
     const TensorType& x = request.inputs[0];
     const TensorType result = request.outputs[0].with(op.layout);
-    walk_ = broadcast_walk(result, x);
-    matrices_ = as_transpose(x, result);
+    walk_ = broadcast_walk(result, {x, request.view(0)});
+    if (request.view(0) == nullptr) matrices_ = as_transpose(x, result);
     needs_ = {.input_layouts = {x.layout},
               .output_layouts = {result.layout},
-              .groups = walk_.steps() <= kMostInGroup};
+              .groups = walk_.steps() <= kMostInGroup,
+              .strided_inputs = slots(0)};
   }
 
   void run(const KernelCall& call) const override {
@@ -76,8 +77,10 @@ class CastKernel final : public GroupedKernel<Convert> {
 
 class RegionKernel final : public Kernel {
  public:
-  RegionKernel(const Extract& op, const KernelRequest& request) : RegionKernel(op.regions, request, true) {}
-  RegionKernel(const Assemble& op, const KernelRequest& request) : RegionKernel(op.regions, request, false) {
+  RegionKernel(const Extract& op, const KernelRequest& request)
+      : RegionKernel(op.regions, request, true, op.has_run_time_offset) {}
+  RegionKernel(const Assemble& op, const KernelRequest& request)
+      : RegionKernel(op.regions, request, false, op.has_run_time_offset) {
     const TensorType& whole = request.outputs[0];
     if (op.has_base) {
       background_ =
@@ -88,20 +91,24 @@ class RegionKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    const std::span<const void* const> base = call.inputs.subspan(extracts_ ? 1 : moves_.size());
+    const std::span<const void* const> base =
+        call.inputs.first(call.inputs.size() - (has_run_time_offset_ ? 1 : 0))
+            .subspan(extracts_ ? 1 : moves_.size());
     if (background_ != nullptr && (base.empty() || base[0] != call.outputs[0]))
       background_->run({.inputs = base, .outputs = call.outputs, .stream = call.stream});
     launch_together<MoveRegion>(*call.stream, moves_.size(), [&](std::size_t i) {
       MoveRegion move = moves_[i];
       move.from = call.inputs[extracts_ ? 0 : i];
       move.to = call.outputs[extracts_ ? i : 0];
+      if (has_run_time_offset_) move.run_time_offset = call.input<std::int64_t>(call.inputs.size() - 1);
       return ForEach<MoveRegion>{move.walk.steps(), move};
     });
   }
 
  private:
-  RegionKernel(std::span<const Region> regions, const KernelRequest& request, bool extracts)
-      : extracts_(extracts) {
+  RegionKernel(std::span<const Region> regions, const KernelRequest& request, bool extracts,
+               bool has_run_time_offset)
+      : extracts_(extracts), has_run_time_offset_(has_run_time_offset) {
     for (const Region& region : regions) {
       moves_.push_back({strided_walk(region.shape, region.strides), region.offset,
                         size_of(request.inputs[0].dtype), extracts, nullptr, nullptr});
@@ -109,15 +116,16 @@ class RegionKernel final : public Kernel {
   }
 
   bool extracts_;
+  bool has_run_time_offset_;
   std::vector<MoveRegion> moves_;
-  /// Fills what the regions leave.
+  /// Fills the elements that the regions do not cover.
   std::shared_ptr<const Kernel> background_;
 };
 
-const bool registered = register_kernel<Extract, RegionKernel>(Device::Kind::gpu, Floats::all) &&
-                        register_kernel<Assemble, RegionKernel>(Device::Kind::gpu, Floats::all) &&
-                        register_kernel<Copy, CopyKernel>(Device::Kind::gpu, Floats::all) &&
-                        register_kernel<Cast, CastKernel>(Device::Kind::gpu, Floats::all);
+const bool registered = register_kernel<Extract, RegionKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+                        register_kernel<Assemble, RegionKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+                        register_kernel<Copy, CopyKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+                        register_kernel<Cast, CastKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -1,5 +1,6 @@
-#include "ops/cuda/launch.cuh"
 #include "ops/movement/movement_cuda.h"
+
+#include "ops/cuda/launch.cuh"
 
 namespace sluice::detail::cuda {
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "ops/core/strided.h"
 #include "ops/cuda/pack.h"
+#include "ops/kernel/strided.h"
 
 namespace sluice::detail::cuda {
 
@@ -38,32 +38,35 @@ struct Convert {
 
 /// Copies a region out of a whole array, or into it.
 struct MoveRegion {
-  /// Its first operand is the whole.
+  /// The walk's first operand is the whole array.
   StridedWalk walk;
   std::int64_t offset;
   std::size_t element_bytes;
   bool extracts;
   const void* from;
   void* to;
+  /// If set, this is added to `offset`.
+  const std::int64_t* run_time_offset = nullptr;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t element) const {
-    const std::int64_t in_whole = offset + walk.at(element).first;
+    const std::int64_t in_whole =
+        offset + (run_time_offset != nullptr ? *run_time_offset : 0) + walk.at(element).first;
     copy_element(element_bytes, from, extracts ? in_whole : element, to, extracts ? element : in_whole);
   }
 };
 
-/// A stack of row-major matrices.
+/// Describes a batch of row-major matrices.
 struct Matrices {
   std::int64_t count;
   std::int64_t rows;
   std::int64_t columns;
 };
 
-/// Transposes each matrix. A block passes one square through shared memory, so that both its reads
-/// and its writes are of neighbouring elements. They are floats, whose type it may change.
+/// Transposes each matrix. A thread block passes one tile through shared memory, so that both its reads and
+/// its writes are coalesced. The elements are floats, and the kernel may change their type.
 struct Transpose {
   static constexpr int kSide = 32;
-  // The spare column puts the elements of a column in different memory banks.
+  // The padding column avoids shared-memory bank conflicts when a column is read.
   using Shared = Fixed<Fixed<float, kSide + 1>, kSide>;
 
   Matrices source;

@@ -2,7 +2,10 @@
 
 #include <sluice/ops/creation.h>
 
+#include <algorithm>
+
 #include "ops/core/apply.h"
+#include "ops/core/checks.h"
 
 namespace sluice::detail {
 namespace {
@@ -16,16 +19,18 @@ void describe_regions(std::span<const Region> regions, Attributes& attributes) {
 
 }  // namespace
 
-Region::Region(const Shape& whole) : shape(whole), strides(whole) {
-  std::int64_t stride = 1;
-  for (int axis = whole.rank() - 1; axis >= 0; stride *= whole[axis--]) strides[axis] = stride;
-}
-
-Region& Region::cut(int axis, std::int64_t first, std::int64_t count, std::int64_t step) {
-  if (count > 0) offset += first * strides[axis];
-  if (count > 1) strides[axis] *= step;
-  shape[axis] = count;
-  return *this;
+SliceBounds bounds_of(const Slice& range, int64_t size, int axis) {
+  const int64_t step = range.step;
+  require(step != 0, "the step of axis {} is 0", axis);
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const int64_t highest = size + lowest;
+  const auto bound = [&](std::optional<int64_t> given, int64_t otherwise) {
+    return given ? std::clamp(*given < 0 ? *given + size : *given, lowest, highest) : otherwise;
+  };
+  const int64_t start = bound(range.start, step > 0 ? lowest : highest);
+  const int64_t span = bound(range.stop, step > 0 ? highest : lowest) - start;
+  const bool is_empty = step > 0 ? span <= 0 : span >= 0;
+  return {start, is_empty ? 0 : ((span + (step > 0 ? -1 : 1)) / step) + 1, step};
 }
 
 void Extract::describe(Attributes& attributes) const { describe_regions(regions, attributes); }
@@ -71,6 +76,13 @@ std::vector<Array> Assemble::gradient(const Backward& backward) const {
   operands.push_back(g);
   gradients.push_back(assemble("assemble", shape, regions, operands));
   return gradients;
+}
+
+const Region* only_region(const Op& op) {
+  const std::vector<Region>* regions = nullptr;
+  if (typeid(op) == typeid(Extract)) regions = &static_cast<const Extract&>(op).regions;
+  if (typeid(op) == typeid(Assemble)) regions = &static_cast<const Assemble&>(op).regions;
+  return regions != nullptr && regions->size() == 1 ? regions->data() : nullptr;
 }
 
 std::vector<Array> extract(std::string_view name, const Array& x, std::vector<Region> regions) {

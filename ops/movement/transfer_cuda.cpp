@@ -1,8 +1,8 @@
-#include "ops/core/kernel.h"
+#include "ops/core/primitives.h"
 #include "ops/cuda/device_scope.h"
 #include "ops/cuda/status.h"
 #include "ops/cuda/stream.h"
-#include "ops/movement/movement.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::detail::cuda {
 namespace {
@@ -20,8 +20,8 @@ void allow_peer_access(int reader, int owner) {
   }
 }
 
-/// The host's side should be pinned. With pageable memory the copy is still right, but CUDA holds
-/// up the submitting thread.
+/// The host memory should be pinned. With pageable memory the copy is still correct, but CUDA blocks the
+/// submitting thread.
 class TransferKernel final : public Kernel {
  public:
   TransferKernel(const Transfer& op, const KernelRequest& request) : bytes_(request.outputs[0].bytes()) {
@@ -41,7 +41,7 @@ class TransferKernel final : public Kernel {
   std::size_t bytes_;
 };
 
-const bool registered = register_kernel<Transfer, TransferKernel>(Device::Kind::gpu, Floats::all);
+const bool registered = register_kernel<Transfer, TransferKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

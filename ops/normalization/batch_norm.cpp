@@ -10,7 +10,7 @@
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
-#include "ops/core/outline.h"
+#include "ops/core/composite.h"
 #include "ops/core/recorder.h"
 #include "ops/core/tape.h"
 
@@ -24,12 +24,12 @@ ReduceOptions over_all_but_channels(const Shape& x, bool keepdims) {
   return options;
 }
 
-/// One value for each channel, shaped to broadcast over `x`.
+/// Reshapes a vector of per-channel values so that it broadcasts against `x`.
 Array per_channel(const Array& values, const Shape& x) {
   return reshape(values, along_axis(x[1], 1, x.rank()));
 }
 
-/// The gradient in plain operators, which can be differentiated again.
+/// Computes the gradient with primitive operators, so that it can be differentiated again.
 std::vector<Array> differentiable_gradient(const Array& g, const Array& x, const Array& gamma,
                                            double epsilon) {
   const ReduceOptions kept = over_all_but_channels(x.shape(), true);
@@ -41,7 +41,7 @@ std::vector<Array> differentiable_gradient(const Array& g, const Array& x, const
   return {projected * (per_channel(gamma, x.shape()) / deviation), sum(g * normal, dropped), sum(g, dropped)};
 }
 
-/// For float64, which the kernels do not take.
+/// Computes batch norm with primitive operators for float64, which the kernels do not support.
 Array plain_batch_norm(const Array& x, BatchNormState state, const BatchNormOptions& options) {
   const ReduceOptions totals = over_all_but_channels(x.shape(), false);
   const Array centre = options.training ? mean(x, totals) : state.running_mean;
@@ -66,7 +66,7 @@ void check_call(const Array& x, const BatchNormState& state, const BatchNormOpti
                                     {"beta", &state.beta},
                                     {"running_mean", &state.running_mean},
                                     {"running_variance", &state.running_variance}}) {
-    require(array->defined(), "{} is an Array that names nothing", name);
+    require(array->defined(), "{} is an undefined Array", name);
     require(array->shape() == Shape{x.shape()[1]}, "the input {} has {} channels, but {} is {}", x.shape(),
             x.shape()[1], name, array->shape());
     if (require_floats({x}) == DType::float64) {
@@ -89,7 +89,7 @@ void check_call(const Array& x, const BatchNormState& state, const BatchNormOpti
 void BatchNormTrain::describe(Attributes& attributes) const {
   attributes.add("momentum", momentum);
   attributes.add("epsilon", epsilon);
-  if (relu) attributes.add("relu", 1);
+  epilogue.describe(attributes);
 }
 
 std::vector<TensorType> BatchNormTrain::infer(std::span<const TensorType> inputs) const {
@@ -108,7 +108,7 @@ std::vector<Array> BatchNormTrain::gradient(const Backward& backward) const {
   std::vector<Array> gradients =
       is_taping() ? differentiable_gradient(astype(backward.gradient(), DType::float32),
                                             astype(in[0], DType::float32), in[1], epsilon)
-                  : apply_into(BatchNormBackward(false),
+                  : apply_into(BatchNormBackward(),
                                {backward.gradient(), in[0], in[1], in[2], backward.outputs[1]}, {});
   gradients.resize(in.size());
   return gradients;
@@ -120,32 +120,25 @@ std::vector<TensorType> AddBatchNorm::infer(std::span<const TensorType> inputs) 
   return types;
 }
 
-void BatchNormAgain::describe(Attributes& attributes) const {
-  if (relu) attributes.add("relu", 1);
-}
-
-std::vector<TensorType> BatchNormAgain::infer(std::span<const TensorType> inputs) const {
+std::vector<TensorType> BatchNormRemat::infer(std::span<const TensorType> inputs) const {
   return {inputs[0].with(Layout::row_major)};
 }
 
 void BatchNormBackward::describe(Attributes& attributes) const {
-  if (relu || masks) attributes.add("relu", 1);
-  if (masks) attributes.add("masks", 1);
+  if (mask != ReluMask::none) attributes.add("relu", 1);
+  if (mask == ReluMask::from_output) attributes.add("masks", 1);
+  epilogue.describe(attributes);
 }
 
 std::vector<TensorType> BatchNormBackward::infer(std::span<const TensorType> inputs) const {
   std::vector types{inputs[1].with(Layout::row_major), inputs[2], inputs[2]};
-  if (masks) types.push_back(inputs[1].with(Layout::row_major));
+  if (mask == ReluMask::from_output) types.push_back(inputs[1].with(Layout::row_major));
   return types;
 }
 
 Slots BatchNormBackward::in_place(std::size_t output) const {
-  if (output == 0) return masks ? slots(5) : slots(0, 5);
+  if (output == 0) return mask == ReluMask::from_output ? slots(5) : slots(0, 5);
   return output == 3 ? slots(0) : 0;
-}
-
-void ChannelAffine::describe(Attributes& attributes) const {
-  if (relu) attributes.add("relu", 1);
 }
 
 std::vector<TensorType> ChannelAffine::infer(std::span<const TensorType> inputs) const {
@@ -175,22 +168,19 @@ Array batch_norm(const Array& x, const BatchNormState& state, const BatchNormOpt
     check_call(x, state, options);
     const auto& [gamma, beta, running_mean, running_variance] = state;
     if (options.training && x.dtype() != DType::float64) {
-      return apply_into(BatchNormTrain(options.momentum, options.epsilon, false),
+      return apply_into(BatchNormTrain(options.momentum, options.epsilon),
                         {x, gamma, beta, running_mean, running_variance},
                         {{}, {}, running_mean, running_variance}, where)[0];
     }
     const Attribution attribution(where);
     const RecordingScope scope(recorder_for(std::array{x, gamma, beta, running_mean, running_variance}));
-    const auto evaluated = [&](Array y) {
-      return outlined("batch_norm", {x, state.gamma, state.beta, state.running_mean, state.running_variance},
-                      {{"epsilon", options.epsilon}, {"momentum", options.momentum}}, std::move(y));
-    };
-    if (x.dtype() == DType::float64) {
-      const Array y = plain_batch_norm(x, state, options);
-      return options.training ? y : evaluated(y);
-    }
-    const Array scale = gamma / sqrt(running_variance + options.epsilon);
-    return evaluated(apply(ChannelAffine(false), {x, scale, beta - (running_mean * scale)}));
+    if (options.training) return plain_batch_norm(x, state, options);
+    return composite("batch_norm", {x, gamma, beta, running_mean, running_variance},
+                     {{"epsilon", options.epsilon}, {"momentum", options.momentum}}, [&] {
+                       if (x.dtype() == DType::float64) return plain_batch_norm(x, state, options);
+                       const Array scale = state.gamma / sqrt(state.running_variance + options.epsilon);
+                       return apply(ChannelAffine(), {x, scale, state.beta - (state.running_mean * scale)});
+                     });
   });
 }
 

@@ -1,16 +1,17 @@
-// Batch norm in training. With the running statistics it is plain arithmetic; see `batch_norm`.
+// These operators implement batch norm for training. Evaluation mode is plain arithmetic; see `batch_norm`.
 #pragma once
 
-#include "ops/core/op.h"
+#include "ops/elementwise/epilogue.h"
 
 namespace sluice::detail {
 
 /// (x, gamma, beta, running mean, running variance, [addend]) -> (y, moments, running mean, running
-/// variance). x is (N, C, ...), with at least two values in a channel. `moments` is (2, C): the batch's mean,
-/// then 1 / sqrt(biased variance + epsilon). Only fusion gives it an addend for y, or sets `relu`,
-/// which then rectifies y. x, y and the addend may be 16-bit.
-struct BatchNormTrain final : Op {
-  BatchNormTrain(double keep, double added, bool rectify) : momentum(keep), epsilon(added), relu(rectify) {}
+/// variance). x is (N, C, ...), with at least two values per channel. `moments` is (2, C) and holds the batch
+/// mean, then 1 / sqrt(biased variance + epsilon). The epilogue may have an addend and a ReLU. x, y and the
+/// addend may be 16-bit.
+struct BatchNormTrain final : OpWithEpilogue {
+  BatchNormTrain(double keep, double added, const Epilogue& fused = {})
+      : OpWithEpilogue(fused), momentum(keep), epsilon(added) {}
   [[nodiscard]] std::string_view name() const override { return "batch_norm"; }
   void describe(Attributes& attributes) const override;
   [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = slots(0, 1, 2)}; }
@@ -18,14 +19,16 @@ struct BatchNormTrain final : Op {
   [[nodiscard]] Slots in_place(std::size_t output) const override;
   [[nodiscard]] Saved saves(Slots wanted) const override;
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+  [[nodiscard]] OpPtr with_epilogue(const Epilogue& wanted) const override {
+    return wanted.bias ? nullptr : copy_with(*this, wanted);
+  }
 
   double momentum;
   double epsilon;
-  bool relu;
 };
 
-/// (a, gamma, beta, running mean, running variance, b) -> the results of `norm` for x = a + b, and then x
-/// itself. It is a residual sum and the batch norm after it in one launch. Only a GPU's passes make it.
+/// (a, gamma, beta, running mean, running variance, b) -> the results of `norm` for x = a + b, then x itself.
+/// It fuses a residual add and the next batch norm into one launch. Only the passes for a GPU create it.
 struct AddBatchNorm final : Op {
   explicit AddBatchNorm(BatchNormTrain after) : norm(std::move(after)) {}
   [[nodiscard]] std::string_view name() const override { return "add_batch_norm"; }
@@ -38,47 +41,54 @@ struct AddBatchNorm final : Op {
   BatchNormTrain norm;
 };
 
-/// (x, gamma, beta, moments, [addend]) -> the very y that came with these moments. It is how a memory
-/// budget recomputes y.
-struct BatchNormAgain final : Op {
-  explicit BatchNormAgain(bool rectify) : relu(rectify) {}
-  [[nodiscard]] std::string_view name() const override { return "batch_norm_again"; }
-  void describe(Attributes& attributes) const override;
+/// (x, gamma, beta, moments, [addend]) -> exactly the y that was computed with these moments.
+/// Rematerialization uses this operator to recompute y under a memory budget.
+struct BatchNormRemat final : Op {
+  explicit BatchNormRemat(const Epilogue& fused) : epilogue(fused) {}
+  [[nodiscard]] std::string_view name() const override { return "batch_norm_remat"; }
+  void describe(Attributes& attributes) const override { epilogue.describe(attributes); }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
 
-  bool relu;
+  Epilogue epilogue;
 };
 
-/// (dy, x, gamma, beta, moments, [addend]) -> (dx + addend, dgamma, dbeta). Only fusion gives it an
-/// addend or sets `relu`. Then dy counts only where y was positive, which is worked out again from
-/// x, with the forward kernel's arithmetic, and beta is read.
-///
-/// Where y had an addend, fusion sets `masks` instead. y itself then takes beta's place, and a fourth
-/// result is dy where y was positive, which is the addend's gradient.
-struct BatchNormBackward final : Op {
-  explicit BatchNormBackward(bool rectified, bool by_result = false) : relu(rectified), masks(by_result) {}
+/// Selects how batch norm's backward pass finds the elements that a fused ReLU kept. dy is ignored elsewhere.
+enum class ReluMask : std::uint8_t {
+  none,
+  /// The kernel recomputes y from x and beta, with the forward kernel's arithmetic.
+  recomputed,
+  /// The kernel reads y, which replaces beta as an input, because y had an addend. A fourth result is the
+  /// masked dy, which is the gradient of that addend.
+  from_output,
+};
+
+/// (dy, x, gamma, beta, moments) -> (dx, dgamma, dbeta). Its epilogue may have an addend for dx.
+struct BatchNormBackward final : OpWithEpilogue {
+  explicit BatchNormBackward(ReluMask fused = ReluMask::none) : mask(fused) {}
   [[nodiscard]] std::string_view name() const override { return "batch_norm_backward"; }
   void describe(Attributes& attributes) const override;
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Slots in_place(std::size_t output) const override;
+  [[nodiscard]] OpPtr with_epilogue(const Epilogue& wanted) const override {
+    return wanted.bias || wanted.relu ? nullptr : copy_with(*this, wanted);
+  }
 
-  bool relu;
-  bool masks;
+  ReluMask mask;
 };
 
 /// (x, scale, shift) -> x·scale + shift, with one scale and shift for each channel of x (N, C, ...).
-/// Only fusion sets `relu`, which rectifies the result.
-struct ChannelAffine final : Op {
-  explicit ChannelAffine(bool rectify) : relu(rectify) {}
+/// Its epilogue may have a ReLU.
+struct ChannelAffine final : OpWithEpilogue {
+  using OpWithEpilogue::OpWithEpilogue;
   [[nodiscard]] std::string_view name() const override { return "channel_affine"; }
-  void describe(Attributes& attributes) const override;
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
   [[nodiscard]] Saved saves(Slots wanted) const override;
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
-
-  bool relu;
+  [[nodiscard]] OpPtr with_epilogue(const Epilogue& wanted) const override {
+    return wanted.bias || wanted.addend ? nullptr : copy_with(*this, wanted);
+  }
 };
 
 }  // namespace sluice::detail

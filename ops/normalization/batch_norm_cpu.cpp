@@ -1,5 +1,5 @@
-// Batch norm on any layout. Sums are split by the shape and the number of workers, and are added in order, so
-// a thread count always gives the same bits.
+// These kernels compute batch norm on any layout. Sums are partitioned by the shape and the number of
+// workers, and are added in order, so results are bitwise reproducible for a given thread count.
 #include <sluice/engine.h>
 
 #include <array>
@@ -7,10 +7,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/core/kernel.h"
-#include "ops/core/rounding.h"
-#include "ops/core/scratch.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/rounding.h"
 #include "ops/normalization/batch_norm.h"
 #include "ops/normalization/loops_cpu.h"
 
@@ -32,7 +31,7 @@ class ChannelKernel : public Kernel {
   };
 
   ChannelKernel(const TensorType& x, bool relu) : loops_(norm_loops(relu)), geometry_(channel_geometry(x)) {
-    if (geometry_.pixels == 1) {  // rows of channels are one channels-last image
+    if (geometry_.pixels == 1) {  // A matrix is treated as one channels-last image.
       geometry_ = {
           .batch = 1, .channels = geometry_.channels, .pixels = geometry_.batch, .block = geometry_.channels};
     }
@@ -48,7 +47,7 @@ class ChannelKernel : public Kernel {
     needs_.output_layouts = {x.layout};
   }
 
-  /// Asks for these inputs in x's layout.
+  /// Requests these inputs in x's layout.
   void take_as_x(std::initializer_list<std::size_t> inputs) {
     needs_.input_layouts.resize(std::max(inputs) + 1);
     for (const std::size_t input : inputs) needs_.input_layouts[input] = output_layout(0);
@@ -108,14 +107,14 @@ class ChannelKernel : public Kernel {
     });
   }
 
-  /// From gamma and beta, which are inputs 1 and 2, and the moments.
+  /// Sets the pattern of channel `c` from the moments and from gamma and beta, which are inputs 1 and 2.
   void set_normalization(const KernelCall& call, const float* moments, int64_t c) const {
     set(call, kCentre, c, moments[c]);
     set(call, kScale, c, call.input(1)[c] * moments[channels() + c]);
     set(call, kShift, c, call.input(2)[c]);
   }
 
-  /// The input of that number, if there is one, is an addend.
+  /// Normalises input 0 into output 0. If the call has an input with index `addend`, it is the addend.
   void normalize(const KernelCall& call, std::size_t addend = SIZE_MAX) const {
     for_each_strip(call, [&](const Strip& strip, int64_t at) {
       loops_.normalize(strip, call.input(0) + at,
@@ -131,12 +130,12 @@ class ChannelKernel : public Kernel {
     int64_t end;
   };
 
-  /// The channels whose floats fill a cache line.
+  /// One float for each of this many channels fills a cache line.
   static constexpr int64_t kLine = 16;
 
   void split(int64_t size) {
-    // Several tasks for each worker even out the load, and keep sums in float32 short, but each adds to the
-    // partial sums that cross between cores.
+    // Several tasks per worker balance the load and keep the float32 sums short, but each task adds to the
+    // partial sums that must move between cores.
     constexpr int64_t kMostTasks = 64;
     constexpr int64_t kElementsForMoreTasks = 65536;
     constexpr int64_t kFewestRows = 32;
@@ -150,7 +149,7 @@ class ChannelKernel : public Kernel {
     parts_ = std::clamp<int64_t>(tasks / bands_, 1, most_parts);
   }
 
-  /// Calls `body(rows, columns, part)`.
+  /// Calls `body(rows, columns, part)` for each task, in parallel.
   template <typename Body>
   void for_each_task(Body body) const {
     parallel_for(parts_ * bands_, 1, [&](int64_t begin, int64_t end) {
@@ -197,7 +196,7 @@ class ChannelKernel : public Kernel {
     }
   }
 
-  /// Calls `body(first, count)` for each line of channels, for each of which it reads so many floats.
+  /// Calls `body(first, count)` for each run of `kLine` channels. The body reads `floats` floats per channel.
   template <typename Body>
   void for_each_line(int64_t floats, Body body) const {
     constexpr int64_t kCostOfChannel = 64;
@@ -213,7 +212,7 @@ class ChannelKernel : public Kernel {
                                                     int64_t count) const {
     std::array<Totals, kLine> totals{};
     const int64_t block = geometry_.block;
-    for (int64_t done = 0; done < count;) {  // a run of channels in one group
+    for (int64_t done = 0; done < count;) {  // Each pass takes a run of channels in one group.
       const int64_t lane = (first + done) % block;
       const int64_t run = std::min(count - done, block - lane);
       const float* sums = sums_.in(call.workspace) + ((first + done) / block * 2 * period_);
@@ -246,13 +245,13 @@ class ChannelKernel : public Kernel {
 class TrainKernel final : public ChannelKernel {
  public:
   TrainKernel(const BatchNormTrain& op, const KernelRequest& request)
-      : ChannelKernel(request.inputs[0], op.relu), momentum_(op.momentum), epsilon_(op.epsilon) {
+      : ChannelKernel(request.inputs[0], op.epilogue.relu), momentum_(op.momentum), epsilon_(op.epsilon) {
     take_as_x({0, 5});
   }
 
   void run(const KernelCall& call) const override {
-    // Summing distances from one of the channel's own values keeps the variance from cancelling away,
-    // unless that value is an outlier. Then a second pass starts from the mean.
+    // Summing deviations from one of the channel's own values avoids catastrophic cancellation in the
+    // variance, unless that value is an outlier. In that case a second pass starts from the mean.
     float* means = call.output(1);
     for_each_channel([&](int64_t c) {
       means[c] = call.input(0)[first_of(c)];
@@ -260,7 +259,7 @@ class TrainKernel final : public ChannelKernel {
     });
     if (!measure(call)) measure(call);
     for_each_channel([&](int64_t c) {
-      // In place of the inverse deviation, `measure` has left the variance.
+      // `measure` has left the variance in the slot of the inverse standard deviation.
       const double variance = call.output(1)[channels() + c];
       const double count = values_per_channel();
       call.output(1)[channels() + c] = static_cast<float>(1 / std::sqrt(variance + epsilon_));
@@ -272,8 +271,8 @@ class TrainKernel final : public ChannelKernel {
   }
 
  private:
-  /// Moves each centre to its channel's mean, and puts the variance beside it. Returns whether each was
-  /// within eight deviations of that already.
+  /// Moves each centre to its channel's mean, and stores the variance beside it. Returns whether every centre
+  /// was already within eight standard deviations of the mean.
   bool measure(const KernelCall& call) const {
     sum_strips(call, [&](const Strip& strip, int64_t at, float* sums) {
       loops_.sum_moments(strip, call.input(0) + at, sums);
@@ -300,10 +299,10 @@ class TrainKernel final : public ChannelKernel {
   double epsilon_;
 };
 
-class AgainKernel final : public ChannelKernel {
+class RematKernel final : public ChannelKernel {
  public:
-  AgainKernel(const BatchNormAgain& op, const KernelRequest& request)
-      : ChannelKernel(request.inputs[0], op.relu) {
+  RematKernel(const BatchNormRemat& op, const KernelRequest& request)
+      : ChannelKernel(request.inputs[0], op.epilogue.relu) {
     take_as_x({0, 4});
   }
 
@@ -316,7 +315,8 @@ class AgainKernel final : public ChannelKernel {
 class BackwardKernel final : public ChannelKernel {
  public:
   BackwardKernel(const BatchNormBackward& op, const KernelRequest& request)
-      : ChannelKernel(request.inputs[1], op.relu), masks_(op.masks) {
+      : ChannelKernel(request.inputs[1], op.mask == ReluMask::recomputed),
+        masks_(op.mask == ReluMask::from_output) {
     take_as_x({0, 1, 5});
     if (!masks_) return;
     needs_.input_layouts[3] = output_layout(0);
@@ -360,7 +360,7 @@ class BackwardKernel final : public ChannelKernel {
 class AffineKernel final : public ChannelKernel {
  public:
   AffineKernel(const ChannelAffine& op, const KernelRequest& request)
-      : ChannelKernel(request.inputs[0], op.relu) {
+      : ChannelKernel(request.inputs[0], op.epilogue.relu) {
     take_as_x({0});
   }
 
@@ -374,7 +374,7 @@ class AffineKernel final : public ChannelKernel {
   }
 };
 
-const bool registered = register_kernel<BatchNormAgain, AgainKernel>(Device::Kind::cpu) &&
+const bool registered = register_kernel<BatchNormRemat, RematKernel>(Device::Kind::cpu) &&
                         register_kernel<BatchNormTrain, TrainKernel>(Device::Kind::cpu) &&
                         register_kernel<BatchNormBackward, BackwardKernel>(Device::Kind::cpu) &&
                         register_kernel<ChannelAffine, AffineKernel>(Device::Kind::cpu);

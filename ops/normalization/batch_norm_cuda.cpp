@@ -8,10 +8,10 @@
 namespace sluice::detail::cuda {
 namespace {
 
-/// Walks x in its own layout, unless that is one of the CPU's blocked ones.
+/// Reads x in its own layout, unless that is one of the CPU's blocked layouts.
 class ChannelKernel : public FoldKernel {
  protected:
-  /// `like_x` are the inputs that are images.
+  /// `like_x` lists the inputs that are images, which are requested in the same layout as x.
   ChannelKernel(const TensorType& x, bool relu, std::initializer_list<std::size_t> like_x,
                 FoldMethod method = FoldMethod::shuffles)
       : relu_(relu), size_(x.shape.size()), dtype_(x.dtype) {
@@ -32,7 +32,7 @@ class ChannelKernel : public FoldKernel {
     needs_.output_layouts = {layout};
   }
 
-  /// Calls `visit.operator()<Lanes, T>()`.
+  /// Calls `visit.operator()<Lanes, T>()` with this kernel's vector width and element type.
   template <typename Visit>
   void specialize(Visit visit) const {
     with_float_type(dtype_, [&]<typename T>(T /*zero*/) {
@@ -62,7 +62,7 @@ class ChannelKernel : public FoldKernel {
 class TrainKernel final : public ChannelKernel {
  public:
   TrainKernel(const BatchNormTrain& op, const KernelRequest& request, FoldMethod method)
-      : ChannelKernel(request.inputs[0], op.relu, {0, 5}, method),
+      : ChannelKernel(request.inputs[0], op.epilogue.relu, {0, 5}, method),
         momentum_(op.momentum),
         epsilon_(op.epsilon) {
     reserve_workspace<Normalize>();
@@ -103,15 +103,15 @@ class TrainKernel final : public ChannelKernel {
   bool sums_ = false;
 };
 
-class AgainKernel final : public ChannelKernel {
+class RematKernel final : public ChannelKernel {
  public:
-  AgainKernel(const BatchNormAgain& op, const KernelRequest& request)
-      : ChannelKernel(request.inputs[0], op.relu, {0, 4}) {}
+  RematKernel(const BatchNormRemat& op, const KernelRequest& request)
+      : ChannelKernel(request.inputs[0], op.epilogue.relu, {0, 4}) {}
 
   void run(const KernelCall& call) const override {
     specialize([&]<int Lanes, typename T>() {
       for_each(*call.stream, size_ / Lanes,
-               NormalizeAgain<Lanes, T>{order_, relu_, call.input<T>(0), call.input(1), call.input(2),
+               NormalizeRemat<Lanes, T>{order_, relu_, call.input<T>(0), call.input(1), call.input(2),
                                         call.input(3), input_if_any<T>(call, 4), call.output<T>(0)});
     });
   }
@@ -120,7 +120,8 @@ class AgainKernel final : public ChannelKernel {
 class BackwardKernel final : public ChannelKernel {
  public:
   BackwardKernel(const BatchNormBackward& op, const KernelRequest& request, FoldMethod method)
-      : ChannelKernel(request.inputs[1], op.relu, {0, 1, 5}, method), masks_(op.masks) {
+      : ChannelKernel(request.inputs[1], op.mask == ReluMask::recomputed, {0, 1, 5}, method),
+        masks_(op.mask == ReluMask::from_output) {
     reserve_workspace<NormalizeBackward>();
     if (!masks_) return;
     needs_.input_layouts[3] = output_layout(0);
@@ -154,7 +155,7 @@ class BackwardKernel final : public ChannelKernel {
 class AffineKernel final : public ChannelKernel {
  public:
   AffineKernel(const ChannelAffine& op, const KernelRequest& request)
-      : ChannelKernel(request.inputs[0], op.relu, {0}) {}
+      : ChannelKernel(request.inputs[0], op.epilogue.relu, {0}) {}
 
   void run(const KernelCall& call) const override {
     specialize([&]<int Lanes, typename T>() {
@@ -167,11 +168,12 @@ class AffineKernel final : public ChannelKernel {
 
 constexpr FoldOptions kInOneLaunch{.best = FoldMethod::cooperative, .floats = Floats::all};
 
-const bool registered = register_fold<BatchNormTrain, TrainKernel>(kInOneLaunch) &&
-                        register_fold<AddBatchNorm, TrainKernel>(kInOneLaunch) &&
-                        register_fold<BatchNormBackward, BackwardKernel>(kInOneLaunch) &&
-                        register_kernel<BatchNormAgain, AgainKernel>(Device::Kind::gpu, Floats::all) &&
-                        register_kernel<ChannelAffine, AffineKernel>(Device::Kind::gpu, Floats::all);
+const bool registered =
+    register_fold<BatchNormTrain, TrainKernel>(kInOneLaunch) &&
+    register_fold<AddBatchNorm, TrainKernel>(kInOneLaunch) &&
+    register_fold<BatchNormBackward, BackwardKernel>(kInOneLaunch) &&
+    register_kernel<BatchNormRemat, RematKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+    register_kernel<ChannelAffine, AffineKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -1,12 +1,13 @@
-#include "ops/cuda/launch.cuh"
 #include "ops/normalization/batch_norm_cuda.h"
+
+#include "ops/cuda/launch.cuh"
 
 namespace sluice::detail::cuda {
 
 #define SLUICE_NORMALIZATION(Lanes, T)                         \
   template struct Launcher<Fold<Normalize<Lanes, T>>>;         \
   template struct Launcher<Fold<NormalizeBackward<Lanes, T>>>; \
-  template struct Launcher<ForEach<NormalizeAgain<Lanes, T>>>; \
+  template struct Launcher<ForEach<NormalizeRemat<Lanes, T>>>; \
   template struct Launcher<ForEach<ScaleChannels<Lanes, T>>>
 
 SLUICE_NORMALIZATION(1, float);

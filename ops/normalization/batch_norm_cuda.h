@@ -1,6 +1,6 @@
-// Batch norm as a fold over each channel's values, in one cooperative launch each way. A thread takes a group
-// of `Lanes` neighbouring channels: 16 bytes of them where the channels are last and divide into such groups,
-// and otherwise one. The images' elements are `T`s.
+// These kernels compute batch norm as a reduction over each channel, in one cooperative launch per direction.
+// A thread handles a group of `Lanes` adjacent channels: 16 bytes' worth if the layout is channels-last and
+// the channels divide into such groups, and otherwise one channel. `T` is the element type of the images.
 #pragma once
 
 #include <cmath>
@@ -11,12 +11,12 @@
 
 namespace sluice::detail::cuda {
 
-/// An array as [outer][channels][run]. The run is 1 where the channels are last.
+/// Views an array as [outer][channels][run]. `run` is 1 for a channels-last array.
 struct ChannelOrder {
   std::int64_t channels;
   std::int64_t run;
 
-  /// Where value number `term` of a group of channels lies.
+  /// Returns the offset of value number `term` of a group of channels.
   template <int Lanes>
   [[nodiscard]] SLUICE_HOST_DEVICE std::int64_t offset(std::int64_t group, std::int64_t term) const {
     if (Lanes > 1 || run == 1) return (term * channels) + (group * Lanes);
@@ -30,8 +30,8 @@ struct ChannelOrder {
 
 SLUICE_HOST_DEVICE float rectify_if(bool relu, float value) { return relu && value < 0.0F ? 0.0F : value; }
 
-/// What maps x to y in a group of channels. Both directions use it, and its roundings are spelt
-/// out, so that they agree on which y are positive.
+/// Maps x to y for a group of channels. The forward and backward passes both use it, and its roundings are
+/// explicit, so that they agree on which y are positive.
 template <int Lanes>
 struct Normalizer {
   Pack<Lanes> mean;
@@ -54,7 +54,7 @@ struct Normalizer {
   }
 };
 
-/// Zeros if there is no array.
+/// Loads a pack from `array`, or returns zeros if `array` is null.
 template <int Lanes, typename T>
 SLUICE_HOST_DEVICE StoredPack<Lanes, T> load_if_any(const T* array, std::int64_t offset) {
   return array != nullptr ? StoredPack<Lanes, T>::at(array + offset) : StoredPack<Lanes, T>{};
@@ -63,17 +63,17 @@ SLUICE_HOST_DEVICE StoredPack<Lanes, T> load_if_any(const T* array, std::int64_t
 template <int Lanes, typename T>
 struct Normalize {
   using Stored = StoredPack<Lanes, T>;
-  /// Keeping squares about the mean avoids the cancellation in E[x²] − E[x]².
+  /// Accumulating squared deviations from the mean avoids the cancellation in E[x²] − E[x]².
   struct Value {
     Pack<Lanes> mean;
     Pack<Lanes> squared_deviations;
-    /// Only its first lane is used. A lone float would leave padding, which nvcc copies by the byte.
+    /// Only the first lane is used. A single float would leave padding, which nvcc copies byte by byte.
     Pack<(Lanes < kWide ? Lanes : kWide)> count;
   };
 
   ChannelOrder order;
-  float keep;  // of the running statistics
-  float take;  // of the batch's
+  float keep;  // the weight of the running statistics
+  float take;  // the weight of the batch statistics
   float epsilon;
   bool relu;
   const T* x;
@@ -86,11 +86,11 @@ struct Normalize {
   float* moments;
   float* new_running_mean;
   float* new_running_variance;
-  // Both null, or else what is normalised is x + shortcut, which is rounded and written to `sum`.
+  // Unless both are null, the kernel normalises x + shortcut, which it rounds and also writes to `sum`.
   const T* shortcut;
   T* sum;
 
-  /// Sums about the thread's first value, which is near enough to the mean of its own values.
+  /// Accumulates deviations from the thread's first value, which is near enough to the mean of its values.
   [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t group, const Terms& terms) const {
     const Pack<Lanes> origin = summed(fetch(x, shortcut, group, terms.first)).widened();
     Pack<Lanes> distances{};
@@ -118,7 +118,7 @@ struct Normalize {
     return value;
   }
 
-  /// The pairwise update of Chan, Golub and LeVeque.
+  /// Merges two partial results with the pairwise update of Chan, Golub and LeVeque.
   static SLUICE_HOST_DEVICE Value merge(Value a, const Value& b) {
     const float share = b.count[0] / (a.count[0] + b.count[0]);
     const float weight = share * a.count[0];
@@ -177,9 +177,9 @@ struct Normalize {
   }
 };
 
-/// An item is `Lanes` elements.
+/// Recomputes y from the saved moments. Each work item handles `Lanes` elements.
 template <int Lanes, typename T>
-struct NormalizeAgain {
+struct NormalizeRemat {
   ChannelOrder order;
   bool relu;
   const T* x;
@@ -203,16 +203,16 @@ struct NormalizeAgain {
 template <int Lanes, typename T>
 struct NormalizeBackward {
   using Stored = StoredPack<Lanes, T>;
-  /// A term is up to four packs, so fetching more of them ahead would not fit the registers.
+  /// A term loads up to four packs, so prefetching more terms than this would spill registers.
   static constexpr int kAhead = 2;
-  /// The sums of dy and of dy·(x − mean).
+  /// Holds the sums of dy and of dy·(x − mean).
   struct Value {
     Pack<Lanes> plain;
     Pack<Lanes> centred;
   };
 
   ChannelOrder order;
-  float share;  // 1 over the count of values in a channel
+  float share;  // 1 / the number of values in a channel
   bool relu;
   const T* dy;
   const T* x;
@@ -223,7 +223,7 @@ struct NormalizeBackward {
   T* dx;
   float* dgamma;
   float* dbeta;
-  // Both null, or else dy counts where y is positive, and is written so.
+  // Unless both are null, dy counts only where y is positive, and the masked dy is written to `masked`.
   const T* y;
   T* masked;
 
@@ -257,7 +257,7 @@ struct NormalizeBackward {
     }
   }
 
-  /// dx = scale·(dy − level − slope·(x − mean)): what is left of dy after its fit to a line in x.
+  /// Computes dx = scale·(dy − level − slope·(x − mean)), the scaled residual of a linear fit of dy to x.
   SLUICE_HOST_DEVICE void spread(std::int64_t group, const Value& sums, const Terms& terms) const {
     const Normalizer<Lanes> forward = normalizer(group);
     Pack<Lanes> level{};
@@ -301,7 +301,7 @@ struct NormalizeBackward {
             load<Lanes>(gamma + channel), relu ? load<Lanes>(beta + channel) : Pack<Lanes>{}};
   }
 
-  /// dy, where the rectifier let y through.
+  /// Returns dy where the ReLU let y through, and 0 elsewhere.
   [[nodiscard]] SLUICE_HOST_DEVICE float passed(const Normalizer<Lanes>& forward, const Operands& at,
                                                 int lane) const {
     const bool is_open = y != nullptr ? at.y[lane] > 0.0F : !relu || forward.y(lane, at.x[lane]) > 0.0F;
@@ -309,7 +309,7 @@ struct NormalizeBackward {
   }
 };
 
-/// An item is `Lanes` elements.
+/// Computes x·scale + shift per channel. Each work item handles `Lanes` elements.
 template <int Lanes, typename T>
 struct ScaleChannels {
   ChannelOrder order;

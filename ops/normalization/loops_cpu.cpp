@@ -22,7 +22,7 @@ struct Whole {
   HWY_INLINE static Vec real(Vec vector) { return vector; }
 };
 
-/// The vector that holds a strip's end.
+/// Loads and stores the partial vector at the end of a strip.
 struct Partial {
   int64_t at;
   std::size_t count;
@@ -40,7 +40,7 @@ struct Sums {
   Vec second;
 };
 
-/// The vectors of a strip that hold the same channels.
+/// Iterates over the vectors of a strip that hold the same channels.
 class Column {
  public:
   HWY_INLINE Column(const Strip& strip, int64_t start) : strip_(strip), start_(start) {}
@@ -49,7 +49,7 @@ class Column {
     return hn::LoadU(Floats(), strip_.pattern + (row * strip_.period) + start_);
   }
 
-  /// Alternates between two sets of sums, so that one need not wait for the other's additions.
+  /// Alternates between two sets of accumulators, to hide the latency of the additions.
   template <typename Visit>
   HWY_INLINE void walk(Visit visit, float* totals = nullptr) const {
     const auto [length, period, width, pattern] = strip_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/core/math.h"
+#include "ops/kernel/math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/normalization/row_loops_cpu.cpp"
@@ -62,7 +62,7 @@ void log_softmax(const float* x, int64_t length, float* out) {
   for (int64_t i = 0; i < length; ++i) out[i] = (x[i] - peak) - log_total;
 }
 
-/// For a row whose squares overflow a float.
+/// Standardises a row whose squares overflow a float.
 float standardize_in_double(const float* x, int64_t length, double epsilon, float* out) {
   const double mean = std::accumulate(x, x + length, 0.0) / static_cast<double>(length);
   double squares = 0;

@@ -11,7 +11,7 @@
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
-#include "ops/core/outline.h"
+#include "ops/core/composite.h"
 #include "ops/core/tape.h"
 
 namespace sluice {
@@ -25,7 +25,7 @@ Array softmax_along(RowFunction function, const Array& x, int axis) {
   if (checked_axis(x.shape(), axis) != x.rank() - 1)
     return swapaxes(softmax_along(function, swapaxes(x, axis, -1), -1), axis, -1);
   if (x.dtype() != DType::float64) return apply(Rowwise(function), {x});
-  // Beside a large value, the logarithm of the total would be rounded away.
+  // Subtract the maximum first, or the logarithm of the sum would be rounded away beside a large value.
   const Array shifted = x.size() == 0 ? x : x - max(alias_of(x), each_row());
   const Array logarithms = shifted - logsumexp(shifted, each_row());
   return function == RowFunction::softmax ? exp(logarithms) : logarithms;
@@ -33,13 +33,12 @@ Array softmax_along(RowFunction function, const Array& x, int axis) {
 
 Array standardized_doubles(const Array& rows, double epsilon) {
   const Array deviations = rows - mean(rows, each_row());
-  const Array scale =
-      maximum(max(abs(alias_of(deviations)), each_row()) * 0x1p-250, 1);  // lest squares overflow
+  const Array scale = maximum(max(abs(alias_of(deviations)), each_row()) * 0x1p-250, 1);  // avoids overflow
   const Array scaled = deviations / scale;
   return scaled / sqrt(mean(square(scaled), each_row()) + (epsilon / square(scale)));
 }
 
-/// Gives each run of `length` elements the mean 0 and the variance 1, then scales and shifts them.
+/// Standardises each run of `length` elements to mean 0 and variance 1, then applies gamma and beta.
 Array normalized(const Array& x, std::int64_t length, const Array& gamma, const Array& beta, double epsilon) {
   require_floats({x, gamma, beta});
   require(epsilon >= 0, "epsilon must not be negative, but is {}", epsilon);
@@ -70,7 +69,7 @@ std::vector<TensorType> Rowwise::infer(std::span<const TensorType> inputs) const
   return types;
 }
 
-/// A gradient that is to be differentiated in turn is written out, as the fused ones have none.
+/// For higher-order derivatives this uses primitives, since the fused backward operators have no gradient.
 std::vector<Array> Rowwise::gradient(const Backward& backward) const {
   const Array& g = backward.gradient();
   const Array& y = backward.outputs[0];
@@ -95,16 +94,13 @@ using detail::composed;
 using detail::require;
 
 Array softmax(const Array& x, int axis, Where where) {
-  return composed("softmax", {x}, where, [&] {
-    return detail::outlined("softmax", {x}, {{"axis", axis}},
-                            detail::softmax_along(detail::RowFunction::softmax, x, axis));
-  });
+  return detail::composite_call("softmax", {x}, {{"axis", axis}}, where,
+                                [&] { return detail::softmax_along(detail::RowFunction::softmax, x, axis); });
 }
 
 Array log_softmax(const Array& x, int axis, Where where) {
-  return composed("log_softmax", {x}, where, [&] {
-    return detail::outlined("log_softmax", {x}, {{"axis", axis}},
-                            detail::softmax_along(detail::RowFunction::log_softmax, x, axis));
+  return detail::composite_call("log_softmax", {x}, {{"axis", axis}}, where, [&] {
+    return detail::softmax_along(detail::RowFunction::log_softmax, x, axis);
   });
 }
 
@@ -115,27 +111,26 @@ Array layer_norm(const Array& x, const Array& gamma, const Array& beta, double e
                 beta.shape() == gamma.shape(),
             "gamma {} and beta {} must both be the last axes of the input {}", gamma.shape(), beta.shape(),
             x.shape());
-    return detail::outlined("layer_norm", {x, gamma, beta}, {{"epsilon", epsilon}},
-                            detail::normalized(x, gamma.size(), gamma, beta, epsilon));
+    return detail::composite(detail::make_recycled<detail::LayerNorm>(epsilon), {x, gamma, beta},
+                             [&] { return detail::normalized(x, gamma.size(), gamma, beta, epsilon); });
   });
 }
 
 Array group_norm(const Array& x, std::int64_t groups, const Array& gamma, const Array& beta, double epsilon,
                  Where where) {
-  return composed("group_norm", {x, gamma, beta}, where, [&] {
-    require(x.rank() >= 2, "needs an input (N, C, ...), but got {}", x.shape());
-    const std::int64_t channels = x.shape()[1];
-    require(groups > 0 && channels % groups == 0, "the channels of {} do not divide into {} groups",
-            x.shape(), groups);
-    require(gamma.shape() == Shape{channels} && beta.shape() == Shape{channels},
-            "the input {} has {} channels, but gamma is {} and beta {}", x.shape(), channels, gamma.shape(),
-            beta.shape());
-    const Shape spread = detail::along_axis(channels, 1, x.rank());
-    Array y = detail::normalized(x, detail::axes_of(x.shape(), 1, x.rank()).size() / groups,
-                                 reshape(gamma, spread), reshape(beta, spread), epsilon);
-    return detail::outlined("group_norm", {x, gamma, beta}, {{"groups", groups}, {"epsilon", epsilon}},
-                            std::move(y));
-  });
+  return detail::composite_call(
+      "group_norm", {x, gamma, beta}, {{"groups", groups}, {"epsilon", epsilon}}, where, [&] {
+        require(x.rank() >= 2, "needs an input (N, C, ...), but got {}", x.shape());
+        const std::int64_t channels = x.shape()[1];
+        require(groups > 0 && channels % groups == 0, "the channels of {} do not divide into {} groups",
+                x.shape(), groups);
+        require(gamma.shape() == Shape{channels} && beta.shape() == Shape{channels},
+                "the input {} has {} channels, but gamma is {} and beta {}", x.shape(), channels,
+                gamma.shape(), beta.shape());
+        const Shape spread = detail::along_axis(channels, 1, x.rank());
+        return detail::normalized(x, detail::axes_of(x.shape(), 1, x.rank()).size() / groups,
+                                  reshape(gamma, spread), reshape(beta, spread), epsilon);
+      });
 }
 
 }  // namespace sluice

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/core/op.h"
+#include "ops/core/composite.h"
 
 namespace sluice::detail {
 
@@ -12,7 +12,7 @@ enum class RowFunction : std::uint8_t {
   standardize_backward,  // (dy, y, s) -> dx
 };
 
-/// A function of each row, which is the last axis. The operands fit floats.
+/// Applies a function to each row, that is, along the last axis. The operand dtypes must fit in float32.
 struct Rowwise final : Op {
   explicit Rowwise(RowFunction which, double small = 0) : function(which), epsilon(small) {}
   [[nodiscard]] std::string_view name() const override;
@@ -26,6 +26,17 @@ struct Rowwise final : Op {
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
 
   RowFunction function;
+  double epsilon;
+};
+
+/// (x, gamma, beta) -> the composite `layer_norm`, which the CPU computes in one pass.
+struct LayerNorm final : Composite {
+  explicit LayerNorm(double small) : Composite("layer_norm", {{"epsilon", small}}), epsilon(small) {}
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
+    return {inputs[0].with(Layout::row_major)};
+  }
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
+
   double epsilon;
 };
 

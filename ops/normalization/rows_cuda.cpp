@@ -11,7 +11,7 @@ class RowKernel final : public FoldKernel {
   RowKernel(Rowwise op, const KernelRequest& request, FoldMethod method) : op_(std::move(op)) {
     const Shape& x = request.inputs[0].shape;
     tiling_ = tile_rows(x.size() / x[-1], x[-1], method);
-    needs_.workspace = fold_workspace<Standardize<1>>(tiling_);  // the largest of the three
+    needs_.workspace = fold_workspace<Standardize<1>>(tiling_);  // This reducer needs the most of the three.
   }
 
   void run(const KernelCall& call) const override {

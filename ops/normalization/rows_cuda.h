@@ -1,4 +1,4 @@
-// Each program folds a row, and then spreads the result over it.
+// Each program here reduces a row, and then uses the reduced value to write every element of the row.
 #pragma once
 
 #include <cfloat>
@@ -9,13 +9,13 @@
 
 namespace sluice::detail::cuda {
 
-/// A term is a pack of `Lanes` columns.
+/// Reads the rows of a matrix for a reduction. Each term is a pack of `Lanes` columns.
 template <int Lanes>
 struct Rows {
   std::int64_t length;
   const float* values;
 
-  /// Calls `use(element, pack)` for each of the terms, with the place of its first element in the array.
+  /// Calls `use(element, pack)` for each term, where `element` is the array offset of the pack.
   template <typename Use>
   SLUICE_HOST_DEVICE void visit(std::int64_t row, const Terms& terms, const Use& use) const {
     const auto element_of = [&](std::int64_t term) { return (row * length) + (term * Lanes); };
@@ -23,7 +23,7 @@ struct Rows {
                 [&](std::int64_t term, const Pack<Lanes>& pack) { use(element_of(term), pack); });
   }
 
-  /// Calls `use(value)` for each of the terms' values.
+  /// Calls `use(value)` for every value of every term.
   template <typename Use>
   SLUICE_HOST_DEVICE void visit_values(std::int64_t row, const Terms& terms, const Use& use) const {
     visit(row, terms, [&](std::int64_t /*element*/, const Pack<Lanes>& pack) {
@@ -31,7 +31,7 @@ struct Rows {
     });
   }
 
-  /// Writes `function(element, value)` to the same places of `result`.
+  /// Writes `function(element, value)` to the same offsets in `result`.
   template <typename Function>
   SLUICE_HOST_DEVICE void map(std::int64_t row, const Terms& terms, float* result,
                               const Function& function) const {
@@ -42,14 +42,14 @@ struct Rows {
   }
 };
 
-/// The sum of exp(x − peak).
+/// Holds a running maximum and the sum of exp(x − peak), as in online softmax.
 struct Exponentials {
   float peak;
   float sum;
 
   template <int Lanes>
   static SLUICE_HOST_DEVICE Exponentials of(const Rows<Lanes>& x, std::int64_t row, const Terms& terms) {
-    // A finite peak lets values of −∞ add 0, and not NaN, even where a thread has no others.
+    // Starting from a finite peak makes −∞ add 0 rather than NaN, even if a thread sees only −∞.
     Exponentials total{-FLT_MAX, 0.0F};
     x.visit_values(row, terms, [&](float value) { total.peak = fmaxf(total.peak, value); });
     x.visit_values(row, terms, [&](float value) { total.sum += expf(value - total.peak); });
@@ -83,12 +83,12 @@ struct Softmax {
 
 template <int Lanes>
 struct Standardize {
-  /// Merged by Chan's formula, which does not cancel where the mean is large.
+  /// Partial results are merged by Chan's formula, which avoids cancellation when the mean is large.
   struct Value {
     float count;
     float mean;
     float squares;
-    /// Those of the deviations times `kShrink`, for where the plain ones overflow.
+    /// Sums the squares of the deviations times `kShrink`, for use when `squares` overflows.
     float shrunk_squares;
   };
   static constexpr float kShrink = 0x1p-80F;
@@ -121,10 +121,10 @@ struct Standardize {
   }
 };
 
-/// The gradient of `Standardize` if there are scales, and else of the softmax.
+/// Computes the gradient of `Standardize` if `scales` is not null, and otherwise that of the softmax.
 template <int Lanes>
 struct RowGradient {
-  /// The sums of dy and of dy·y.
+  /// Holds the sums of dy and of dy·y.
   struct Value {
     float plain;
     float along;
@@ -160,7 +160,7 @@ struct RowGradient {
   }
 };
 
-/// The tiling of `rows` rows, each of which is folded and then spread over.
+/// Returns the tiling for `rows` rows, each of which is reduced and then written elementwise.
 inline Tiling tile_rows(std::int64_t rows, std::int64_t length, FoldMethod method) {
   const int lanes = lanes_for(method, length, kWide);
   return plan_tiling({.outputs = rows,
@@ -171,7 +171,7 @@ inline Tiling tile_rows(std::int64_t rows, std::int64_t length, FoldMethod metho
                       .method = method});
 }
 
-/// Calls `use` with the `Rows` that such a tiling reads.
+/// Calls `use` with the `Rows` view that a tiling from `tile_rows` reads.
 template <typename Use>
 void with_rows(const Tiling& tiling, const float* values, const Use& use) {
   tiling.lanes == 1 ? use(Rows<1>{tiling.terms, values}) : use(Rows<kWide>{tiling.terms * kWide, values});

@@ -1,3 +1,5 @@
+#include "ops/ordering/cub.h"
+
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/permutation_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
@@ -7,7 +9,6 @@
 
 #include "ops/cuda/device_scope.h"
 #include "ops/cuda/launch.h"
-#include "ops/ordering/cub.h"
 
 namespace sluice::detail::cuda {
 namespace {

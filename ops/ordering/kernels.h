@@ -1,14 +1,14 @@
-// What the two devices' kernels share.
+// Holds the sort and scan code that the CPU and GPU kernels share.
 #pragma once
 
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
-#include "ops/core/math.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/math.h"
 #include "ops/ordering/ordering.h"
 
 namespace sluice::detail {
 
-/// An item is one whole line of x (outer, length, inner).
+/// Computes the cumulative sum of one whole line along the middle axis of x (outer, length, inner).
 struct ScanLine {
   std::int64_t length;
   std::int64_t inner;
@@ -34,7 +34,7 @@ struct ScanLine {
   }
 };
 
-/// How far apart the elements of a line along `axis` are.
+/// Returns the stride of `axis` in a row-major array, in elements.
 inline std::int64_t size_inside(const Shape& shape, int axis) {
   std::int64_t inner = 1;
   for (int other = axis + 1; other < shape.rank(); ++other) inner *= shape[other];
@@ -63,7 +63,7 @@ class CumsumKernel final : public Kernel {
   std::int64_t inner_;
 };
 
-/// Whether element i comes before element j. No two tie, so any sort by it is stable.
+/// Returns whether element i sorts before element j. Ties are broken by index, so any sort by it is stable.
 template <typename T>
 SLUICE_HOST_DEVICE bool precedes(const T* keys, bool descending, std::int64_t i, std::int64_t j) {
   const T low = keys[descending ? j : i];
@@ -72,15 +72,15 @@ SLUICE_HOST_DEVICE bool precedes(const T* keys, bool descending, std::int64_t i,
   return low < high || is_nan(high);
 }
 
-/// One pass of a merge sort. Each index finds its own place, by a binary search of the neighbouring run.
+/// Runs one pass of a merge sort. Each index finds its own place by a binary search of the neighbouring run.
 struct MergeRuns {
   std::int64_t length;
   std::int64_t run;
-  /// How many of each row are written.
+  /// Only this many indices of each row are written.
   std::int64_t kept;
   bool descending;
   Elements keys;
-  /// Null in the first pass, when the indices are still in order.
+  /// This pointer is null in the first pass, when the indices are still in their original order.
   const std::int64_t* from;
   std::int64_t* to;
 

@@ -4,7 +4,7 @@
 
 namespace sluice::detail {
 
-/// (x) -> its running totals along `axis` (from 0). x is floating or int64.
+/// (x) -> the cumulative sum along `axis`, which is not negative. x is floating-point or int64.
 struct Cumsum final : Op {
   Cumsum(int along, bool from_end) : axis(along), backwards(from_end) {}
   [[nodiscard]] std::string_view name() const override { return "cumsum"; }

@@ -1,14 +1,14 @@
-// Long lines go to CUB. The plain paths are a merge sort with a launch for each doubling, and a scan that
-// gives each line to one thread.
+// CUB sorts and scans long lines. The plain fallbacks are a merge sort with one launch per pass, and a scan
+// that gives each line to one thread.
 #include "ops/ordering/ordering_cuda.h"
 
 #include <array>
 #include <bit>
 #include <utility>
 
-#include "ops/core/scratch.h"
 #include "ops/cuda/on_gpu.h"
-#include "ops/cuda/trial.h"
+#include "ops/cuda/trial/trial.h"
+#include "ops/kernel/kernel.h"
 #include "ops/ordering/kernels.h"
 
 namespace sluice::detail::cuda {
@@ -95,7 +95,7 @@ class RadixSortKernel final : public Kernel {
   Argsort op_;
   TensorType keys_;
   RadixSort by_value_{};
-  /// It has no bits if the first sort has put the rows in order.
+  /// This second sort has 0 bits, and is skipped, if the first sort has put the rows in order.
   RadixSort by_row_{};
   std::array<Buffers, 2> buffers_;
   Scratch cub_;
@@ -122,14 +122,14 @@ class ScanKernel final : public Kernel {
   LineScan scan_{};
 };
 
-/// Up to this length the plain paths cost no more than CUB's several launches.
+/// Up to this line length, the plain kernels cost no more than CUB's several launches.
 constexpr std::int64_t kLongestShortLine = 128;
 
 bool suits_cub(const Argsort& /*op*/, const KernelRequest& request) {
   return request.inputs[0].shape[-1] > kLongestShortLine;
 }
 
-/// Many interleaved lines fill the GPU with a thread each, and those read neighbouring elements.
+/// The plain scan suits many interleaved lines: one thread per line fills the GPU, with coalesced reads.
 bool suits_cub(const Cumsum& op, const KernelRequest& request) {
   constexpr std::int64_t kEnoughLines = 16384;
   const TensorType& x = request.inputs[0];
@@ -140,8 +140,8 @@ bool suits_cub(const Cumsum& op, const KernelRequest& request) {
          !(request.numerics.deterministic && is_floating(x.dtype));
 }
 
-/// CUB runs the same code on any large array, and the plain paths would take long over one. So these give a
-/// smaller call of the same kind, for the trial.
+/// CUB runs the same code on any large array, where the plain kernels would be slow. So the `smaller`
+/// functions shrink a call to these limits for the trial.
 constexpr std::int64_t kLongestTriedLine = 65537;
 constexpr std::int64_t kMostTriedLines = 33;
 

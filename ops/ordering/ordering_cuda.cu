@@ -1,7 +1,8 @@
+#include "ops/ordering/ordering_cuda.h"
+
 #include "ops/cuda/launch.cuh"
 #include "ops/cuda/on_gpu.h"
 #include "ops/ordering/kernels.h"
-#include "ops/ordering/ordering_cuda.h"
 
 namespace sluice::detail::cuda {
 

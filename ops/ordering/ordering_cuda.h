@@ -1,16 +1,16 @@
-// The programs around CUB's radix sort. All rows are sorted together, with the row's number above the value
-// in the key, so a few long rows fill the GPU as well as many short ones do.
+// Defines the GPU programs that run before and after CUB's radix sort. All rows are sorted together, with the
+// row index in the key's high bits, so a few long rows fill the GPU as well as many short ones do.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 
-#include "ops/core/math.h"
+#include "ops/kernel/math.h"
 #include "ops/ordering/cub.h"
 
 namespace sluice::detail::cuda {
 
-/// An unsigned number that sorts as `precedes` sorts the value: the two zeros tie, and NaN comes last.
+/// Maps a value to an unsigned key that sorts as `precedes` does: the two zeros tie, and NaN comes last.
 template <typename Bits, typename T>
 SLUICE_HOST_DEVICE Bits ordered_bits(T value) {
   constexpr Bits kSign = Bits{1} << ((8 * sizeof(Bits)) - 1);
@@ -21,7 +21,7 @@ SLUICE_HOST_DEVICE Bits ordered_bits(T value) {
   return std::is_integral_v<T> || (bits & kSign) == 0 ? bits ^ kSign : ~bits;
 }
 
-/// Pairs each element's key with its index in the whole array. A key of 64 bits has no room for the row.
+/// Pairs each element's key with its index in the whole array. A 64-bit value leaves no room for the row.
 struct MakeSortKeys {
   std::uint32_t length;
   bool descending;

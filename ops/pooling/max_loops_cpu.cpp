@@ -12,14 +12,14 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 using std::int64_t;
 
-/// One window of some adjacent channels. All numbers are offsets in floats.
+/// Describes one window over some adjacent channels. All fields are offsets in floats.
 struct Window {
   int64_t corner;
   int64_t height;
   int64_t width;
   int64_t row_stride;
   int64_t column_stride;
-  /// In the pooled plane.
+  /// This is the window's offset in the pooled plane.
   int64_t cell;
 
   template <typename Visit>
@@ -30,7 +30,7 @@ struct Window {
   }
 };
 
-/// Calls `visit(lanes, window)` with whole vectors of channels, then with eight, and then with single ones.
+/// Calls `visit(lanes, window)` on full vectors of channels, then on eight at a time, then on single ones.
 template <typename Visit>
 HWY_INLINE void for_each_window(const PoolWindows& windows, int64_t block, IndexRange pooled_rows,
                                 Visit visit) {
@@ -59,7 +59,7 @@ HWY_INLINE void for_each_window(const PoolWindows& windows, int64_t block, Index
   }
 }
 
-/// As `beats` in ops/reduction/maximum.h: the first NaN beats all.
+/// This is the SIMD version of `beats` in ops/reduction/maximum.h: the first NaN beats everything.
 template <typename Vec>
 HWY_INLINE auto beats(Vec candidate, Vec best) {
   return hn::AndNot(hn::Le(candidate, best), hn::Eq(best, best));
@@ -90,7 +90,7 @@ void scatter(const PoolWindows& windows, int64_t block, IndexRange written, cons
           const auto candidate = hn::LoadU(lanes, x + pixel);
           best = hn::IfThenElse(beats(candidate, best), candidate, best);
         });
-        // The first pixel that the maximum does not beat takes the gradient, and leaves zero for any others.
+        // The first pixel that equals the maximum takes the gradient, and any later ties get zero.
         auto unclaimed = hn::LoadU(lanes, dy + window.cell);
         window.for_each_pixel([&](int64_t pixel) HWY_ATTR {
           const auto loses = beats(best, hn::LoadU(lanes, x + pixel));

@@ -1,4 +1,4 @@
-// Max pooling's loops, compiled for each instruction set and chosen at run time.
+// The max pooling loops are compiled for each instruction set and chosen at run time.
 #pragma once
 
 #include <cstdint>
@@ -7,13 +7,13 @@
 
 namespace sluice::detail {
 
-/// Both work on one plane, [row][column][block], and find the first maximum of x in each window.
-/// They change only the `written` rows of their result.
+/// Both loops work on one plane, [row][column][block], and find the first maximum of x in each window. They
+/// change only the `written` rows of their result.
 struct MaxPoolLoops {
-  /// Writes the `values` at those places to y.
+  /// Copies to y the elements of `values` at the positions of the maxima.
   void (*gather)(const PoolWindows& windows, std::int64_t block, IndexRange written, const float* x,
                  const float* values, float* y);
-  /// Adds dy to those places of dx.
+  /// Adds dy to dx at the positions of the maxima.
   void (*scatter)(const PoolWindows& windows, std::int64_t block, IndexRange written, const float* x,
                   const float* dy, float* dx);
 };

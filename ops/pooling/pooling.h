@@ -4,13 +4,14 @@
 
 #include "ops/core/op.h"
 #include "ops/pooling/windows.h"
+#include "ops/quantization/quantization.h"
 
 namespace sluice::detail {
 
 enum class PoolKind : std::uint8_t { max, average };
 
-/// Both directions of both kinds. An average divides by the whole window. With x the images, each is linear
-/// in its first input:
+/// Computes max or average pooling, forward or backward. An average divides by the whole window, including
+/// padding. Each form is linear in its first input (x is the images):
 ///
 ///     average forward   (x)     -> y
 ///     average backward  (dy)    -> dx
@@ -29,6 +30,21 @@ struct Pool final : Op {
   PoolKind kind;
   bool backward;
   PoolWindows windows;
+};
+
+/// (x) -> the forward pass of `pool`, over channels-last images that may be quantised. A maximum keeps x's
+/// quantization, and an average is float32. Only a predictor's passes create this operator, for the CPU.
+struct InferencePool final : FixedResultOp {
+  InferencePool(Pool plain, const Quantization& input, const TensorType& type)
+      : FixedResultOp(type), pool(std::move(plain)), x(input) {}
+  [[nodiscard]] std::string_view name() const override { return pool.name(); }
+  void describe(Attributes& attributes) const override {
+    pool.describe(attributes);
+    x.describe("from", attributes);
+  }
+
+  Pool pool;
+  Quantization x;
 };
 
 }  // namespace sluice::detail

@@ -1,6 +1,6 @@
-// Works on any layout: a plane is [H][W][block], and the block's channels are pooled side by side.
-#include "ops/core/kernel.h"
+// This kernel works on any layout: a plane is [H][W][block], and a block's channels are pooled together.
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
 #include "ops/pooling/max_loops_cpu.h"
 #include "ops/pooling/pooling.h"
 
@@ -16,8 +16,8 @@ class PoolKernel final : public Kernel {
         backward_(op.backward),
         rows_(op.windows.rows),
         columns_(op.windows.columns) {
-    // A single pixel reads the same in every layout, so it would leave the result row-major, only
-    // for the next convolution to convert it.
+    // A one-pixel image is the same in every layout, so it would leave the result row-major, and the next
+    // convolution would have to convert it.
     const TensorType& given = request.inputs.back();
     const ChannelGeometry from = channel_geometry(given);
     const bool spreads_a_pixel = !is_max_ && backward_ && from.pixels == 1 && from.channels % 8 == 0;
@@ -29,10 +29,10 @@ class PoolKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    // The loop is over the rows that are written, so that a single image is shared out too.
+    // The loop runs over the output rows, so that even a single image is split among the threads.
     const int64_t height = backward_ ? rows_.input : rows_.output;
     const int64_t cost = rows_.output * rows_.window * columns_.output * columns_.window * block_ / height;
-    // Backwards, a window that lies over two pieces is searched by both.
+    // In the backward pass, a window that spans two tasks is searched by both.
     const int64_t grain = std::max(grain_for(cost), backward_ && is_max_ ? 4 * rows_.stride : 1);
     parallel_for(planes_ * height, grain, [&](int64_t begin, int64_t end) {
       for (int64_t plane = begin / height; plane * height < end; ++plane) {
@@ -46,7 +46,7 @@ class PoolKernel final : public Kernel {
   struct Window {
     IndexRange rows;
     IndexRange columns;
-    /// Its offset in the pooled plane.
+    /// This is the window's offset in the pooled plane.
     int64_t cell;
   };
 

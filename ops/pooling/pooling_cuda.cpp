@@ -1,14 +1,14 @@
 #include "ops/pooling/pooling_cuda.h"
 
-#include "ops/core/kernel.h"
 #include "ops/cuda/grid.h"
+#include "ops/kernel/kernel.h"
 #include "ops/pooling/pooling.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
-/// The layout of the images, or else of the only input. The gradient of a global pool has one pixel,
-/// which says nothing of the images' layout; it gets the one that convolutions use.
+/// Returns the layout of the images, or else of the only input. The gradient of a global pool has one pixel,
+/// which says nothing about the images' layout, so it gets the layout that convolutions use.
 Layout pool_layout(const KernelRequest& request) {
   const TensorType& source = request.inputs.back();
   return channel_geometry(source).pixels == 1 ? Layout::channels_last : source.layout;
@@ -37,13 +37,13 @@ class PoolKernel final : public Kernel {
     if (kind_ == PoolKind::average && !backward_) {
       for_each(stream, output_size_, AverageWindows{geometry_, input, output});
     } else if (kind_ == PoolKind::average) {
-      for_each(stream, output_size_, SpreadAverages{geometry_, input, output});
+      for_each(stream, output_size_, AvgPoolBackward{geometry_, input, output});
     } else if (!backward_) {
       for_each(stream, output_size_, TakeMaxima{geometry_, call.input(1), input, output, nullptr});
     } else {
       auto* places = static_cast<std::int64_t*>(call.workspace);
       for_each(stream, input_size_, TakeMaxima{geometry_, call.input(1), nullptr, nullptr, places});
-      for_each(stream, output_size_, ReturnToMaxima{geometry_, places, input, output});
+      for_each(stream, output_size_, MaxPoolBackward{geometry_, places, input, output});
     }
   }
 

@@ -1,21 +1,21 @@
-// Each thread makes one element of the result, in memory order. The backward programs gather from
-// the windows over their element, so overlapping windows need no atomics.
+// Each thread computes one element of the result, in memory order. The backward programs gather from the
+// windows that contain their element, so overlapping windows need no atomics.
 #pragma once
 
 #include <cstdint>
 
-#include "ops/core/host_device.h"
+#include "ops/kernel/host_device.h"
 #include "ops/pooling/windows.h"
 #include "ops/reduction/maximum.h"
 
 namespace sluice::detail::cuda {
 
-/// The images x and the pooled images y, both as [plane][row][column][lane]. That covers every layout.
+/// Views the input x and the pooled output y as [plane][row][column][lane], which covers every layout.
 struct PoolGeometry {
   PoolWindows windows;
   std::int64_t lanes;
 
-  /// Calls `use(element of x)` for each one in the window of an element of y, in reading order.
+  /// Calls `use(offset in x)` for each element in the window of `y_element`, in row-major order.
   template <typename Use>
   SLUICE_HOST_DEVICE void visit_window(std::int64_t y_element, const Use& use) const {
     const Place at = locate(y_element, windows.rows.output, windows.columns.output);
@@ -23,7 +23,7 @@ struct PoolGeometry {
           windows.columns.input, use);
   }
 
-  /// Calls `use(element of y)` for each one whose window holds an element of x.
+  /// Calls `use(offset in y)` for each output whose window contains `x_element`.
   template <typename Use>
   SLUICE_HOST_DEVICE void visit_windows_over(std::int64_t x_element, const Use& use) const {
     const Place at = locate(x_element, windows.rows.input, windows.columns.input);
@@ -74,7 +74,7 @@ struct AverageWindows {
   }
 };
 
-struct SpreadAverages {
+struct AvgPoolBackward {
   PoolGeometry geometry;
   const float* dy;
   float* dx;
@@ -86,8 +86,8 @@ struct SpreadAverages {
   }
 };
 
-/// Finds the first maximum of x in each window. Writes `values` at that place to y if there is a y,
-/// and else the place to `places`.
+/// Finds the first maximum of x in each window. If y is not null, copies the element of `values` at that
+/// position to y. Otherwise writes the position to `places`.
 struct TakeMaxima {
   PoolGeometry geometry;
   const float* x;
@@ -112,7 +112,7 @@ struct TakeMaxima {
   }
 };
 
-struct ReturnToMaxima {
+struct MaxPoolBackward {
   PoolGeometry geometry;
   const std::int64_t* places;
   const float* dy;

@@ -7,7 +7,7 @@
 
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
-#include "ops/core/outline.h"
+#include "ops/core/composite.h"
 #include "ops/elementwise/elementwise.h"
 
 namespace sluice {
@@ -16,7 +16,7 @@ namespace {
 
 using std::int64_t;
 
-/// The ranges side by side, along a new axis after theirs. The short ones repeat their last element.
+/// Gathers the ranges into a new axis after `axis`. Short ranges are padded with their last element.
 struct Windows {
   Windows(const Array& x, int axis, const std::vector<IndexRange>& ranges) {
     int64_t longest = 0;
@@ -37,7 +37,7 @@ struct Windows {
   std::vector<float> is_real;
 };
 
-/// 16 bits hold neither a long sum nor shares that add up to 1.
+/// Promotes to at least float32, since 16 bits hold neither a long sum nor weights that add up to 1.
 Array wide(const Array& x) { return astype(x, promote_types(x.dtype(), DType::float32)); }
 
 Array picked(const Array& x, int axis, const std::vector<int64_t>& indices) {
@@ -123,7 +123,7 @@ Array interpolated_at(const Array& x, int axis, const std::vector<double>& place
   for (const double place : places) {
     below.push_back(static_cast<int64_t>(place));
     above.push_back(static_cast<int64_t>(std::ceil(place)));
-    // An element that is hit exactly is taken twice, as a share of 0 would turn an infinity into NaN.
+    // An exact hit takes the element twice at half weight, since a weight of 0 would turn ∞ into NaN.
     share_above.push_back(below.back() == above.back() ? 0.5 : place - std::floor(place));
     share_below.push_back(1 - share_above.back());
   }
@@ -149,17 +149,16 @@ Array adaptive_max_pool(const Array& x, const Shape& sizes, Where where) {
 }
 
 Array resize(const Array& x, const Shape& sizes, const ResizeOptions& options, Where where) {
-  return detail::composed("resize", {x}, where, [&] {
-    const bool is_linear = options.mode == Interpolation::linear;
-    if (is_linear) detail::require_floats({x});
-    const auto change = [&](const Array& part, int axis, std::int64_t size) {
-      return detail::interpolated(part, axis, size, options);
-    };
-    Array result = astype(detail::along_last_axes(is_linear ? detail::wide(x) : x, sizes, change), x.dtype());
-    return detail::outlined(
-        "resize", {x}, {{"sizes", sizes}, {"linear", is_linear}, {"align_corners", options.align_corners}},
-        std::move(result));
-  });
+  const bool is_linear = options.mode == Interpolation::linear;
+  return detail::composite_call(
+      "resize", {x}, {{"sizes", sizes}, {"linear", is_linear}, {"align_corners", options.align_corners}},
+      where, [&] {
+        if (is_linear) detail::require_floats({x});
+        const auto change = [&](const Array& part, int axis, std::int64_t size) {
+          return detail::interpolated(part, axis, size, options);
+        };
+        return astype(detail::along_last_axes(is_linear ? detail::wide(x) : x, sizes, change), x.dtype());
+      });
 }
 
 }  // namespace sluice

@@ -1,4 +1,4 @@
-// Maps along one axis in which each result comes from a few of the inputs, written with `take`.
+// These functions resample one axis with `take`. Each output depends on only a few inputs.
 #pragma once
 
 #include <sluice/array.h>
@@ -9,14 +9,14 @@
 
 namespace sluice::detail {
 
-/// The first maximum, or the sum, of each range of an axis that is counted from the end.
+/// These return the first maximum, or the sum, of each range along `axis`, which must be negative.
 Array maxima_of(const Array& x, int axis, const std::vector<IndexRange>& ranges);
 Array sums_of(const Array& x, int axis, const std::vector<IndexRange>& ranges);
 
-/// Linear interpolation along such an axis, at places from 0 to its last index.
+/// Interpolates linearly along the negative `axis`, at positions from 0 to its last index.
 Array interpolated_at(const Array& x, int axis, const std::vector<double>& places);
 
-/// Multiplies each index of such an axis by its factor.
+/// Multiplies each slice along the negative `axis` by its factor.
 Array scaled(const Array& x, int axis, const std::vector<double>& factors);
 
 }  // namespace sluice::detail

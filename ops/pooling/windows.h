@@ -1,9 +1,9 @@
-// Where pooling windows lie, for the CPU and CUDA kernels.
+// This file describes the geometry of pooling windows for the CPU and CUDA kernels.
 #pragma once
 
 #include <cstdint>
 
-#include "ops/core/host_device.h"
+#include "ops/kernel/host_device.h"
 
 namespace sluice::detail {
 
@@ -12,7 +12,7 @@ struct IndexRange {
   std::int64_t end;
 };
 
-/// The windows along one axis. Each holds at least one real element.
+/// Describes the windows along one axis. Each window contains at least one element that is not padding.
 struct PoolAxis {
   std::int64_t input;
   std::int64_t output;
@@ -20,20 +20,20 @@ struct PoolAxis {
   std::int64_t stride;
   std::int64_t padding;
 
-  /// The real elements in a window.
+  /// Returns the input elements in window `index`, excluding padding.
   [[nodiscard]] SLUICE_HOST_DEVICE IndexRange elements_of(std::int64_t index) const {
     const std::int64_t start = (index * stride) - padding;
     return {start < 0 ? 0 : start, start + window > input ? input : start + window};
   }
 
-  /// The windows that hold an element.
+  /// Returns the windows that contain `element`.
   [[nodiscard]] SLUICE_HOST_DEVICE IndexRange windows_over(std::int64_t element) const {
     const std::int64_t padded = element + padding;
     const std::int64_t last = padded / stride;
     return {padded < window ? 0 : ((padded - window) / stride) + 1, last < output ? last + 1 : output};
   }
 
-  /// The windows that hold any of these elements.
+  /// Returns the windows that contain any of `elements`.
   [[nodiscard]] SLUICE_HOST_DEVICE IndexRange windows_over(IndexRange elements) const {
     return {windows_over(elements.begin).begin, windows_over(elements.end - 1).end};
   }

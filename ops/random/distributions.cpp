@@ -1,4 +1,4 @@
-// The distributions, which are all made from uniform and normal draws.
+// Every distribution here is built from uniform and normal draws.
 #include <sluice/ops/movement.h>
 #include <sluice/ops/ordering.h>
 #include <sluice/ops/random.h>
@@ -26,7 +26,7 @@ using detail::require;
 constexpr detail::Domain kProbabilities{{0, 1}, "probability", "from 0 to 1"};
 constexpr detail::Domain kLargestLogits{{-DBL_MAX, DBL_MAX}, "largest logit", "finite"};
 
-/// The numbers that a type of floats holds.
+/// Describes the numbers that a floating-point type can represent.
 struct FloatFormat {
   int digits;
   int least_exponent;
@@ -43,7 +43,7 @@ struct FloatFormat {
   }
   [[nodiscard]] double nearest(double x) const { return std::rint(x / spacing(x)) * spacing(x); }
   [[nodiscard]] double at_least(double x) const { return std::ceil(x / spacing(x)) * spacing(x); }
-  /// The last one before that which stands for x.
+  /// Returns the largest representable number below the one that x rounds to.
   [[nodiscard]] double below(double x) const { return -at_least(-std::nextafter(nearest(x), -DBL_MAX)); }
 };
 
@@ -62,7 +62,7 @@ Array wide_constant(const Array& x) {
   return astype(detail::alias_of(x), promote_types(x.dtype(), DType::float32));
 }
 
-/// float64 on [0, 1), with 48 random bits.
+/// Draws float64 values from [0, 1), with 48 random bits.
 Array fine_rand(const Shape& shape, Device device) {
   const Array high = astype(rand(shape, {.device = device}), DType::float64);
   return high + (rand(shape, {.device = device}) * 0x1p-24);
@@ -146,8 +146,8 @@ Array categorical(const Array& logits, Where where) {
     const Array scores = wide_constant(logits);
     const Array peaks =
         detail::checked_in(kLargestLogits, "categorical", max(scores, {.axes = {-1}, .keepdims = true}));
-    // Gumbel's trick. The noise is kept finite, so that a logit of −∞ is never drawn, and the logits small,
-    // so that it is not rounded away.
+    // This is the Gumbel-max trick. The noise is kept finite so that a logit of −∞ is never drawn, and the
+    // logits are kept small so that the noise is not rounded away.
     const Array noise = log(-log(rand(logits.shape(), {.device = logits.device()}) + 0x1p-26));
     return argmax(scores - peaks - noise, -1);
   });

@@ -1,11 +1,11 @@
-// Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011): random bits as a pure function of a counter.
+// Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011) gives random bits as a pure function of a counter.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
-#include "ops/core/host_device.h"
+#include "ops/kernel/host_device.h"
 
 namespace sluice::detail {
 
@@ -34,10 +34,10 @@ SLUICE_HOST_DEVICE RandomBits philox(std::uint64_t key, std::uint64_t counter_lo
   return {{c0, c1, c2, c3}};
 }
 
-/// Uniform on [0, 1), from the top 24 bits.
+/// Returns a uniform float in [0, 1), from the top 24 bits.
 SLUICE_HOST_DEVICE float unit_float(std::uint32_t bits) { return static_cast<float>(bits >> 8U) * 0x1p-24F; }
 
-/// The same from 53 bits, the first 32 of which are `high`.
+/// Returns a uniform double in [0, 1), from 53 bits, the first 32 of which are `high`.
 SLUICE_HOST_DEVICE double unit_double(std::uint32_t high, std::uint32_t low) {
   return static_cast<double>((std::uint64_t{high} << 21U) | (low >> 11U)) * 0x1p-53;
 }
@@ -58,7 +58,7 @@ SLUICE_HOST_DEVICE void random_block(bool normal, std::uint64_t seed, std::uint6
   for (int pair = 0; pair < 4; pair += 2) {
     T first = unit(pair);
     T second = unit(pair + 1);
-    if (normal) {  // Box and Muller's transform
+    if (normal) {  // the Box-Muller transform
       const T radius = std::sqrt(-2 * std::log(1 - first));
       const T angle = static_cast<T>(6.283185307179586) * second;
       first = radius * std::cos(angle);

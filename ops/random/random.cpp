@@ -6,7 +6,7 @@
 #include <array>
 #include <mutex>
 
-#include "engine/stream.h"
+#include "engine/gpu/stream.h"
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
@@ -67,7 +67,7 @@ Array reserve_draws(std::int64_t draws, Device device, Where where) {
   std::array<std::int64_t, 2> key{};
   {
     const std::scoped_lock lock(sequence_mutex);
-    constexpr std::uint64_t kRankStride = 0x9e3779b97f4a7c15;  // odd, and far from any seed that is typed
+    constexpr std::uint64_t kRankStride = 0x9e3779b97f4a7c15;  // odd, and far from any typical seed
     const std::uint64_t seed = sequence->seed + (kRankStride * static_cast<std::uint64_t>(sequence->rank));
     key = {static_cast<std::int64_t>(seed), sequence->draws};
     sequence->draws += draws;

@@ -17,25 +17,25 @@ struct Random final : Op {
       : distribution(kind), shape(size), offset(place), dtype(type) {}
   [[nodiscard]] std::string_view name() const override;
   void describe(Attributes& attributes) const override;
-  [[nodiscard]] Traits traits() const override { return {.stays = true}; }
+  [[nodiscard]] Traits traits() const override { return {.keeps_devices = true}; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 
   Distribution distribution;
   Shape shape;
   std::int64_t offset;
-  /// float32 or float64.
+  /// The dtype is float32 or float64.
   DType dtype;
 };
 
 struct RandomSequence {
   std::uint64_t seed = 0;
   std::int64_t draws = 0;
-  /// Each rank draws other numbers from the same seed, and rank 0 those of a lone program.
+  /// Each rank draws different numbers from the same seed. Rank 0 draws those of a single-rank program.
   int rank = 0;
 };
 
-/// While it lasts, this thread draws from a sequence of its own, and if that is
-/// `continued`, the process's goes on from where it ends.
+/// Gives this thread its own random sequence while in scope. If `continued` is set, the process-wide sequence
+/// resumes from where this sequence ends.
 class OwnRandomSequence {
  public:
   OwnRandomSequence(RandomSequence start, bool continued);
@@ -50,10 +50,10 @@ class OwnRandomSequence {
 
 RandomSequence current_random_sequence();
 
-/// Takes the next `draws` places in the sequence, and returns the key of the first.
+/// Reserves the next `draws` positions in the sequence, and returns the key of the first.
 Array reserve_draws(std::int64_t draws, Device device, Where where);
 
-/// One draw for a result of these floats: in float64 if they are, and else in float32.
+/// Makes one random draw, in float64 if `options` asks for float64, and otherwise in float32.
 Array draw(Distribution distribution, const Shape& shape, const ArrayOptions& options, Where where);
 
 }  // namespace sluice::detail

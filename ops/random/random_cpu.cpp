@@ -1,6 +1,6 @@
-#include "ops/core/kernel.h"
-#include "ops/core/rounding.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/rounding.h"
 #include "ops/random/philox.h"
 #include "ops/random/random.h"
 

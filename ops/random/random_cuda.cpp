@@ -1,7 +1,7 @@
 #include "ops/random/random_cuda.h"
 
-#include "ops/core/kernel.h"
 #include "ops/cuda/grid.h"
+#include "ops/kernel/kernel.h"
 #include "ops/random/random.h"
 
 namespace sluice::detail::cuda {

@@ -2,12 +2,12 @@
 
 #include <cstdint>
 
-#include "ops/core/host_device.h"
+#include "ops/kernel/host_device.h"
 #include "ops/random/philox.h"
 
 namespace sluice::detail::cuda {
 
-/// An item is one of Philox's blocks of four values.
+/// Each work item computes one Philox block of four values.
 template <typename T>
 struct DrawRandom {
   bool normal;

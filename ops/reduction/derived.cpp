@@ -1,4 +1,4 @@
-// The reductions that are made of others.
+// This file defines the reductions that are composed of other operators.
 #include <sluice/ops/creation.h>
 #include <sluice/ops/elementwise.h>
 #include <sluice/ops/movement.h>
@@ -15,23 +15,23 @@ namespace {
 
 using detail::composed;
 
-/// Reverses the order of values, and undoes itself. Negation would overflow at the ends of an integer's
-/// range.
+/// Reverses the ordering of the values, and is its own inverse. Integers use −1 − x, because negation would
+/// overflow at the ends of their range.
 Array mirrored(const Array& x) {
   if (x.dtype() == DType::boolean) return logical_not(x);
   return is_floating(x.dtype()) ? -x : -1 - x;
 }
 
-/// 16-bit floats would overflow or lose their digits on the way.
+/// Promotes to at least float32, since 16-bit intermediate values would overflow or lose precision.
 Array wide(const Array& x) { return astype(x, promote_types(x.dtype(), DType::float32)); }
 Array like(const Array& result, const Array& x) {
   return is_floating(x.dtype()) ? astype(result, x.dtype()) : result;
 }
 
-/// The squares of values from its reciprocal up to this stay in range, and so do two derivatives of a norm.
+/// Returns a bound b such that squares and two derivatives of a norm stay in range for values from 1/b to b.
 double safe_magnitude(const Array& x) { return x.dtype() == DType::float64 ? 0x1p250 : 0x1p30; }
 
-/// What to divide x by, so that its largest magnitude along the axes is safe. Mostly that is exactly 1.
+/// Returns the divisor that brings x's largest magnitude along the axes into the safe range, usually 1.
 Array safe_scale(const Array& x, const std::vector<int>& axes) {
   if (x.size() == 0) return ones({}, {x.dtype(), x.device()});
   const Array peak = max(abs(detail::alias_of(x)), {axes, true});
@@ -39,12 +39,12 @@ Array safe_scale(const Array& x, const std::vector<int>& axes) {
   return usable / clip(usable, 1 / safe_magnitude(x), safe_magnitude(x));
 }
 
-/// Undoes such a scale, for a result that may lack the reduced axes.
+/// Undoes a `safe_scale`, for a result that may lack the reduced axes.
 Array rescaled(const Array& result, const Array& scale) {
   return result * (scale.rank() == 0 ? scale : reshape(scale, result.shape()));
 }
 
-/// The square root, with the slope 0 at 0.
+/// Returns the square root, with a gradient of 0 at 0.
 Array root(const Array& squares) {
   const Array is_zero = squares == 0;
   return where(is_zero, 0, sqrt(where(is_zero, 1, squares)));
@@ -86,7 +86,7 @@ Array logsumexp(const Array& x, const ReduceOptions& options, Where where) {
     const Array highest = max(detail::alias_of(values), {options.axes, true});
     const Array shift = sluice::where(isfinite(highest), highest, 0);
     const Array total = sum(exp(values - shift), options);
-    const Array is_empty = total == 0;  // all are −∞, and get no gradient
+    const Array is_empty = total == 0;  // All values are −∞, and get no gradient.
     const Array logarithms = sluice::where(is_empty, -std::numeric_limits<double>::infinity(),
                                            log(sluice::where(is_empty, 1, total)));
     return like(logarithms + reshape(shift, logarithms.shape()), x);

@@ -2,11 +2,11 @@
 
 #include <cstdint>
 
-#include "ops/core/host_device.h"
+#include "ops/kernel/host_device.h"
 
 namespace sluice::detail {
 
-/// Whether `candidate` replaces `best` in a scan for the first maximum. The first NaN beats all.
+/// Returns whether `candidate` replaces `best` in a scan for the first maximum. The first NaN always wins.
 template <typename T>
 SLUICE_HOST_DEVICE bool beats(T candidate, T best) {
   const bool is_number = best == best;  // NOLINT(misc-redundant-expression): false for NaN
@@ -14,7 +14,7 @@ SLUICE_HOST_DEVICE bool beats(T candidate, T best) {
   return is_number && !is_within;
 }
 
-/// The index of the first maximum of `count` values that lie `stride` apart.
+/// Returns the index of the first maximum among `count` values that are `stride` elements apart.
 template <typename T>
 SLUICE_HOST_DEVICE std::int64_t first_maximum(const T* values, std::int64_t count, std::int64_t stride) {
   std::int64_t best = 0;

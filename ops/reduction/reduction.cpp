@@ -70,7 +70,7 @@ std::vector<Array> Reduce::gradient(const Backward& backward) const {
         binary(BinaryFunction::at_least, backward.inputs[0], reshape(backward.outputs[0], kept));
     return {is_maximum * (g / sum_to(is_maximum, kept))};
   }
-  if (reduction == Reduction::prod) {  // the product of the others, without dividing by 0
+  if (reduction == Reduction::prod) {  // The gradient is the product of the others, without dividing by 0.
     const Array& x = backward.inputs[0];
     const Array is_zero = astype(x == 0, x.dtype());
     const Array factors = x + is_zero;
@@ -78,7 +78,7 @@ std::vector<Array> Reduce::gradient(const Backward& backward) const {
     const Array other_zeros = sum_to(is_zero, kept) - is_zero;
     const Array slopes = masked(g * others, 1 - other_zeros);
     if (!is_taping()) return {slopes};
-    // Beside exactly one zero, the slope is 0 but grows with that element.
+    // If exactly one other element is zero, the gradient is 0 but its derivative by that element is not.
     const Array zeros = masked(x, is_zero);
     const Array lone_zero = sum_to(zeros, kept) - zeros;
     return {slopes + (masked(g * others, other_zeros == 1) * lone_zero)};

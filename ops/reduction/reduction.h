@@ -8,14 +8,15 @@ namespace sluice::detail {
 
 enum class Reduction : std::uint8_t { sum, mean, max, prod };
 
-/// (x) -> x reduced over `axes`. An empty sum is 0 and an empty mean NaN; an empty max is refused. A mean
-/// takes only floats, and the sums and products of other types are int64.
+/// (x) -> x reduced over `axes`. An empty sum is 0, an empty mean is NaN, and an empty max is an error. A
+/// mean accepts only floating-point inputs. Sums and products of other dtypes are int64.
 struct Reduce final : Op {
   Reduce(Reduction which, Slots over, bool keep) : reduction(which), axes(over), keepdims(keep) {}
   [[nodiscard]] std::string_view name() const override;
   void describe(Attributes& attributes) const override;
   [[nodiscard]] Traits traits() const override {
-    return {.precision = reduction == Reduction::max ? Precision::as_given : Precision::full};
+    return {.precision = reduction == Reduction::max ? Precision::as_given : Precision::full,
+            .strided_inputs = slots(0)};
   }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Saved saves(Slots wanted) const override;
@@ -26,24 +27,28 @@ struct Reduce final : Op {
   bool keepdims;
 };
 
-/// (x) -> the int64 index of the first NaN, else of the first maximum, along `axis` (from 0).
+/// (x) -> the int64 index of the first NaN, or else of the first maximum, along the non-negative `axis`.
 struct Argmax final : Op {
   explicit Argmax(int along) : axis(along) {}
   [[nodiscard]] std::string_view name() const override { return "argmax"; }
   void describe(Attributes& attributes) const override;
-  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0}; }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = 0, .strided_inputs = slots(0)};
+  }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 
   int axis;
 };
 
-/// (x, ...) -> a float32 vector with each operand's sum of squares. They are float32, but on a GPU fusion may
-/// leave them in 16 bits.
+/// (x, ...) -> a float32 vector with each operand's sum of squares. The operands are float32, but on a GPU
+/// fusion may leave them in 16 bits.
 struct SumsOfSquares final : Op {
   static constexpr std::size_t kMostOperands = 128;
 
   [[nodiscard]] std::string_view name() const override { return "sums_of_squares"; }
-  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = 0, .aside = true}; }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = 0, .weight_gradient = true};
+  }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 };
 

@@ -1,12 +1,12 @@
-// Sums are kept in double and split by the shape alone, so they do not depend on the thread count.
+// Sums accumulate in double and are partitioned by shape alone, so they do not depend on the thread count.
 #include <limits>
 #include <numeric>
 #include <utility>
 
-#include "ops/core/elements.h"
-#include "ops/core/kernel.h"
-#include "ops/core/walks.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/kernel.h"
+#include "ops/kernel/walks.h"
 #include "ops/reduction/maximum.h"
 #include "ops/reduction/reduction.h"
 
@@ -16,7 +16,7 @@ namespace {
 using std::int64_t;
 using Offsets = StridedWalk::Offsets;
 
-/// Integers are totalled without a sign, so that they wrap around.
+/// Integers are accumulated unsigned, so that overflow wraps around.
 template <typename T>
 struct Summing {
   using Total = std::conditional_t<std::is_floating_point_v<T>, double, std::uint64_t>;
@@ -44,11 +44,13 @@ struct Maximising {
 class ReduceKernel final : public Kernel {
  public:
   ReduceKernel(const Reduce& op, const KernelRequest& request)
-      : walk_(reduction_walk(request.inputs[0].shape, op.axes)),
+      : walk_(reduction_walk(request.inputs[0].shape, op.axes, request.view(0))),
         count_(walk_.reduced.steps()),
         reduction_(op.reduction),
         dtype_(request.inputs[0].dtype),
-        divisor_(op.reduction == Reduction::mean ? static_cast<double>(count_) : 1) {}
+        divisor_(op.reduction == Reduction::mean ? static_cast<double>(count_) : 1) {
+    needs_.strided_inputs = slots(0);
+  }
 
   void run(const KernelCall& call) const override {
     with_number_type(dtype_, [&]<typename T>(T /*zero*/) {
@@ -65,7 +67,7 @@ class ReduceKernel final : public Kernel {
   template <typename Rule, typename T>
   void reduce(const T* x, void* result) const {
     auto* out = static_cast<typename Rule::Result*>(result);
-    if (count_ == 0) {  // `x` is null, and takes no offset
+    if (count_ == 0) {  // `x` is null, so no offset may be added to it.
       std::fill_n(out, walk_.kept.steps(), finish<Rule>(Rule::kStart));
       return;
     }
@@ -85,7 +87,7 @@ class ReduceKernel final : public Kernel {
     });
   }
 
-  /// One output, whose values lie in dense runs.
+  /// Reduces one output whose values are stored in contiguous runs.
   template <typename Rule, typename T>
   typename Rule::Total reduce_rows(const T* x) const {
     std::array<typename Rule::Total, kMostParts> totals;  // NOLINT(cppcoreguidelines-pro-type-member-init)
@@ -104,17 +106,18 @@ class ReduceKernel final : public Kernel {
     constexpr int64_t kLanes = 8;
     std::array<typename Rule::Total, kLanes> lanes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     lanes.fill(Rule::kStart);
+    const int64_t stride = walk_.reduced.stride[walk_.reduced.axes - 1].first;
     for_each_run(walk_.reduced, begin, end, [&](int64_t /*step*/, Offsets at, int64_t count) {
       const T* values = x + at.first;
-      for (; count >= kLanes; count -= kLanes) {
+      for (; stride == 1 && count >= kLanes; count -= kLanes) {
         for (auto& lane : lanes) lane = Rule::combine(lane, *values++);
       }
-      for (; count > 0; --count) lanes[0] = Rule::combine(lanes[0], *values++);
+      for (int64_t i = 0; i < count; ++i) lanes[0] = Rule::combine(lanes[0], values[i * stride]);
     });
     return std::accumulate(lanes.begin(), lanes.end(), Rule::kStart, Rule::combine);
   }
 
-  /// `width` outputs whose values lie side by side. Where there are few outputs, threads share the rows.
+  /// Reduces `width` outputs whose values are adjacent in memory. With few outputs, threads split the rows.
   template <typename Rule, typename T>
   void reduce_columns(const T* x, int64_t width, typename Rule::Result* out) const {
     constexpr int64_t kMostBands = 8;
@@ -173,7 +176,10 @@ class ReduceKernel final : public Kernel {
 class ArgmaxKernel final : public Kernel {
  public:
   ArgmaxKernel(const Argmax& op, const KernelRequest& request)
-      : walk_(reduction_walk(request.inputs[0].shape, slots(op.axis))), dtype_(request.inputs[0].dtype) {}
+      : walk_(reduction_walk(request.inputs[0].shape, slots(op.axis), request.view(0))),
+        dtype_(request.inputs[0].dtype) {
+    needs_.strided_inputs = slots(0);
+  }
 
   void run(const KernelCall& call) const override {
     const int64_t count = walk_.reduced.size[0];

@@ -2,25 +2,28 @@
 
 #include <algorithm>
 
-#include "ops/core/walks.h"
 #include "ops/cuda/fold_kernel.h"
+#include "ops/kernel/walks.h"
 #include "ops/reduction/reduction.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
-/// The size of the walk's innermost axis if that runs through neighbouring elements, and otherwise 0.
+/// Returns the size of the walk's innermost axis if that axis is contiguous, and otherwise 0.
 std::int64_t dense_run(const StridedWalk& walk) {
   const int last = walk.axes - 1;
   return walk.size[last] > 1 && walk.stride[last].first == 1 ? walk.size[last] : 0;
 }
 
-/// A reduction over some axes of its one input.
+/// This is the base class of the kernels that reduce their single input over some axes.
 class AxesKernel : public FoldKernel {
  protected:
-  AxesKernel(const TensorType& x, Slots axes, FoldMethod method, bool is_sum) : dtype_(x.dtype) {
-    // Moving the channels last changes neither the order of the outputs nor a term's place along
-    // one axis, unless the channels are kept together with an axis of the image.
+  AxesKernel(const KernelRequest& request, Slots axes, FoldMethod method, bool is_sum)
+      : dtype_(request.inputs[0].dtype) {
+    const TensorType& x = request.inputs[0];
+    needs_.strided_inputs = slots(0);
+    // A channels-last layout changes neither the order of the outputs nor a term's index along one axis,
+    // unless the channel axis is kept together with a spatial axis.
     const bool same_order = contains(axes, 1) || (contains(axes, 2) && contains(axes, 3));
     if (x.layout == Layout::channels_last && same_order) {
       const auto moved = [&](std::size_t from, int to) { return contains(axes, from) ? slots(to) : 0; };
@@ -28,14 +31,15 @@ class AxesKernel : public FoldKernel {
       walk_ = reduction_walk({x.shape[0], x.shape[2], x.shape[3], x.shape[1]},
                              moved(0, 0) | moved(2, 1) | moved(3, 2) | moved(1, 3));
     } else {
-      walk_ = reduction_walk(x.shape, axes);
+      walk_ = reduction_walk(x.shape, axes, request.view(0));
     }
     values_each_ = walk_.reduced.steps();
 
     // The array is dense, so if packs fill its innermost run, every pack is aligned.
     const bool across_outputs = dense_run(walk_.kept) > 0;
     StridedWalk& inner = across_outputs ? walk_.kept : walk_.reduced;
-    const bool has_packs = dtype_ == DType::float32 && values_each_ > 0 && (is_sum || !across_outputs);
+    const bool has_packs = request.view(0) == nullptr && dtype_ == DType::float32 && values_each_ > 0 &&
+                           (is_sum || !across_outputs);
     const int lanes = has_packs ? lanes_for(method, dense_run(inner), kWide) : 1;
     inner.size[inner.axes - 1] /= lanes;
     inner.stride[inner.axes - 1].first *= lanes;
@@ -44,10 +48,10 @@ class AxesKernel : public FoldKernel {
                            .across_outputs = across_outputs,
                            .lanes = lanes,
                            .method = method});
-    needs_.workspace = fold_workspace<FirstMaximum<double>>(tiling_);  // no reducer's value is larger
+    needs_.workspace = fold_workspace<FirstMaximum<double>>(tiling_);  // No reducer has a larger value.
   }
 
-  /// Folds what `make` returns, given the array.
+  /// Runs the reducer that `make` builds from the input's `ReducedArray`.
   template <typename Make>
   void fold_array(const KernelCall& call, const Make& make) const {
     const auto run_in = [&]<typename T>(T /*zero*/) {
@@ -68,7 +72,7 @@ class AxesKernel : public FoldKernel {
 class ReduceKernel final : public AxesKernel {
  public:
   ReduceKernel(const Reduce& op, const KernelRequest& request, FoldMethod method)
-      : AxesKernel(request.inputs[0], op.axes, method,
+      : AxesKernel(request, op.axes, method,
                    op.reduction == Reduction::sum || op.reduction == Reduction::mean),
         reduction_(op.reduction) {}
 
@@ -101,7 +105,7 @@ class ReduceKernel final : public AxesKernel {
 class ArgmaxKernel final : public AxesKernel {
  public:
   ArgmaxKernel(const Argmax& op, const KernelRequest& request, FoldMethod method)
-      : AxesKernel(request.inputs[0], slots(op.axis), method, false) {}
+      : AxesKernel(request, slots(op.axis), method, false) {}
 
   void run(const KernelCall& call) const override {
     fold_array(call, [&]<typename T>(const ReducedArray<T>& array) {

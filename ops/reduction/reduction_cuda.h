@@ -2,24 +2,24 @@
 
 #include <cstdint>
 
-#include "ops/core/elements.h"
-#include "ops/core/strided.h"
 #include "ops/cuda/fold.h"
 #include "ops/cuda/pack.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/strided.h"
 #include "ops/reduction/maximum.h"
 
 namespace sluice::detail::cuda {
 
-/// An array, seen as the terms of each output. `T` is float, double, or int64 for all other types.
+/// Views an array as the terms of each output. `T` is float, double, or int64 for all other dtypes.
 template <typename T>
 struct ReducedArray {
   StridedWalk kept;
   StridedWalk reduced;
   Elements x;
-  /// A term is a pack of floats, and `reduced` steps from one pack to the next.
+  /// If set, each term is a pack of floats, and `reduced` steps from one pack to the next.
   bool in_packs;
 
-  /// Calls `use(place, value)` for each of the terms' values, in order, with its place among the output's.
+  /// Calls `use(place, value)` for each value in order. `place` is its index among the output's values.
   template <typename Use>
   SLUICE_HOST_DEVICE void visit(std::int64_t output, const Terms& terms, const Use& use) const {
     if (terms.end == 0) return;
@@ -44,7 +44,7 @@ struct ReducedArray {
 
 template <typename T, bool Multiplies>
 struct Total {
-  /// Without a sign, integers wrap around.
+  /// Integers are accumulated unsigned, so that overflow wraps around.
   using Value = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
 
   ReducedArray<T> array;
@@ -63,8 +63,8 @@ struct Total {
   }
 };
 
-/// Sums of floats where it is the outputs that are neighbours in memory. An output is a pack of them, and
-/// `kept` steps from one pack to the next.
+/// Sums floats when the outputs, rather than the terms, are contiguous in memory. Each output is a pack of
+/// floats, and `kept` steps from one pack to the next.
 struct ColumnSums {
   using Value = Pack<kWide>;
 
@@ -91,7 +91,7 @@ struct ColumnSums {
   }
 };
 
-/// Each output has an array of its own. The terms are packs, and run to the end of the longest.
+/// Sums the squares of one array per output. The terms are packs, and the longest array sets their count.
 struct SumSquares {
   using Value = float;
   static constexpr int kMostArrays = 128;
@@ -117,7 +117,7 @@ struct SumSquares {
   SLUICE_HOST_DEVICE void finish(std::int64_t output, float total) const { result[output] = total; }
 };
 
-/// Writes the maxima or their places, whichever has an array.
+/// Writes the maxima, their indices, or both, to whichever outputs are not null.
 template <typename T>
 struct FirstMaximum {
   struct Value {

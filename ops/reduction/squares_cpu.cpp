@@ -1,15 +1,15 @@
 // Every training step reads all of its gradients through this kernel, so it has vector loops of its own.
 #include <algorithm>
 
-#include "ops/core/kernel.h"
 #include "ops/cpu/runs.h"
+#include "ops/kernel/kernel.h"
 #include "ops/reduction/reduction.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/reduction/squares_cpu.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-// It must follow the two above.
+// This header must be included after the two Highway headers above.
 #include <hwy/contrib/dot/dot-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -59,7 +59,7 @@ class SquaresKernel final : public Kernel {
   }
 
  private:
-  /// Short enough to be summed in floats.
+  /// A piece is short enough to be summed accurately in float32.
   static constexpr int64_t kPiece = 8192;
   struct Piece {
     std::size_t array;

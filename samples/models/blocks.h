@@ -1,4 +1,4 @@
-// What several networks share.
+// Defines the building blocks that several networks share.
 #pragma once
 
 #include <sluice/nn.h>
@@ -10,7 +10,7 @@ namespace sluice::models {
 
 using Activation = Array (*)(const Array& x, Where where);
 
-/// With no bias, and padded to keep the image's size.
+/// Returns a convolution that has no bias, and is padded to keep the image's size.
 inline nn::Conv2d conv(std::int64_t channels, std::int64_t filters, int window, int stride = 1) {
   return nn::Conv2d(channels, filters, window, {.stride = stride, .padding = window / 2, .bias = false});
 }
@@ -18,13 +18,13 @@ inline nn::Conv2d conv(std::int64_t channels, std::int64_t filters, int window, 
 struct ConvNormOptions {
   int stride = 1;
   int groups = 1;
-  /// Or null for none.
+  /// A null pointer means no activation.
   Activation activation = relu;
   bool bias = false;
   double epsilon = 1e-5;
 };
 
-/// A convolution, padded to keep the image's size, then batch norm and an activation.
+/// Applies a convolution that is padded to keep the image's size, then batch norm and an activation.
 class ConvNorm : public nn::Module {
  public:
   ConvNorm(std::int64_t channels, std::int64_t filters, int window, const ConvNormOptions& options = {})
@@ -48,7 +48,7 @@ class ConvNorm : public nn::Module {
   Activation activation_;
 };
 
-/// Adds the mean of each channel, and a layer "fc" of scores.
+/// Appends global average pooling, and a linear layer "fc" that produces the logits.
 inline void append_classifier(nn::Sequential& net, std::int64_t channels, int classes, double dropout = 0) {
   net.append(nn::GlobalAvgPool2d());
   net.append(nn::Flatten());

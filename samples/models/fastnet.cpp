@@ -1,5 +1,5 @@
-// A shallow, wide network for small images, laid out as the CIFAR-10 speed records are: David Page's "How to
-// train your ResNet", hlb-CIFAR10, and Keller Jordan's airbench.
+// Defines a shallow, wide network for small images, modelled on the CIFAR-10 speed records: David Page's "How
+// to train your ResNet", hlb-CIFAR10, and Keller Jordan's airbench.
 #include <fmt/format.h>
 #include <sluice/autograd.h>
 
@@ -17,15 +17,15 @@ using std::int64_t;
 
 constexpr std::array kWidths{64, 128, 256};
 
-/// Batch norm's fixed gamma. The next batch norm undoes any scale, so a small one only makes SGD move beta
-/// 1 / gamma² times as fast. The last one keeps the scores small.
+/// Batch norm's gamma is fixed at this value. The next batch norm undoes any scale, so a small gamma only
+/// makes SGD move beta 1 / gamma² times as fast. In the last batch norm it keeps the logits small.
 constexpr double kGamma = 1.0 / 9;
 
-/// A principal component of the 2x2 patches of photographs: a colour axis times a Haar wavelet.
+/// Describes a principal component of the 2x2 patches of photographs: a colour axis times a Haar wavelet.
 struct Component {
   std::array<float, 3> color;
   std::array<float, 4> wavelet;
-  /// Along it, in CIFAR-10's training images scaled to a variance of about 1.
+  /// Holds the standard deviation along the component, in CIFAR-10's training images at variance about 1.
   float deviation;
 };
 
@@ -37,7 +37,7 @@ constexpr std::array kAcross{0.5F, -0.5F, 0.5F, -0.5F};
 constexpr std::array kDown{0.5F, 0.5F, -0.5F, -0.5F};
 constexpr std::array kDiagonal{0.5F, -0.5F, -0.5F, 0.5F};
 
-/// The largest eight of the twelve. A grey image has only the first four.
+/// These are the largest eight of the twelve components. A grey image has only the first four.
 constexpr std::array<Component, 8> kComponents{{{kLuma, kFlat, 3.18F},
                                                 {kLuma, kAcross, 0.58F},
                                                 {kLuma, kDown, 0.63F},
@@ -47,7 +47,7 @@ constexpr std::array<Component, 8> kComponents{{{kLuma, kFlat, 3.18F},
                                                 {kRedBlue, kAcross, 0.07F},
                                                 {kRedBlue, kDown, 0.08F}}};
 
-/// A fixed convolution that whitens each 2x2 patch. It gives each component with both signs, so that its
+/// Whitens each 2x2 patch with a fixed convolution. It outputs each component with both signs, so that its
 /// ReLU loses nothing.
 class Whitening : public nn::Module {
  public:
@@ -77,7 +77,7 @@ class Whitening : public nn::Module {
   Array weight_;
 };
 
-/// Its first filters pass their channels on unchanged, and any others start small and random.
+/// Returns a convolution whose first filters start as the identity. Any others start small and random.
 nn::Conv2d identity_conv(int64_t channels, int64_t filters) {
   nn::Conv2d layer = conv(channels, filters, 3);
   nn::initialize(layer, [&](const Shape& shape) {
@@ -96,7 +96,7 @@ nn::BatchNorm fixed_scale_norm(int64_t channels) {
   return layer;
 }
 
-/// Halves the sides, rounding up. Pooling comes before batch norm, which then reads a quarter as much.
+/// Builds a stage that halves the sides, rounding up. Pooling first lets batch norm read a quarter as much.
 nn::Sequential stage(int64_t channels, int64_t filters) {
   nn::Sequential layers;
   layers.append("conv1", identity_conv(channels, filters));
@@ -109,8 +109,8 @@ nn::Sequential stage(int64_t channels, int64_t filters) {
   return layers;
 }
 
-/// The maximum of each channel of the last stage. In evaluation mode it is averaged over an image and its
-/// mirror image, which averages the scores too, as the head is linear.
+/// Returns the maximum of each channel of the last stage. In evaluation mode the result is averaged over an
+/// image and its mirror image, which averages the logits too, as the head is linear.
 class Features : public nn::Module {
  public:
   explicit Features(int64_t channels) {
@@ -126,7 +126,7 @@ class Features : public nn::Module {
  protected:
   Array forward(const Array& x) override {
     if (training()) return maxima(x);
-    const Array mirrored = maxima(flip(x, 3));  // first, so that a probe is left with the image's own maps
+    const Array mirrored = maxima(flip(x, 3));  // first, so a probe keeps the unflipped feature maps
     return 0.5 * (maxima(x) + mirrored);
   }
 

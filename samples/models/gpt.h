@@ -1,4 +1,4 @@
-// The transformer of train_gpt.
+// Defines the transformer that train_gpt trains.
 #pragma once
 
 #include <sluice/nn.h>

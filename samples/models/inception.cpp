@@ -15,13 +15,13 @@ struct Layer {
 
 enum class Pool : std::uint8_t { none, average, max, halve };
 
-/// A pooling, then convolutions.
+/// Describes an optional pooling layer followed by convolutions.
 struct Branch {
   std::vector<Layer> layers{};
   Pool pool = Pool::none;
 };
 
-/// It leaves the number of its outputs in `channels`.
+/// Builds a branch, and sets `channels` to its number of output channels.
 nn::Sequential make_branch(const Branch& branch, std::int64_t& channels) {
   const Pool2dOptions pooling{.window = 3, .stride = branch.pool == Pool::halve ? 2 : 1, .padding = 1};
   nn::Sequential path;
@@ -34,7 +34,7 @@ nn::Sequential make_branch(const Branch& branch, std::int64_t& channels) {
   return path;
 }
 
-/// Branches side by side, whose channels are joined. It leaves their number in `channels`.
+/// Runs parallel branches and concatenates their channels. The constructor sets `channels` to the total.
 class Mixed : public nn::Module {
  public:
   Mixed(const std::vector<Branch>& branches, std::int64_t& channels) {
@@ -71,7 +71,7 @@ Blocks small_blocks() {
           {"in5a", pair(176, 160)}, {"in5b", pair(176, 160)}};
 }
 
-/// The filters of a 1x1 convolution, and of the 3x3 ones after it.
+/// Holds the number of filters of a 1x1 convolution, and of the 3x3 convolutions after it.
 struct Widths {
   int reduced;
   int wide;

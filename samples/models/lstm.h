@@ -1,4 +1,4 @@
-// The recurrent model of train_lstm.
+// Defines the recurrent model that train_lstm trains.
 #pragma once
 
 #include <sluice/autograd.h>
@@ -40,7 +40,7 @@ class LstmModel : public nn::Module {
     for (Layer& layer : layers_) layer.carry({.hidden = zeros({}), .cell = zeros({})});
   }
 
-  /// "hidden1", "cell1", "hidden2" and so on.
+  /// Returns the recurrent state, named "hidden1", "cell1", "hidden2" and so on.
   [[nodiscard]] std::vector<nn::Buffer> carried() const {
     std::vector<nn::Buffer> all;
     for (std::size_t i = 0; i < layers_.size(); ++i) {
@@ -50,7 +50,7 @@ class LstmModel : public nn::Module {
     return all;
   }
 
-  /// In the file the caller carries the state: it follows the tokens, and the scores.
+  /// The exported model takes the state as inputs after the tokens, and returns it after the scores.
   void save_onnx(const std::string& path, const Shape& tokens, io::SaveOnnxOptions options) {
     std::vector<Array> examples{zeros(tokens, {.dtype = DType::int64})};
     options.input_names = {"tokens"};
@@ -85,8 +85,8 @@ class LstmModel : public nn::Module {
   }
 
  private:
-  /// Nothing here asks for a pipeline: a layer's piece waits only for the piece below it and the one before
-  /// it, and the engine runs whatever is ready.
+  /// Pipelining is implicit: a layer's chunk of time steps waits only for the chunk below it and the chunk
+  /// before it, and the engine runs whatever is ready.
   Array scores(const Array& tokens, std::vector<RecurrentState>& states) {
     const Array x = embed_(transpose(tokens));
     std::vector<Array> pieces;
@@ -104,7 +104,7 @@ class LstmModel : public nn::Module {
 
   struct Layer {
     nn::Lstm& lstm;
-    /// Where the last batch ended. No gradient flows back into that batch.
+    /// Holds the state at the end of the last batch. No gradient flows back into that batch.
     RecurrentState carried;
 
     void carry(const RecurrentState& state) {

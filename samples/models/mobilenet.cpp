@@ -33,11 +33,11 @@ struct BlockOptions {
   int window = 3;
   int stride = 1;
   Activation activation = relu6;
-  /// The width of its gate, or 0 for none.
+  /// Sets the width of the squeeze-and-excitation gate, or is 0 for no gate.
   int squeezed = 0;
 };
 
-/// Widens, filters each channel alone, and narrows again; plus the input, where that fits.
+/// Expands the channels, convolves depthwise and projects back. It adds the input if the shapes match.
 class InvertedResidual : public nn::Sequential {
  public:
   InvertedResidual(int channels, const BlockOptions& block, double epsilon)

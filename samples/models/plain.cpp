@@ -1,4 +1,4 @@
-// The networks with no branches and no batch norm.
+// Defines the networks that have no branches and no batch norm.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ void require_side(const char* network, const Shape& image, int side) {
       fmt::format("{0} needs images of {1}x{1} or more, not {2}x{3}", network, side, image[1], image[2]));
 }
 
-/// The three layers that end AlexNet and VGG.
+/// Appends the three fully connected layers that end AlexNet and VGG.
 void append_dense_layers(nn::Sequential& net, std::int64_t features, int classes) {
   net.append(nn::Flatten());
   for (const char* name : {"fc6", "fc7"}) {

@@ -21,7 +21,7 @@ struct UnitOptions {
   bool project = false;
 };
 
-/// Two or three rounds of batch norm, ReLU and convolution, plus a shortcut.
+/// Applies two or three rounds of batch norm, ReLU and convolution, and adds a shortcut.
 class Unit : public nn::Module {
  public:
   Unit(int channels, int filters, const UnitOptions& options) {

@@ -11,7 +11,7 @@
 namespace sluice::models {
 namespace {
 
-/// Two or three rounds of convolution, batch norm and ReLU. The shortcut joins before the last ReLU.
+/// Applies two or three rounds of convolution, batch norm and ReLU. The shortcut joins before the last ReLU.
 class Unit : public nn::Module {
  public:
   Unit(int channels, int filters, int stride, bool bottleneck) {

@@ -9,7 +9,7 @@
 namespace sluice::models {
 namespace {
 
-/// A bottleneck of half the output's width, whose 3x3 convolution has 32 groups.
+/// Implements a bottleneck block of half the output's width, whose 3x3 convolution has 32 groups.
 class Unit : public nn::Module {
  public:
   Unit(int channels, int filters, int stride)

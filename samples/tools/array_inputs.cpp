@@ -12,7 +12,7 @@ namespace sluice::tools {
 namespace {
 
 struct Given {
-  /// The input that it asks for, if any.
+  /// Names the model input that the array is meant for, if any.
   std::string name;
   std::string file;
   Array value;
@@ -29,7 +29,7 @@ bool has_input(const Network& network, const std::string& name) {
   return std::ranges::count(network.inputs, name, &io::ModelInput::name) > 0;
 }
 
-/// Of a file with several arrays, those that are named after inputs; or else all, if they have no names.
+/// Reads a file. Of several arrays, it takes those named after inputs, or all of them if they have no names.
 void read_file(const InputWord& word, const Network& network, const TableFlags& table,
                std::vector<Given>& given) {
   const std::string file = word.path.string();
@@ -61,7 +61,7 @@ void read_file(const InputWord& word, const Network& network, const TableFlags& 
                           names_of(network), names));
 }
 
-/// What is known of an input's shape, with -1 for what is not.
+/// Returns what is known of an input's shape, with -1 for unknown sizes.
 std::optional<Shape> usual_shape(const io::ModelInput& input, const Network& network) {
   const bool takes_images =
       network.inputs.size() == 1 && (!input.shape.has_value() || input.shape->rank() == 4);
@@ -74,7 +74,7 @@ bool fits(const Shape& wanted, const Shape& shape) {
                             [](std::int64_t size, std::int64_t has) { return size < 0 || size == has; });
 }
 
-/// Gives a lone sample its batch axis, and flat rows the shape of a sample.
+/// Adds a batch axis to a single sample, and reshapes flat rows to the shape of a sample.
 Array with_axes(const Array& value, Shape usual) {
   if (usual.rank() == 0 || usual.rank() == value.rank()) return value;
   usual[0] = 1;
@@ -82,7 +82,7 @@ Array with_axes(const Array& value, Shape usual) {
     return expand_dims(value, 0);
   if (std::ranges::min(usual) < 1 || value.rank() == 0 || value.size() != value.shape()[0] * usual.size())
     return value;
-  // Anything else with as many values might have its channels last.
+  // Do not reshape any other array of the same size, as it might be channels-last.
   if (std::ranges::count(value.shape(), 1) + 2 < value.rank() && usual[1] != 1) return value;
   usual[0] = value.shape()[0];
   return reshape(value, usual);
@@ -94,7 +94,7 @@ Array fitted(const Given& given, const io::ModelInput& input, const Network& net
     throw Error(fmt::format("{}: the array is empty, with the shape {}", given.file, to_string(shape)));
   const Array value = with_axes(given.value, usual_shape(input, network).value_or(shape));
   if (Shape wanted = input.shape.value_or(Shape()); wanted.rank() > 0 && input.enforces_shape) {
-    wanted[0] = -1;  // a fixed batch size is met by batches
+    wanted[0] = -1;  // batching takes care of a fixed batch size
     if (!fits(wanted, value.shape())) {
       throw Error(fmt::format("{}: the array has the shape {}, but the model's input {} takes {}", given.file,
                               to_string(shape), input.name, describe_sizes(wanted)));

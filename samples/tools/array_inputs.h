@@ -8,7 +8,7 @@
 
 namespace sluice::tools {
 
-/// FILE, or NAME=FILE for the model's input of that name.
+/// Parses an argument of the form FILE, or NAME=FILE for the model's input of that name.
 struct InputWord {
   explicit InputWord(const std::string& word);
 
@@ -16,12 +16,12 @@ struct InputWord {
   std::filesystem::path path;
 };
 
-/// An array on the CPU for each of the network's inputs, with its type and its axes. Arrays go to the inputs
-/// of their names, and the others fill the rest in order. Throws, naming the file, if one does not fit.
+/// Returns a CPU array for each of the network's inputs, with that input's dtype and axes. Named arrays go to
+/// the inputs of those names, and the others fill the rest in order. Throws, naming the file, on a mismatch.
 std::vector<Array> read_inputs(const std::vector<std::string>& words, const Network& network,
                                const TableFlags& table);
 
-/// With "?" for a size that is free: "(?, 3, 28, 28)".
+/// Formats a shape with "?" for each dynamic axis: "(?, 3, 28, 28)".
 std::string describe_sizes(const Shape& shape);
 
 }  // namespace sluice::tools

@@ -10,7 +10,7 @@
 namespace sluice::tools {
 namespace {
 
-/// 0 unless all have a first axis, of one size.
+/// Returns the size of the first axis, or 0 unless all the arrays have that axis with the same size.
 std::int64_t rows_of(const Arrays& arrays) {
   const auto rows = [](const Array& each) { return each.rank() == 0 ? 0 : each.shape()[0]; };
   if (arrays.empty()) return 0;
@@ -28,7 +28,7 @@ Arrays on_device(Arrays arrays, Device device) {
   return arrays;
 }
 
-/// On the default device, and filled up if the model's batch size is fixed.
+/// Moves a batch to the default device, and pads it if the model's batch size is fixed.
 Arrays prepared(const Network& network, Arrays batch) {
   const std::int64_t rows = rows_of(batch);
   if (const std::int64_t lacking = fixed_batch_size(network) - rows; rows > 0 && lacking > 0) {
@@ -37,14 +37,14 @@ Arrays prepared(const Network& network, Arrays batch) {
   return on_device(batch, default_device());
 }
 
-/// Whether each output has a row for each sample, which stays the same without the samples before and after
-/// it.
+/// Returns whether samples are independent: each output has a row per sample, and that row does not change
+/// when the other samples are removed.
 bool rows_are_apart(const Network& network, const Arrays& inputs) try {
   const NoGrad no_grad;
   const std::int64_t fixed = fixed_batch_size(network);
   const std::int64_t rows = std::min<std::int64_t>({rows_of(inputs), 3, fixed > 0 ? fixed : 3});
   if (rows < 2) return true;
-  // From far apart, as neighbours are often alike.
+  // Pick samples that are far apart, as neighbours are often alike.
   const Slice spread{.step = std::max<std::int64_t>((rows_of(inputs) - 1) / 2, 1)};
   Arrays samples;
   for (const Array& input : inputs) samples.push_back(slice(slice(input, 0, spread), 0, {.stop = rows}));

@@ -1,4 +1,4 @@
-// Running a network on more samples than it should take at once.
+// Runs a network on more samples than it should take in one batch.
 #pragma once
 
 #include <sluice/predictor.h>
@@ -11,22 +11,22 @@
 
 namespace sluice::tools {
 
-/// One array for each input, or for each output.
+/// Holds one array for each input, or for each output.
 using Arrays = std::vector<Array>;
 
-/// The batch size that the model's file fixes, or 0.
+/// Returns the batch size that the model's file fixes, or 0.
 std::int64_t fixed_batch_size(const Network& network);
-/// A batch size for samples of so many values: the model's own, the flag's unless that is 0, or a modest one.
+/// Returns the model's fixed batch size, or else a nonzero `flag`, or else a modest size for such samples.
 std::int64_t choose_batch_size(const Network& network, std::int64_t values_in_sample, int flag);
 
-/// Cuts the inputs along their first axis, unless that could change the outputs, as it would where the axis
-/// is time. Then it is one batch, or an error if `flag` or the model's file asks for less.
+/// Splits the inputs along their first axis, unless that could change the outputs, as when the axis is time.
+/// In that case it returns one batch, or throws if `flag` or the model's file asks for a smaller one.
 std::vector<Arrays> split_into_batches(const Network& network, const Arrays& inputs, int flag);
 
-/// A `Predictor` on the default device, which fills a short batch up if the model's batch size is fixed.
+/// Wraps a `Predictor` on the default device, and pads a short batch if the model's batch size is fixed.
 class Runner {
  public:
-  /// It works in 8-bit integers if there is `calibration`.
+  /// The network is quantised to int8 if `calibration` has any batches.
   Runner(const Network& network, DType precision, std::vector<Arrays> calibration);
 
   /// Queues a run, whose outputs are on the CPU.
@@ -38,7 +38,7 @@ class Runner {
   std::optional<Predictor> predictor_;
 };
 
-/// Joins each output's batches.
+/// Concatenates the batches of each output.
 Arrays join_batches(const std::vector<Arrays>& batches);
 
 }  // namespace sluice::tools

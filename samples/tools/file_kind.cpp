@@ -8,7 +8,7 @@
 #include <map>
 #include <optional>
 
-#include "training/words.h"
+#include "train/flags/words.h"
 
 namespace sluice::tools {
 namespace {

@@ -16,8 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Notes and annotations, and what file managers and version control leave among a user's files. An image is
-/// still an image under any of those names.
+/// Returns whether the file is a note, an annotation, or something that file managers and version control
+/// leave behind. An image still counts as an image under any of those names.
 bool is_clutter(const fs::path& path) {
   const std::string name = path.filename().string();
   if (name == "Thumbs.db" || name == "desktop.ini") return true;
@@ -28,7 +28,7 @@ bool is_clutter(const fs::path& path) {
          !(fs::is_regular_file(path, broken_link) && is_marked_as_image(path));
 }
 
-/// `above` holds the real paths of the folders that led here, to which a link may lead back.
+/// `above` holds the canonical paths of the parent folders, to detect symlink cycles.
 void add_files(const fs::path& folder, std::vector<fs::path> above, std::vector<fs::path>& files) {
   above.push_back(fs::canonical(folder));
   if (std::ranges::count(above, above.back()) > 1) return;
@@ -70,7 +70,7 @@ io::Image read_image(const fs::path& path) {
   std::error_code error;
   const std::uintmax_t size = fs::file_size(path, error);
   if (error) throw Error("cannot open: " + error.message());
-  // It may be a film, which is not worth reading.
+  // Check before reading the whole file, which may be a large video.
   if (!is_named_as_image(path) && !is_marked_as_image(path)) throw Error("not a JPEG or PNG image");
   std::vector<std::uint8_t> bytes(size);
   if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
@@ -112,7 +112,7 @@ class ImageBatches::Files final : public io::Dataset {
 
  private:
   [[nodiscard]] io::Image scaled(io::Image image) const {
-    // The least factor at which the image covers the crop.
+    // This is the smallest scale factor at which the image covers the crop.
     const double covering = std::max(1.0 * height_ / image.height, 1.0 * width_ / image.width);
     double factor = 1;
     if (shorter_side_ > 0) {

@@ -9,24 +9,24 @@
 
 namespace sluice::tools {
 
-/// The files themselves, and those in the folders, at any depth and sorted by path. Hidden folders are left
-/// out, as are hidden files that are no images. Throws if a folder has none.
+/// Lists the named files, and the files in the named folders, recursively and sorted by path. It skips hidden
+/// folders, and hidden files that are not images. Throws if a folder has no images.
 std::vector<std::filesystem::path> list_images(const std::vector<std::string>& words);
 
-/// Throws with the cause alone.
+/// Reads and decodes an image. An error gives only the cause, without the path.
 io::Image read_image(const std::filesystem::path& path);
 
-/// Image files as batches on the CPU, in which one that cannot be read takes its row and spoils no other.
+/// Loads image files as CPU batches. An unreadable file still takes its row, and affects no other row.
 class ImageBatches {
  public:
   struct Row {
     std::filesystem::path path;
-    /// Empty if the image is good.
+    /// The error message is empty if the image is good.
     std::string fault{};
   };
 
-  /// With `fits_odd_sizes`, if there is no `shorter_side`, an image is still scaled to the crop if it is
-  /// smaller than that, or more than half as large again.
+  /// With `fits_odd_sizes` and no `shorter_side`, an image is still scaled to the crop if it is smaller than
+  /// the crop, or more than 1.5 times as large.
   ImageBatches(const std::vector<std::filesystem::path>& files, const io::LoaderOptions& options,
                bool fits_odd_sizes);
 

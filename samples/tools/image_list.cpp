@@ -13,7 +13,7 @@
 #include <unordered_map>
 
 #include "tools/file_kind.h"
-#include "training/words.h"
+#include "train/flags/words.h"
 
 namespace sluice::tools {
 namespace {
@@ -31,12 +31,12 @@ std::optional<T> to_number(std::string_view text) {
   return value.has_value() && std::isfinite(*value) ? value : std::nullopt;
 }
 
-/// What may lie around a field, and around a line.
+/// These characters may surround a field and a line.
 constexpr std::string_view kAroundField = " \t\"";
 constexpr std::string_view kAroundLine = " \t\",;";
 
-/// Reads an id, labels and a path, parted by whatever follows the id. The path is the rest of the
-/// line after the last number, so it may hold spaces and commas.
+/// Parses an id, labels and a path, separated by whichever delimiter follows the id. The path is the rest of
+/// the line after the last number, so it may hold spaces and commas.
 Entry parse_line(std::string_view line) {
   const std::size_t after_id = std::min(line.find_first_of(kAroundLine), line.size());
   const std::size_t mark = std::min(line.find_first_not_of(" \"", after_id), line.size());
@@ -72,8 +72,8 @@ Entry parse_line(std::string_view line) {
   return entry;
 }
 
-/// Whether a line is an entry, however faulty, and so neither a heading nor a comment. It is if it names an
-/// image, starts with two numbers or a spreadsheet's error, or has a number among the first of three fields.
+/// Returns whether a line is an entry, however faulty, rather than a heading or comment. An entry names an
+/// image, starts with two numbers or a spreadsheet error, or has a number among the first of three fields.
 bool is_entry(std::string_view line) {
   constexpr std::array<std::string_view, 7> kFaults{"#ref!",   "#n/a",  "#value!", "#name?",
                                                     "#div/0!", "#num!", "#null!"};
@@ -94,7 +94,7 @@ bool is_comment(std::string_view line) {
   return line.starts_with("# ") || (line.starts_with('#') && !is_entry(line));
 }
 
-/// The lines of a text file, whichever system ended them.
+/// Returns the lines of a text file with any line endings.
 std::vector<std::string> read_lines(const fs::path& path) {
   std::string text = read_file(path);
   if (text.find('\0') != std::string::npos) throw Error("neither a folder nor a list saved as UTF-8 text");

@@ -1,4 +1,4 @@
-// MXNet's .lst files, in which each line has an id, labels and a path.
+// Reads MXNet's .lst files, in which each line has an id, labels and a path.
 #pragma once
 
 #include <cstdint>
@@ -12,14 +12,14 @@ struct Entry {
   std::uint64_t id = 0;
   std::vector<float> labels{};
   std::filesystem::path path{};
-  /// Starts a message about the entry: its line, if it comes from a list.
+  /// Prefixes messages about the entry. It names the entry's line, if the entry comes from a list.
   std::string origin{};
 };
 
-/// What it throws gives only the cause.
+/// Reads a whole file. An error gives only the cause, without the path.
 std::string read_file(const std::filesystem::path& path);
 
-/// The paths start at `root`. Prints the lines that it takes for headings, and throws with the line at fault.
+/// Reads a list with paths relative to `root`, and prints lines skipped as headings. Errors name the line.
 std::vector<Entry> read_list(const std::filesystem::path& list, const std::filesystem::path& root);
 
 }  // namespace sluice::tools

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "training/files.h"
-#include "training/json.h"
+#include "train/files.h"
+#include "train/report/json.h"
 
 namespace sluice::tools {
 namespace {
@@ -23,7 +23,7 @@ std::string listed(const std::vector<Number>& numbers) {
   return fmt::to_string(fmt::join(numbers, ","));
 }
 
-/// One name a line, as in MXNet's synset.txt.
+/// Reads one class name per line, as in MXNet's synset.txt.
 std::string read_labels(const std::string& path) {
   Json names = Json::array();
   std::istringstream lines(training::read_text(path));
@@ -42,7 +42,7 @@ int shorter_side_of(const Metadata& metadata) {
   throw Error(fmt::format("the model's shorter_side is '{}', not from 0 to {}", found->second, kLongestSide));
 }
 
-/// A grey image takes the first of three.
+/// Returns a key's per-channel values. A grey image uses the first of three.
 std::vector<float> per_channel(const Metadata& metadata, const std::string& key, std::int64_t channels,
                                float otherwise) {
   if (!metadata.contains(key)) return {otherwise};

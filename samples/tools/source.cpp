@@ -20,7 +20,7 @@ constexpr std::string_view kSymbolEnding = "-symbol.json";
 
 bool is_in_zoo(const std::string& name) { return std::ranges::count(models::names(), name) > 0; }
 
-/// PREFIX-symbol.json, for PREFIX-NNNN.params. Any other name gives an empty path.
+/// Returns PREFIX-symbol.json for PREFIX-NNNN.params. Any other name gives an empty path.
 fs::path symbol_beside(const fs::path& params) {
   const std::string stem = fs::path(params).replace_extension().string();
   const std::size_t dash = stem.find_last_not_of("0123456789");
@@ -28,7 +28,7 @@ fs::path symbol_beside(const fs::path& params) {
   return stem.substr(0, dash) += kSymbolEnding;
 }
 
-/// As MXNet spells it, so that all files can be searched alike.
+/// Converts a weight's name to MXNet's spelling, so that all files can be searched alike.
 std::string flat_name(std::string name) {
   if (name.starts_with("arg:")) name.erase(0, 4);
   std::ranges::replace(name, '.', '_');
@@ -68,7 +68,7 @@ Source describe_weights(Source source) {
     throw Error(fmt::format("{}: these are not the weights of {}, as there is no {}.weight",
                             source.weights.string(), source.network, models::head_of(source.network)));
   }
-  // torchvision and timm train on ImageNet so, but their files do not say it.
+  // torchvision and timm use this preprocessing for ImageNet, but their files do not record it.
   if (source.network == "resnet_v1" && !source.metadata.contains("image_shape")) {
     source.metadata.insert({{"image_shape", "3,224,224"},
                             {"shorter_side", "256"},
@@ -93,7 +93,7 @@ Network graph_network(const Source& source, const std::vector<std::string>& laye
 Network zoo_network(const Source& source, const std::vector<std::string>& layers, const ImageFlags& images) {
   if (source.weights.empty()) throw Error(fmt::format("the network {} needs --weights", source.network));
   const Metadata metadata = images.over(source.metadata);
-  // The size that it was trained at has chosen its layers, whatever it is given now.
+  // The image size used in training determined the layers, whatever size is given now.
   const std::optional<Shape> shape =
       image_shape_of(source.metadata.contains("image_shape") ? source.metadata : metadata);
   if (!shape.has_value()) {

@@ -1,4 +1,4 @@
-// Where a trained network comes from: a file of a model, or a network of the zoo and a file of weights.
+// Locates a trained network: either a model file, or a network from the zoo plus a file of weights.
 #pragma once
 
 #include <sluice/io/arrays.h>
@@ -15,53 +15,53 @@
 namespace sluice::tools {
 
 struct Source {
-  /// A name from the zoo; or empty, and then `graph` is an ONNX file or an MXNet symbol.
+  /// Names a network from the zoo. If it is empty, `graph` is an ONNX file or an MXNet symbol.
   std::string network{};
   std::filesystem::path graph{};
-  /// Empty if the graph has them or finds them, or if a network of the zoo was given none.
+  /// This is empty if the graph contains or finds its own weights, or if a zoo network was given none.
   std::filesystem::path weights{};
-  /// These are for a network of the zoo: what the file of weights says, or else what is usual.
+  /// These describe a zoo network. They come from the file of weights, or else from defaults.
   Metadata metadata{};
   int depth = 0;
   int classes = 0;
 
-  /// Takes a batch's shape as the one that a network of the zoo was made for, unless that is known.
+  /// Assumes that a zoo network was built for this batch's shape, unless its shape is already known.
   void assume_input(const Shape& batch);
-  /// All that may be read.
+  /// Returns all the files that may be read.
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
 };
 
-/// Makes sense of `--model` and `--weights`, from the files' headers. Throws if they name no network.
+/// Interprets `--model` and `--weights` using the files' headers. Throws if they name no network.
 Source find_source(const std::string& model, const std::string& weights);
 
-/// The graph, up to `layers` if there are any.
+/// Loads the graph, cut off at `layers` if any are given.
 io::Model load_graph(const Source& source, const std::vector<std::string>& layers);
-/// The model's metadata, with the shape of its images if only its input says that.
+/// Returns the model's metadata, adding the image shape if only the model's input declares it.
 Metadata metadata_of(const io::Model& model);
 
-/// The network of the zoo. Given a number of `new_classes`, its last layer is new, and not loaded.
+/// Loads a zoo network. If `new_classes` is given, the last layer is newly initialised instead of loaded.
 nn::Sequential load_zoo_network(const Source& source, const Shape& image_shape, int new_classes = 0);
 
-/// Any of these, in evaluation mode on the default device.
+/// Holds a network from any source, in evaluation mode on the default device.
 struct Network {
   std::shared_ptr<nn::Module> module{};
   std::function<std::vector<Array>(const std::vector<Array>&)> call{};
-  /// Without the labels.
+  /// The inputs exclude the labels.
   std::vector<io::ModelInput> inputs{};
   std::vector<std::string> outputs{};
-  /// With what the flags say.
+  /// The metadata includes the flags' overrides.
   Metadata metadata{};
 };
 
 /// If there are `layers`, their feature maps are the outputs.
 Network load_network(const Source& source, const std::vector<std::string>& layers, const ImageFlags& images);
 
-/// Whether an array of a file is a checkpoint's state, and no weight.
+/// Returns whether an array in a file is a checkpoint's training state rather than a weight.
 bool is_state(const std::string& name, const Metadata& metadata);
 
-/// PREFIX, of PREFIX-symbol.json.
+/// Returns the PREFIX of PREFIX-symbol.json.
 std::string prefix_of(const std::filesystem::path& symbol);
-/// The files PREFIX-NNNN.params, sorted.
+/// Returns the files PREFIX-NNNN.params, sorted.
 std::vector<std::filesystem::path> params_beside(const std::filesystem::path& symbol);
 
 }  // namespace sluice::tools

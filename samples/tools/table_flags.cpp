@@ -17,7 +17,7 @@ std::optional<char> character_of(const char* flag, const std::string& text) {
   throw Error(fmt::format("--{} takes one character, not '{}'", flag, text));
 }
 
-/// The library's messages name its options, which are flags here.
+/// Rewrites the library's option names in an error message as the matching flags.
 Error with_flags(const Error& error) {
   constexpr std::string_view kOption = "CsvOptions::";
   std::string message = error.what();

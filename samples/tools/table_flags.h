@@ -9,7 +9,7 @@
 
 namespace sluice::tools {
 
-/// What a CSV file may leave open. One member for each flag; those that are empty are found from the file.
+/// Holds the flags for what a CSV file may leave ambiguous. Empty members are detected from the file.
 struct TableFlags {
   std::optional<int> header{};
   std::string delimiter{};
@@ -21,7 +21,7 @@ struct TableFlags {
   std::string columns{};
 
   [[nodiscard]] io::Table read(const std::filesystem::path& path) const;
-  /// The chosen columns, as (rows, columns) on the CPU.
+  /// Returns the chosen columns as a CPU array (rows, columns).
   [[nodiscard]] Array read_array(const std::filesystem::path& path, DType dtype) const;
 };
 

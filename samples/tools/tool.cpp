@@ -5,13 +5,13 @@
 
 #include <cstdio>
 
-#include "training/console.h"
-#include "training/outputs.h"
+#include "train/checkpoint/outputs.h"
+#include "train/report/console.h"
 
 namespace sluice::tools {
 namespace {
 
-/// A spreadsheet may drop spaces and quotes before it looks. A signed number is only a number.
+/// A spreadsheet may strip spaces and quotes before it looks for a formula. A signed number is not a formula.
 bool may_be_formula(std::string_view cell) {
   const std::size_t start = cell.find_first_not_of(' ');
   if (start == std::string_view::npos) return false;

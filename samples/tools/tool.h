@@ -1,4 +1,4 @@
-// What `predict`, `convert` and `inspect` share: their `main`, and text that is safe to print.
+// Provides what `predict`, `convert` and `inspect` share: their `main`, and text that is safe to print.
 #pragma once
 
 #include <filesystem>
@@ -8,22 +8,22 @@
 #include <string_view>
 #include <vector>
 
-#include "training/flags.h"
+#include "train/flags/flags.h"
 
 namespace sluice::tools {
 
 using training::Flags;
 using Metadata = std::map<std::string, std::string>;
 
-/// With escapes such as \n and \x1b for control characters, and for bytes that are not UTF-8.
+/// Returns the text with escapes such as \n and \x1b for control characters and for invalid UTF-8.
 std::string printable(std::string_view text);
 
-/// Printable, and for a cell of a table. What a spreadsheet would take for a formula gets an apostrophe in
-/// front, or "./" if it is a path, which then still names its file.
+/// These return printable text for a table cell. Text that a spreadsheet would take for a formula gets an
+/// apostrophe in front. A path gets "./" instead, so that it still names its file.
 std::string text_cell(std::string_view text);
 std::string path_cell(const std::filesystem::path& path);
 
-/// Throws if `output` is one of the `inputs`, by any name.
+/// Throws if `output` is the same file as one of the `inputs`, under any name.
 void check_not_input(const std::filesystem::path& output, const std::vector<std::filesystem::path>& inputs);
 
 class Tool {

@@ -240,6 +240,19 @@ def eager(args):
     yield row("With `trace_once`", 1e6 * results["traced_once"].figure, step, "µs", "libtorch", at_most=0.5)
 
 
+def indexing(args):
+    program = compile_peer("libtorch_overhead", *LIBTORCH)
+    contestants = {what: overhead(args, what) for what in ("table", "cache", "compiled_cache")}
+    contestants |= {f"libtorch {what}": from_json("seconds", [program, what]) for what in ("table", "cache")}
+    times = {name: 1e6 * result.figure for name, result in take_turns(contestants, args.rounds).items()}
+    for work, ours, theirs in (
+        ("Writing 8,192 rows of a table of two million", "table", "table"),
+        ("Writing one position of a cache", "cache", "cache"),
+        ("The same, compiled", "compiled_cache", "cache"),
+    ):
+        yield row(work, times[ours], times[f"libtorch {theirs}"], "µs", "libtorch", at_most=2)
+
+
 def engine(args):
     peer = from_json("seconds", [compile_peer("taskflow_overhead")])
     ours, theirs = take_turns({"Sluice": overhead(args, "task"), "Taskflow": peer}, 3 * args.rounds).values()
@@ -339,7 +352,7 @@ def main():
     networks = resnet110, resnet18, mobilenet, lstm, transformer, inference
     parts = {
         part.__name__: part
-        for part in (*networks, eager, engine, planning, compiling, profiler, loader, cifar)
+        for part in (*networks, eager, indexing, engine, planning, compiling, profiler, loader, cifar)
     }
     tables = {table.__name__: table for table in (winograd, launches, splits, scheduling, growth, soak)}
     names = [*parts, *tables]

@@ -10,7 +10,7 @@
 
 #include "ops/comm/rank.h"
 #include "ops/core/apply.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 #include "tests/support/simulated_gpu.h"
 #include "tests/support/simulated_kernels.h"
 

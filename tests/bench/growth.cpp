@@ -10,7 +10,7 @@
 #include <functional>
 #include <map>
 
-#include "training/console.h"
+#include "train/report/console.h"
 
 namespace {
 

@@ -11,7 +11,7 @@
 #include <numeric>
 
 #include "models/models.h"
-#include "training/console.h"
+#include "train/report/console.h"
 
 namespace {
 

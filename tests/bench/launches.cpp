@@ -4,7 +4,7 @@
 #include <sluice/sluice.h>
 
 #include "models/models.h"
-#include "ops/cuda/trial.h"
+#include "ops/cuda/trial/trial.h"
 #include "tests/cuda/simulated_grid.h"
 #include "tests/cuda/stand_ins.h"
 

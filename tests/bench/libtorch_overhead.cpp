@@ -1,8 +1,9 @@
-// libtorch_overhead addition|step: the peer of overhead.cpp.
+// libtorch_overhead addition|step|table|cache: the peer of overhead.cpp.
 #include <torch/torch.h>
 
 #include <chrono>
 #include <iostream>
+#include <map>
 #include <string_view>
 
 namespace {
@@ -21,6 +22,20 @@ double addition() {
   return seconds_per_call(1'000'000, [&] { a = a + b; });
 }
 
+double table_write() {
+  auto table = torch::zeros({2'000'000, 16});
+  const auto rows = torch::randint(2'000'000, {8192}, torch::kLong);
+  const auto values = torch::randn({8192, 16});
+  return seconds_per_call(1000, [&] { table.index_put_({rows}, values); });
+}
+
+double cache_write() {
+  const auto cache = torch::zeros({8, 16, 4096, 64});
+  const auto values = torch::randn({8, 16, 64});
+  int calls = 0;
+  return seconds_per_call(20'000, [&] { cache.select(2, ++calls % 4096).copy_(values); });
+}
+
 double perceptron() {
   namespace nn = torch::nn;
   nn::Sequential net(nn::Linear(784, 128), nn::ReLU(), nn::Linear(128, 64), nn::ReLU(), nn::Linear(64, 10));
@@ -37,6 +52,7 @@ double perceptron() {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool adds = argc > 1 && std::string_view(argv[1]) == "addition";
-  std::cout << "{\"seconds\": " << (adds ? addition() : perceptron()) << "}\n";
+  const std::map<std::string_view, double (*)()> measures = {
+      {"addition", addition}, {"step", perceptron}, {"table", table_write}, {"cache", cache_write}};
+  std::cout << "{\"seconds\": " << measures.at(argc > 1 ? argv[1] : "")() << "}\n";
 }

@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "models/models.h"
-#include "training/console.h"
+#include "train/report/console.h"
 
 namespace {
 
@@ -31,6 +31,24 @@ double addition() {
   const double seconds = seconds_per_call(1'000'000, [&] { a = a + b; });
   if (mean(a).item<float>() != 1'250'001) throw Error("the sum is wrong");
   return seconds;
+}
+
+/// Writes 8,192 rows of a table of two million.
+double table_write() {
+  const Array table = zeros({2'000'000, 16});
+  const Array rows = randint(0, 2'000'000, {8192});
+  const Array values = randn({8192, 16});
+  return seconds_per_call(1000, [&] { table(rows) = values; });
+}
+
+/// Writes one position of a cache of 128 MiB.
+double cache_write(bool eager) {
+  const Array cache = zeros({8, 16, 4096, 64});
+  const Array values = randn({8, 16, 64});
+  const auto store = [&](int position) { cache(Slice{}, Slice{}, position) = values; };
+  const auto compiled = compile(store);
+  int calls = 0;
+  return seconds_per_call(20'000, [&] { eager ? store(++calls % 4096) : compiled(++calls % 4096); });
 }
 
 struct Perceptron {
@@ -135,6 +153,9 @@ int main(int argc, char** argv) try {
       {"compiled", [] { return perceptron(false); }},
       {"traced_once", [] { return perceptron(false, {.trace_once = true}); }},
       {"trace110", tracing},
+      {"table", table_write},
+      {"cache", [] { return cache_write(true); }},
+      {"compiled_cache", [] { return cache_write(false); }},
       {"hooks", hooks},
       {"task", task},
       {"plan110", [] { return planning(110); }},

@@ -9,7 +9,7 @@
 #include <optional>
 
 #include "models/models.h"
-#include "training/console.h"
+#include "train/report/console.h"
 
 namespace {
 

@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <thread>
 
-#include "engine/parallel.h"
-#include "engine/scheduler.h"
+#include "engine/scheduler/parallel.h"
+#include "engine/scheduler/scheduler.h"
 #include "models/models.h"
-#include "training/console.h"
+#include "train/report/console.h"
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "training/console.h"
+#include "train/report/console.h"
 
 namespace {
 

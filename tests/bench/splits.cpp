@@ -2,11 +2,11 @@
 // line of JSON for each kernel. See splits.py.
 //
 //   splits WORKERS [PART OF A WORKLOAD'S NAME]
-#include "tests/support/splits.h"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sluice/engine.h>
+
+#include "tests/support/splits.h"
 
 namespace {
 

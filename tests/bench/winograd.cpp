@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/convolution/onednn_cpu.h"
+#include "ops/convolution/convolution.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/eager.h"
-#include "training/console.h"
+#include "ops/kernel/kernel.h"
+#include "train/report/console.h"
 
 namespace {
 
@@ -87,9 +88,13 @@ void compare(std::int64_t batch, std::int64_t channels, std::int64_t side) {
 }  // namespace
 
 int main() try {
-  register_kernel({typeid(Direct), Device::Kind::cpu, [](const Op& op, const KernelRequest& request) {
-                     return make_onednn_convolution(static_cast<const Direct&>(op).inner, request);
-                   }});
+  for (const KernelEntry& entry : registered_kernels()) {
+    if (entry.op != typeid(Convolution) || entry.options.accepts != nullptr) continue;
+    register_kernel(
+        {typeid(Direct), entry.device, [make = entry.make](const Op& op, const KernelRequest& request) {
+           return make(static_cast<const Direct&>(op).inner, request);
+         }});
+  }
   fmt::print("| Images | Winograd, ms | Direct, ms | Speed-up | Error |\n|---|---|---|---|---|\n");
   for (const int scale : {1, 2, 4}) compare(128, std::int64_t{16} * scale, 28 / scale);
   for (const int scale : {1, 2, 4, 8}) compare(32, std::int64_t{64} * scale, 56 / scale);

@@ -7,7 +7,7 @@
 #include <future>
 #include <thread>
 
-#include "ops/core/host_array.h"
+#include "ops/core/array_data.h"
 #include "tests/io/support.h"
 #include "tests/parallel/jobs.h"
 

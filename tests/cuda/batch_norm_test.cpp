@@ -1,10 +1,9 @@
 // The batch-norm kernels against plain loops in double precision.
-#include "ops/normalization/batch_norm.h"
-
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
+#include "ops/normalization/batch_norm.h"
 #include "tests/cuda/simulate.h"
 #include "tests/support/scoped_variable.h"
 
@@ -44,7 +43,7 @@ struct Layer {
   Tensor running_variance = noise(channels, 1, 2);
 
   [[nodiscard]] Outcome train(bool relu) const {
-    return simulate(BatchNormTrain(kMomentum, kEpsilon, relu),
+    return simulate(BatchNormTrain(kMomentum, kEpsilon, {.relu = relu}),
                     {x, gamma, beta, running_mean, running_variance});
   }
 
@@ -118,7 +117,7 @@ TEST_CASE("batch norm's gradient, through the very elements that the rectifier l
       Tensor passed = dy;
       for (std::int64_t i = 0; relu && i < dy.size(); ++i) passed[i] = forward.outputs[0][i] > 0 ? dy[i] : 0;
 
-      const BatchNormBackward backward(relu);
+      const BatchNormBackward backward(relu ? ReluMask::recomputed : ReluMask::none);
       check_all_close(simulate(backward, {dy, x, layer.gamma, layer.beta, moments}),
                       layer.plain_backward(passed, moments, filled(x.type.shape)), 1e-4);
       const Outcome added = simulate(backward, {dy, x, layer.gamma, layer.beta, moments, addend});
@@ -136,20 +135,23 @@ TEST_CASE("batch norm, a sum and a rectifier in one, in both directions and once
     std::vector<Tensor> expected = layer.plain_train(false);
     for (std::int64_t i = 0; i < x.size(); ++i) expected[0][i] = std::max(expected[0][i] + addend[i], 0.0);
     const Outcome forward =
-        simulate(BatchNormTrain(kMomentum, kEpsilon, true),
+        simulate(BatchNormTrain(kMomentum, kEpsilon, {.relu = true}),
                  {x, layer.gamma, layer.beta, layer.running_mean, layer.running_variance, addend});
     check_all_close(forward, expected, 1e-5);
     const Tensor& y = forward.outputs[0];
     const Tensor& moments = forward.outputs[1];
-    check_close(simulate(BatchNormAgain(true), {x, layer.gamma, layer.beta, moments, addend}).outputs[0], y,
-                0);
+    check_close(
+        simulate(BatchNormRemat(Epilogue{.relu = true}), {x, layer.gamma, layer.beta, moments, addend})
+            .outputs[0],
+        y, 0);
 
     const Tensor dy = noise(x.type.shape).in(x.type.layout);
     Tensor passed = dy;
     for (std::int64_t i = 0; i < dy.size(); ++i) passed[i] = y[i] > 0 ? dy[i] : 0;
     expected = layer.plain_backward(passed, moments, filled(x.type.shape));
     expected.push_back(passed);
-    const Outcome backward = simulate(BatchNormBackward(false, true), {dy, x, layer.gamma, y, moments});
+    const Outcome backward =
+        simulate(BatchNormBackward(ReluMask::from_output), {dy, x, layer.gamma, y, moments});
     check_all_close(backward, expected, 1e-4);
     CHECK(forward.launches + backward.launches == 2);
   }
@@ -183,9 +185,8 @@ TEST_CASE("batch norm in 16 bits, with eight channels to a thread or one") {
       check_close(moments, expected[1]);
       const Tensor dy = image();
       const Tensor addend = image();
-      check_all_close(
-          simulate(BatchNormBackward(false), {dy, layer.x, layer.gamma, layer.beta, moments, addend}),
-          layer.plain_backward(dy, moments, addend), 5e-3);
+      check_all_close(simulate(BatchNormBackward(), {dy, layer.x, layer.gamma, layer.beta, moments, addend}),
+                      layer.plain_backward(dy, moments, addend), 5e-3);
     }
   }
 }
@@ -202,7 +203,7 @@ TEST_CASE("a residual sum inside batch norm has the bits of a sum and then a bat
       std::vector<Tensor> expected = layer.train(true).outputs;
       expected.push_back(layer.x);
       const Outcome fused =
-          simulate(AddBatchNorm(BatchNormTrain(kMomentum, kEpsilon, true)),
+          simulate(AddBatchNorm(BatchNormTrain(kMomentum, kEpsilon, {.relu = true})),
                    {first, layer.gamma, layer.beta, layer.running_mean, layer.running_variance, second});
       check_all_close(fused, expected, 0);
       CHECK(fused.launches == 1);
@@ -233,7 +234,7 @@ TEST_CASE("a scale and a shift for each channel") {
         const double y = (x[i] * layer.gamma[c]) + layer.beta[c];
         expected[i] = relu ? std::max(y, 0.0) : y;
       });
-      const Outcome outcome = simulate(ChannelAffine(relu), {x, layer.gamma, layer.beta});
+      const Outcome outcome = simulate(ChannelAffine(Epilogue{.relu = relu}), {x, layer.gamma, layer.beta});
       check_close(outcome.outputs[0], expected);
       check_keeps_layout(outcome, x);
     }

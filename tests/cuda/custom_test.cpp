@@ -1,11 +1,10 @@
 // A user's GPU kernel, on simulated streams.
-#include "ops/custom/custom.h"
-
 #include <sluice/sluice.h>
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
+#include "ops/custom/custom.h"
 #include "tests/cuda/stand_ins.h"
 #include "tests/support/mistakes.h"
 #include "tests/support/simulated_gpu.h"
@@ -19,8 +18,8 @@ struct SimulatedCustomKernel final : detail::CustomKernel {
   void run(const detail::KernelCall& call) const override { run_on_gpu(call, call.stream); }
 };
 
-const bool registered =
-    detail::register_kernel<detail::Custom, SimulatedCustomKernel>(Device::Kind::gpu, detail::Floats::all);
+const bool registered = detail::register_kernel<detail::Custom, SimulatedCustomKernel>(
+    Device::Kind::gpu, {.floats = detail::Floats::all});
 
 void reverse_on_gpu(const custom::KernelCall& call) {
   auto& stream = *static_cast<detail::Stream*>(call.stream);

@@ -18,7 +18,7 @@ bool covers_once(const Tiling& tiling) {
   std::vector<int> visits(static_cast<std::size_t>(tiling.outputs * tiling.terms));
   for (std::int64_t block = 0; block < tiling.tiles * tiling.parts; ++block) {
     for (int thread = 0; thread < kThreads; ++thread) {
-      const Seat seat = tiling.seat(block, thread);
+      const ThreadCoord seat = tiling.seat(block, thread);
       if (seat.output >= tiling.outputs) continue;
       const Terms terms = tiling.terms_of(seat);
       if (terms.first >= terms.end) return false;

@@ -1,9 +1,9 @@
 // Stands in for cuDNN's recurrent layers, with the weights in its order.
 #include <algorithm>
 
-#include "ops/core/kernel.h"
-#include "ops/sequence/cells.h"
-#include "ops/sequence/layer_trial_cuda.h"
+#include "ops/kernel/kernel.h"
+#include "ops/recurrent/cells.h"
+#include "ops/recurrent/layer_trial_cuda.h"
 #include "tests/cuda/simulated_grid.h"
 #include "tests/cuda/stand_ins.h"
 
@@ -15,7 +15,7 @@ using Values = std::vector<float>;
 
 template <typename T>
 struct Weights {
-  Weights(const LayerForm& form, T* all)
+  Weights(const RnnShape& form, T* all)
       : input(all),
         hidden(input + (form.rows() * form.inputs)),
         input_bias(hidden + (form.rows() * form.units)),
@@ -73,7 +73,7 @@ class PlainLayer final : public Kernel {
     for (int64_t i = 0; i < planes_; ++i) std::copy_n(call.input(3 + i), plane_, &state[i * plane_]);
     for (int64_t time = 0; time < form_.steps; ++time) {
       const float* x = call.input(0) + (time * form_.sequences * form_.inputs);
-      float* before = call.output(1) + (time * (1 + kNoteBlocks) * plane_);
+      float* before = call.output(1) + (time * (1 + kSavedBlocks) * plane_);
       Values of_input(form_.sequences * form_.rows());
       Values of_hidden(of_input.size());
       for (int64_t i = 0; i < std::ssize(of_input); ++i) of_input[i] = weights.input_bias[i % form_.rows()];
@@ -105,7 +105,7 @@ class PlainLayer final : public Kernel {
     for (int64_t i = 0; i < planes_; ++i) std::copy_n(call.input(7 + (2 * i)), plane_, &state[i * plane_]);
     for (int64_t time = form_.steps - 1; time >= 0; --time) {
       const int64_t first = time * form_.sequences * form_.inputs;
-      const float* before = call.input(4) + (time * (1 + kNoteBlocks) * plane_);
+      const float* before = call.input(4) + (time * (1 + kSavedBlocks) * plane_);
       Values of_input(form_.sequences * form_.rows());
       Values of_hidden(of_input.size());
       for_each_unit(StepBackward<float, Kind>{{time, form_.sequences, form_.units, lengths.data()},
@@ -133,7 +133,7 @@ class PlainLayer final : public Kernel {
     for (int64_t i = 0; i < planes_; ++i) std::copy_n(&state[i * plane_], plane_, call.output(2 + i));
   }
 
-  LayerForm form_;
+  RnnShape form_;
   bool is_forward_;
   int64_t plane_;
   int64_t planes_;
@@ -144,9 +144,9 @@ class PlainLayer final : public Kernel {
 bool register_layer_stand_in() {
   return register_kernel<WholeLayer, PlainLayer>(Device::Kind::gpu) &&
          register_kernel<WholeLayerBackward, PlainLayer>(Device::Kind::gpu) &&
-         register_layer_library([](const LayerForm& form, Device device) {
+         register_layer_library([](const RnnShape& form, Device device) {
            const int64_t notes =
-               form.steps * form.sequences * form.units * (1 + kNoteBlocks) * int64_t{sizeof(float)};
+               form.steps * form.sequences * form.units * (1 + kSavedBlocks) * int64_t{sizeof(float)};
            return layer_passes_trial(WholeLayer(form, notes), device) ? std::optional(notes) : std::nullopt;
          });
 }

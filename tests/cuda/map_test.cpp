@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "ops/comm/flat.h"
+#include "ops/core/primitives.h"
 #include "ops/creation/fill.h"
 #include "ops/elementwise/elementwise.h"
-#include "ops/movement/movement.h"
+#include "ops/optimizer/sgd.h"
 #include "ops/pooling/pooling.h"
 #include "ops/random/philox.h"
 #include "ops/random/random.h"
-#include "ops/update/sgd.h"
 #include "tests/cuda/simulate.h"
 
 namespace sluice::detail::cuda {

@@ -1,4 +1,4 @@
-// The product that cuBLASLt is asked for, worked out by the rules of a column-major GEMM.
+// The gemm that cuBLASLt is asked for, worked out by the rules of a column-major GEMM.
 #include <catch2/catch_test_macros.hpp>
 
 #include "ops/matmul/matmul_cuda.h"
@@ -7,26 +7,25 @@
 namespace sluice::detail::cuda {
 namespace {
 
-Tensor column_major_gemm(const ColumnMajorProduct& product, const Tensor& left, const Tensor& right,
-                         const Tensor& bias) {
+Tensor multiplied(const ColumnMajorGemm& gemm, const Tensor& left, const Tensor& right, const Tensor& bias) {
   const auto at = [](const ColumnMajorMatrix& matrix, const Tensor& memory, std::int64_t row,
                      std::int64_t column) {
     return matrix.transposed ? memory[(row * matrix.rows) + column] : memory[(column * matrix.rows) + row];
   };
-  const std::int64_t depth = product.left.transposed ? product.left.rows : product.left.columns;
-  REQUIRE(depth == (product.right.transposed ? product.right.columns : product.right.rows));
-  Tensor result = filled({product.result.columns * product.result.rows});
+  const std::int64_t depth = gemm.left.transposed ? gemm.left.rows : gemm.left.columns;
+  REQUIRE(depth == (gemm.right.transposed ? gemm.right.columns : gemm.right.rows));
+  Tensor result = filled({gemm.result.columns * gemm.result.rows});
   for (std::int64_t i = 0; i < result.size(); ++i) {
-    const std::int64_t row = i % product.result.rows;
+    const std::int64_t row = i % gemm.result.rows;
     result[i] = bias[row];
     for (std::int64_t k = 0; k < depth; ++k) {
-      result[i] += at(product.left, left, row, k) * at(product.right, right, k, i / product.result.rows);
+      result[i] += at(gemm.left, left, row, k) * at(gemm.right, right, k, i / gemm.result.rows);
     }
   }
   return result;
 }
 
-TEST_CASE("the column-major product of the swapped operands is the row-major product") {
+TEST_CASE("the column-major gemm of the swapped operands is the row-major gemm") {
   constexpr std::int64_t kM = 3;
   constexpr std::int64_t kK = 5;
   constexpr std::int64_t kN = 7;
@@ -45,26 +44,26 @@ TEST_CASE("the column-major product of the swapped operands is the row-major pro
               a[transpose_a ? (k * kM) + m : (m * kK) + k] * b[transpose_b ? (n * kK) + k : (k * kN) + n];
         }
       }
-      const auto product =
-          column_major_product(Matmul(transpose_a, transpose_b), a.type.shape, b.type.shape, {kM, kN});
-      check_close(column_major_gemm(product, b, a, bias), expected, 1e-12);
+      const auto gemm =
+          column_major_gemm(Matmul(transpose_a, transpose_b), a.type.shape, b.type.shape, {kM, kN});
+      check_close(multiplied(gemm, b, a, bias), expected, 1e-12);
     }
   }
 }
 
-TEST_CASE("the products that a faulty algorithm of cuBLASLt gets wrong are known") {
+TEST_CASE("the matmuls that a faulty algorithm of cuBLASLt gets wrong are known") {
   const auto gradient_of_weight = [](std::int64_t batch) {
-    return column_major_product(Matmul(true, false), {batch, 64}, {batch, 32}, {64, 32});
+    return column_major_gemm(Matmul(true, false), {batch, 64}, {batch, 32}, {64, 32});
   };
-  CHECK(defeats_algorithm_66(gradient_of_weight(4097), DType::float16, 4));
-  CHECK_FALSE(defeats_algorithm_66(gradient_of_weight(4097), DType::float16, 1));
-  CHECK_FALSE(defeats_algorithm_66(gradient_of_weight(4096), DType::float16, 4));
-  CHECK_FALSE(defeats_algorithm_66(gradient_of_weight(4101), DType::float16, 4));
+  CHECK(algorithm_66_miscomputes(gradient_of_weight(4097), DType::float16, 4));
+  CHECK_FALSE(algorithm_66_miscomputes(gradient_of_weight(4097), DType::float16, 1));
+  CHECK_FALSE(algorithm_66_miscomputes(gradient_of_weight(4096), DType::float16, 4));
+  CHECK_FALSE(algorithm_66_miscomputes(gradient_of_weight(4101), DType::float16, 4));
 
   constexpr std::int64_t kLong = std::int64_t{1} << 29U;
-  const auto wide = column_major_product(Matmul(false, true), {2, kLong}, {3, kLong}, {2, 3});
-  CHECK(defeats_algorithm_66(wide, DType::float32, 1));
-  CHECK_FALSE(defeats_algorithm_66(wide, DType::float16, 1));
+  const auto wide = column_major_gemm(Matmul(false, true), {2, kLong}, {3, kLong}, {2, 3});
+  CHECK(algorithm_66_miscomputes(wide, DType::float32, 1));
+  CHECK_FALSE(algorithm_66_miscomputes(wide, DType::float16, 1));
 }
 
 TEST_CASE("algorithm 66 is refused on GPUs with Tensor Memory until cuBLASLt has the fix") {

@@ -36,11 +36,13 @@ test('cuda_trials', executable('cuda_trials_test', 'trial_test.cpp', '../support
   link_with: simulated_gpu,
   dependencies: test_dependencies,
   override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
-test('cuda_table', executable('cuda_table_test', 'table_on_grid.cpp', '../support/arrays.cpp',
-  link_whole: [simulated_kernels, operator_table, edge_cases],
+cuda_table_test = executable('cuda_table_test', 'table_on_grid.cpp', '../support/arrays.cpp',
+  link_whole: [simulated_kernels, operator_table, edge_cases, view_cases],
   link_with: simulated_gpu,
   dependencies: test_dependencies,
-  override_options: ['optimization=0']), suite: 'cuda', timeout: 600)
+  override_options: ['optimization=0'])
+test('cuda_table', cuda_table_test, suite: 'cuda', timeout: 600)
+test('cuda_numpy_indexing', numpy_indexing, args: ['2000', cuda_table_test], suite: 'cuda', timeout: 600)
 
 if have_cuda
   with_nvidia_libraries = executable('with_nvidia_libraries', 'with_nvidia_libraries.cpp',

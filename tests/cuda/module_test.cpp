@@ -3,19 +3,17 @@
 #include <sluice/error.h>
 
 #include <algorithm>
-#include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <filesystem>
 #include <string>
 
-#include "engine/stream.h"
-#include "ops/comm/server_exchange.h"
-#include "ops/core/kernel.h"
-#include "ops/inference/packed.h"
-#include "ops/movement/movement.h"
+#include "engine/gpu/stream.h"
+#include "ops/comm/server/server_exchange.h"
+#include "ops/core/primitives.h"
+#include "ops/kernel/kernel.h"
 #include "ops/normalization/batch_norm.h"
-#include "ops/sequence/whole_layer.h"
+#include "ops/recurrent/whole_layer.h"
 
 namespace sluice::detail {
 namespace {
@@ -44,13 +42,13 @@ CudaEntryPoint load_module() {
   return reinterpret_cast<CudaEntryPoint>(entry);
 }
 
-/// A predictor's passes put these in the place of other operators, and only on the CPU.
-bool is_for_cpu_predictors(std::type_index op) {
-  const std::array<std::type_index, 12> all{
-      typeid(PackPanels),      typeid(PanelProduct),  typeid(PackPoints),    typeid(WinogradProduct),
-      typeid(QuantizeWeights), typeid(PackForOnednn), typeid(OnednnProduct), typeid(WindowMaximum),
-      typeid(WindowAverage),   typeid(JoinChannels),  typeid(Recode),        typeid(Histogram)};
-  return std::ranges::find(all, op) != all.end();
+/// The passes make these only for the CPU. Most are a predictor's, and a GPU decomposes `LayerNorm`.
+bool is_only_for_cpu(std::string_view mangled_name) {
+  return std::ranges::any_of(
+      std::initializer_list<std::string_view>{"PackPanels", "PackWinogradFilters", "PackForOnednn",
+                                              "PackedConvolution", "QuantizeWeights", "InferencePool",
+                                              "Requantize", "Histogram", "LayerNorm"},
+      [&](std::string_view name) { return mangled_name.ends_with(std::string(name) + "E"); });
 }
 
 TEST_CASE("the library starts without the module or NVIDIA's libraries") {
@@ -61,15 +59,17 @@ TEST_CASE("the module registers a GPU kernel for every operator that has a CPU k
   load_module();
   const std::vector<KernelEntry> kernels = registered_kernels();
   const auto kernels_of = [&](std::type_index op, Device::Kind device) {
-    return std::ranges::count_if(
-        kernels, [&](const KernelEntry& entry) { return entry.op == op && entry.device == device; });
+    // A named algorithm is only a faster way to serve some calls.
+    return std::ranges::count_if(kernels, [&](const KernelEntry& entry) {
+      return entry.op == op && entry.device == device && entry.options.algorithm.empty();
+    });
   };
   REQUIRE(std::ranges::count(kernels, Device::Kind::cpu, &KernelEntry::device) > 0);
   for (const KernelEntry& entry : kernels) {
     INFO(entry.op.name());
     if (entry.op == typeid(ServerExchange)) continue;  // servers are reached from the host
     if (entry.op == typeid(WholeLayer) || entry.op == typeid(WholeLayerBackward)) continue;
-    if (entry.op == typeid(AddBatchNorm) || is_for_cpu_predictors(entry.op)) continue;
+    if (entry.op == typeid(AddBatchNorm) || is_only_for_cpu(entry.op.name())) continue;
     CHECK(kernels_of(entry.op, Device::Kind::gpu) == kernels_of(entry.op, Device::Kind::cpu));
   }
   CHECK(kernels_of(typeid(Transfer), Device::Kind::gpu) == 1);

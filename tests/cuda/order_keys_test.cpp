@@ -1,6 +1,4 @@
 // The integers that stand for floats in a maximum or a minimum between GPUs, against the host's rule.
-#include "ops/comm/order_keys.h"
-
 #include <bit>
 #include <catch2/catch_template_test_macros.hpp>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include <vector>
 
 #include "ops/comm/collective.h"
+#include "ops/comm/order_keys.h"
 #include "tests/cuda/simulated_grid.h"
 
 namespace sluice::detail::cuda {
@@ -56,8 +55,8 @@ TEMPLATE_TEST_CASE("the extreme of two floats' keys is the key of their extreme"
       CHECK(keys.back() == kGuard);
 
       std::vector<TestType> expected = first_floats;
-      combine_into(kIsFloat64 ? Wire::float64 : Wire::float32, combine, expected.data(), second_floats.data(),
-                   count);
+      combine_into(kIsFloat64 ? DType::float64 : DType::float32, combine, expected.data(),
+                   second_floats.data(), count);
       for (std::int64_t i = 0; i < count; ++i) {
         CAPTURE(combine, first_floats[i], second_floats[i]);
         CHECK((std::isnan(expected[i]) ? std::isnan(std::bit_cast<TestType>(keys[i]))

@@ -10,7 +10,7 @@
 #include <span>
 #include <utility>
 
-#include "ops/core/elements.h"
+#include "ops/kernel/elements.h"
 #include "tests/cuda/simulated_grid.h"
 #include "tests/cuda/stand_ins.h"
 
@@ -179,7 +179,7 @@ Outcome simulate(const Op& op, const std::vector<Tensor>& inputs) {
   std::ranges::transform(inputs, input_types.begin(), &Tensor::type);
   std::vector<TensorType> outputs = op.infer(input_types);
   const KernelRequest request{input_types, outputs, gpu()};
-  const std::unique_ptr<Kernel> kernel = kernel_entry(op, request).make(op, request);
+  const std::unique_ptr<Kernel> kernel = find_kernel(op, request).value().make(op, request);
 
   Outcome outcome;
   std::vector<Tensor> converted;

@@ -8,7 +8,7 @@
 #include <memory>
 #include <stdexcept>
 
-#include "engine/stream.h"
+#include "engine/gpu/stream.h"
 #include "memory/pool.h"
 #include "ops/cuda/grid.h"
 #include "tests/support/simulated_gpu.h"

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "ops/convolution/convolution_cuda.h"
+#include "ops/core/primitives.h"
 #include "ops/matmul/matmul_kernel_cuda.h"
-#include "ops/movement/movement.h"
 #include "tests/cuda/simulated_grid.h"
 
 namespace sluice::detail::cuda {
@@ -79,7 +79,7 @@ class CudnnStandIn : public NumberedAlgorithm {
   CudnnStandIn(const Convolution& op, const KernelRequest& request, const std::vector<int64_t>& refused)
       : NumberedAlgorithm(request, refused),
         op_(op),
-        adds_(op.has_addend(request.inputs.size())),
+        adds_(op.epilogue.addend.has_value()),
         types_{request.inputs[0], request.inputs[1], request.outputs[0]} {}
 
   void run(Stream& stream, const std::array<const void*, 3>& addresses, void* scratch) const {
@@ -135,8 +135,9 @@ class CublasStandIn : public NumberedAlgorithm {
     const int64_t all_rows = result_.shape.size() / columns;
     const Values a = read(inputs[0], inputs_[0]);
     const Values b = read(inputs[1], inputs_[1]);
-    const Values bias =
-        op_.has_bias(inputs.size()) && adds_bias() ? read(inputs[2], inputs_[2]) : Values(columns);
+    const Values bias = op_.epilogue.bias && adds_bias()
+                            ? read(inputs[*op_.epilogue.bias], inputs_[*op_.epilogue.bias])
+                            : Values(columns);
     Values out = addend != nullptr ? read(addend, result_) : Values(all_rows * columns);
     const int64_t depth = std::ssize(a) / all_rows;
     for (int64_t row = 0; row < all_rows; ++row) {
@@ -194,7 +195,8 @@ void use_simulated_grid() {
   [[maybe_unused]] static const bool registered =
       std::atexit(check_trials) == 0 && register_convolution_library<CudnnStandIn>() &&
       register_matmul_library<CublasStandIn>() &&
-      register_kernel<Transfer, PlainTransfer>(Device::Kind::gpu, Floats::all) && register_layer_stand_in();
+      register_kernel<Transfer, PlainTransfer>(Device::Kind::gpu, {.floats = Floats::all}) &&
+      register_layer_stand_in();
   testing::simulated_gpu().set_delays(1, std::chrono::microseconds(200));
 }
 

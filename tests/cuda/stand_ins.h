@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "ops/cuda/testbed.h"
+#include "ops/cuda/trial/testbed.h"
 
 namespace sluice::detail::cuda {
 

@@ -5,8 +5,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <future>
 
-#include "engine/scheduler.h"
-#include "ops/sequence/whole_layer.h"
+#include "engine/scheduler/scheduler.h"
+#include "ops/recurrent/whole_layer.h"
 #include "tests/cuda/stand_ins.h"
 #include "tests/support/arrays.h"
 #include "tests/support/networks.h"

@@ -1,6 +1,4 @@
 // Plants a fault in each fast path of the simulated GPU, and sees that results stay right.
-#include "ops/cuda/trial.h"
-
 #include <sluice/sluice.h>
 #include <unistd.h>
 
@@ -11,7 +9,8 @@
 #include <fstream>
 
 #include "ops/convolution/convolution.h"
-#include "ops/core/tuning.h"
+#include "ops/cuda/trial/trial.h"
+#include "ops/kernel/tuning.h"
 #include "tests/cuda/simulated_grid.h"
 #include "tests/cuda/stand_ins.h"
 #include "tests/support/arrays.h"

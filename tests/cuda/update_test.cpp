@@ -5,7 +5,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include "ops/update/adaptive.h"
+#include "ops/optimizer/adaptive.h"
 #include "tests/cuda/simulate.h"
 #include "tests/cuda/stand_ins.h"
 #include "tests/support/arrays.h"

@@ -97,9 +97,9 @@ TEST_CASE_METHOD(Failing, "mistaken calls throw at once and leave the engine as 
   const Variable foreign = Engine({.threads = 1}).new_variable();
   CHECK_THROWS_WITH(engine.push(do_nothing, {.reads = {a}, .writes = {foreign}}),
                     ContainsSubstring("another engine") && ContainsSubstring("failure_test.cpp"));
-  CHECK_THROWS_WITH(engine.push(do_nothing, {.reads = {Variable()}}), ContainsSubstring("names nothing"));
+  CHECK_THROWS_WITH(engine.push(do_nothing, {.reads = {Variable()}}), ContainsSubstring("is undefined"));
   CHECK_THROWS_WITH(engine.wait(foreign), ContainsSubstring("another engine"));
-  CHECK_THROWS_WITH(engine.wait(Variable()), ContainsSubstring("names nothing"));
+  CHECK_THROWS_WITH(engine.wait(Variable()), ContainsSubstring("is undefined"));
   CHECK_THROWS_WITH(engine.push(nullptr), ContainsSubstring("is empty"));
   CHECK_THROWS_WITH(Engine({.threads = -1}), ContainsSubstring("got -1"));
   engine.push(do_nothing, {.writes = {a}});

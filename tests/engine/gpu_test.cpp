@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 #include "tests/engine/support.h"
 #include "tests/support/simulated_gpu.h"
 

@@ -14,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-#include "engine/parallel.h"
+#include "engine/scheduler/parallel.h"
 #include "memory/pool.h"
 
 namespace {

@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 #include "tests/engine/support.h"
 #include "tests/support/simulated_gpu.h"
 

@@ -8,8 +8,8 @@
 #include <ranges>
 #include <vector>
 
-#include "engine/parallel.h"
-#include "engine/shared_loop.h"
+#include "engine/scheduler/parallel.h"
+#include "engine/scheduler/shared_loop.h"
 #include "tests/engine/support.h"
 
 namespace sluice::testing {

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "tools/image_list.h"
-#include "training/config.h"
+#include "train/flags/config.h"
 
 namespace sluice::testing {
 namespace {

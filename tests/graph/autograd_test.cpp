@@ -182,23 +182,23 @@ TEST_CASE("a saved value that a compiled step overwrote is an error") {
   check_throws([&] { grad(loss, {w}); }, {"square", "in place"});
 }
 
-TEST_CASE("a write that a view would miss is an error") {
-  const Array w = parameter(ones({2}));
+TEST_CASE("a gradient follows writes through a reshape, and to its base") {
+  const Array w = parameter(full({2}, 3));
   Array y = w * 2;
   Array view = reshape(y, {1, 2});
-  check_throws([&] { view *= 2; }, {"reshaped"});
-  y *= w;
-  check_throws([&] { sum(view); }, {"written in place"});
+  view *= 2;
+  y += w;
+  CHECK(values(grad(sum(view), {w})[0]) == Floats{5, 5});
   Array scalar = sum(w);
-  const Array stale = reshape(scalar, {1});
+  const Array earlier = reshape(scalar, {1});
   scalar *= 2;
-  check_throws([&] { grad(stale, {w}); }, {"written in place"});
+  CHECK(values(grad(earlier, {w})[0]) == Floats{2, 2});
 }
 
 TEST_CASE("an operator with no gradient is named when one is asked for") {
   const Array x = parameter(ones({2, 1}));
   const Array one = ones({1});
-  const Array loss = sum(detail::apply(detail::BatchNormBackward(false), {x, x, one, one, ones({2, 1})}));
+  const Array loss = sum(detail::apply(detail::BatchNormBackward(), {x, x, one, one, ones({2, 1})}));
   CHECK_THAT(error_of([&] { grad(loss, {x}); }), ContainsSubstring("batch_norm_backward has no gradient"));
 }
 
@@ -208,8 +208,8 @@ TEST_CASE("grad refuses what it cannot differentiate") {
   check_throws([&] { grad(w * 2, {w}); }, {"grad:", "(2)"});
   check_throws([&] { grad(sum(w * plain), {plain}); }, {"grad:", "parameter"});
   check_throws([&] { grad(sum(detach(w)), {w}); }, {"grad:", "does not depend"});
-  check_throws([&] { grad(Array(), {w}); }, {"grad:", "names nothing"});
-  check_throws([&] { grad(sum(w), {Array()}); }, {"grad:", "names nothing"});
+  check_throws([&] { grad(Array(), {w}); }, {"grad:", "is undefined"});
+  check_throws([&] { grad(sum(w), {Array()}); }, {"grad:", "is undefined"});
   check_throws([&] { parameter(zeros({1}, {.dtype = DType::int64})); }, {"parameter:", "int64"});
 }
 

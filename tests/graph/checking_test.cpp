@@ -6,7 +6,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
-#include "engine/checking.h"
+#include "engine/scheduler/checking.h"
 #include "ops/core/array_data.h"
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
@@ -77,7 +77,7 @@ TEST_CASE("a node that touches an array that it has not declared fails, and says
             "peek failed: it reads a float32 (5) array that is not among its reads");
   check_has(failure([&](const NodeCall& call) { std::ignore = call.write(x); }), "not among its writes");
   check_has(failure([&](const NodeCall& call) { std::ignore = call.read<double>(x); }), "as float64");
-  check_throws([&] { custom::push([](const NodeCall&) {}, {.reads = {Array()}}); }, {"names nothing"});
+  check_throws([&] { custom::push([](const NodeCall&) {}, {.reads = {Array()}}); }, {"is undefined"});
   const auto traced = compile([&](const Array&) { custom::push([](const NodeCall&) {}, {}); });
   check_has(error_of([&] { traced(x); }), "cannot be compiled");
 }

@@ -246,7 +246,7 @@ TEST_CASE("summing the losses of a compiled step does not grow the tape") {
   CHECK(detail::data_of(total).edge == first);
 }
 
-TEST_CASE("a reshape of an argument may be written, unless a gradient by that argument needs it") {
+TEST_CASE("a reshape of an argument may be written, and a gradient by that argument follows the write") {
   const auto zeroed = [](const Array& x) {
     Array y = x * 2;
     Array view = reshape(y, {2, 1});
@@ -254,8 +254,8 @@ TEST_CASE("a reshape of an argument may be written, unless a gradient by that ar
     return y;
   };
   CHECK(values(compile(zeroed)(ones({2}))) == Floats{0, 0});
-  check_throws([&] { compile([&](const Array& x) { return grad(sum(zeroed(x)), {x})[0]; })(ones({2})); },
-               {"reshape"});
+  const auto slope = compile([&](const Array& x) { return grad(sum(zeroed(x) + x), {x})[0]; });
+  CHECK(values(slope(ones({2}))) == Floats{1, 1});
 }
 
 TEST_CASE("a function that is traced once sees new state only from a new signature on") {

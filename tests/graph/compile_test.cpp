@@ -33,6 +33,39 @@ TEST_CASE("a compiled function returns nothing, an array, or a collection of the
   CHECK(compile([](const Array& x) { return std::vector(3, x); })(one).size() == 3);
 }
 
+TEST_CASE("a compiled function takes vectors of arrays, and numbers") {
+  const auto weigh = compile(
+      [](const std::vector<Array>& terms, double scale, bool negates) {
+        Array total = zeros({});
+        for (const Array& term : terms) total = total + (scale * term);
+        return negates ? -total : total;
+      },
+      {.trace_once = GENERATE(false, true)});
+  const Array one = ones({});
+  const Array two = full({}, 2);
+  CHECK(weigh({one, two}, 2, false).item<float>() == 6);
+  CHECK(weigh({two, two}, 2, false).item<float>() == 8);
+  CHECK(weigh({one, two}, 3, false).item<float>() == 9);
+  CHECK(weigh({one, two}, 3, true).item<float>() == -9);
+  CHECK(weigh({one, two, two}, 3, true).item<float>() == -15);
+  CHECK(weigh({}, 3, false).item<float>() == 0);
+}
+
+TEST_CASE("a composite stays whole where the device has a kernel for it and no gradient is needed") {
+  Generator generator(1);
+  const Array x = generator.array({5, 24});
+  const Array gamma = parameter(generator.array({24}));
+  const Array beta = generator.array({24});
+  const auto function = compile([&](const Array& in) { return layer_norm(in, gamma, beta); });
+  const Array centred = x - mean(x, {.axes = {1}, .keepdims = true});
+  const Array expected = (centred / sqrt(var(x, {.axes = {1}, .keepdims = true}) + 1e-5) * gamma) + beta;
+  CHECK(relative_error(grad(sum(function(x)), {gamma})[0], grad(sum(expected), {gamma})[0]) < 1e-5);
+  const NoGrad no_grad;
+  CHECK(relative_error(function(x), expected) < 1e-5);
+  if (!on_real_gpu())
+    CHECK_THAT(function.dump(), ContainsSubstring("layer_norm") && !ContainsSubstring("multiply"));
+}
+
 TEST_CASE("operators on captured arrays run at every call, on the values of that time") {
   Array w = full({}, 2);
   Array calls = zeros({});
@@ -170,7 +203,7 @@ TEST_CASE("an array that a compiled function overwrote no longer passes its old 
   const Array view = reshape(y, {1});
   compile([](Array x) { x.assign(ones({})); })(y);
   CHECK(grad(y * w, {w})[0].item<float>() == 1);
-  check_throws([&] { grad(view * w, {w}); }, {"written in place"});
+  CHECK(grad(view * w, {w})[0].item<float>() == 1);
 
   Array total = zeros({});
   const auto reset = compile([&] { total.assign(zeros({})); });
@@ -200,8 +233,8 @@ TEST_CASE("mistakes in a compiled function name their line, and leave it usable"
   check_throws([&] { compile([](const Array& a) { return matmul(a, a); })(x); }, {"matmul:", "(2, 3)"});
   check_throws([&] { compile([](const Array& a) { a.wait(); })(x); }, {"cannot be read"});
   check_throws([&] { compile([&] { (void)sum(x).item<float>(); })(); }, {"cannot be read"});
-  check_throws([&] { compile([] { return Array(); })(); }, {"names nothing"});
-  check_throws([&] { compile([](const Array& a) { return a; })(Array()); }, {"names nothing"});
+  check_throws([&] { compile([] { return Array(); })(); }, {"is an undefined Array"});
+  check_throws([&] { compile([](const Array& a) { return a; })(Array()); }, {"is an undefined Array"});
   check_throws([&] { (void)compile([] {}).dump(); }, {"call"});
   check_throws([&] { compile([&] { return parameter(x); })(); }, {"parameter:", "outside"});
   CHECK_THAT(error_of([] { compile([] { seed(1); })(); }), ContainsSubstring("seed"));

@@ -171,7 +171,7 @@ TEST_CASE_METHOD(OnTheCpu, "mistakes with a custom operator are named") {
   const custom::Operator op(products());
   check_throws([&] { op({w, ones({3})}); }, {"products: the shapes differ"});
   check_throws([&] { op({}); }, {"products:", "got 0"});
-  check_throws([&] { op({w, Array()}); }, {"input 1", "names nothing"});
+  check_throws([&] { op({w, Array()}); }, {"input 1", "is an undefined Array"});
   check_throws([&] { custom::Operator({.name = "idle", .infer = scaling(1).infer}); }, {"idle has neither"});
   check_throws([&] { changed([](auto& d) { d.cuda.swap(d.cpu); })({w}); }, {"no cpu kernel"});
   check_throws([&] { changed([](auto& d) { d.auxiliary_outputs = 1; })({w}); }, {"2 to 32", "returned 1"});

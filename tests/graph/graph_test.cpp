@@ -93,7 +93,7 @@ TEST_CASE("mistakes with a graph name their line") {
   check_throws([&] { x.wait(); }, {"symbolic"});
   check_throws([&] { graph.input("bad", {-1}); }, {"(-1)"});
   check_throws([&] { (void)graph.compile({foreign}); }, {"another graph"});
-  check_throws([&] { (void)graph.compile({Array()}); }, {"names nothing"});
+  check_throws([&] { (void)graph.compile({Array()}); }, {"is an undefined Array"});
   check_throws([&] { compile([&](const Array& y) { return compiled({y}); })(zeros({2, 3})); },
                {"being recorded"});
   check_throws([&] { compiled({}); }, {"1", "0"});

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "ops/core/apply.h"
-#include "ops/movement/movement.h"
+#include "ops/core/primitives.h"
 #include "tests/support/arrays.h"
 
 namespace sluice::testing {

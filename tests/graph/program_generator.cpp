@@ -97,8 +97,8 @@ class Call {
   }
 
  private:
-  static constexpr std::int64_t kPureStatements = 32;
-  static constexpr std::int64_t kStatements = 44;
+  static constexpr std::int64_t kPureStatements = 40;
+  static constexpr std::int64_t kStatements = 52;
 
   /// Half the time the newest, so that chains form.
   Array pick() { return random_.below(2) == 0 ? pool_.back() : one_of(random_, pool_); }
@@ -113,10 +113,14 @@ class Call {
   double number() {
     return random_.below(2) == 0 ? world_.number : one_of(random_, std::array{0.0, -1.5, 2.0});
   }
+  /// It changes between calls.
+  [[nodiscard]] std::int64_t position() const { return world_.number > 0 ? 1 : 0; }
+  /// Returns indices of the first and the last row, which are in range even if there is none.
+  static Array ends(const Array& a) { return -arange(a.rank() > 0 && a.shape()[0] > 0 ? 2 : 0); }
   Array& handle() { return world_.handles[random_.below(std::ssize(world_.handles))]; }
 
   void add(const Array& result) {
-    if (result.rank() < 4) pool_.push_back(result);  // whether an image's reshape is a view is left open
+    if (result.rank() < 5) pool_.push_back(result);
   }
 
   void execute(std::int64_t statement) {
@@ -159,15 +163,23 @@ class Call {
       case 29: return void(assign_slice(a, {{0, 1}}, sum(b)));
       case 30: { const NoGrad off; return void(a -= b * 0.25); }
       case 31: { const NoGrad off; return add(a * b); }
-      case 32: return add(rand(a.shape()) + dropout(a, 0.5));
-      case 33: return void(handle() = a);
-      case 34: return void(handle() = detach(a));
-      case 35: { Array& kept = handle(); return void(kept = (kept * 0.5) + pick_for(kept.shape())); }
-      case 36: return add(handle());
-      case 37: return void(handle() += pick());
-      case 38: case 39: return differentiate(a, one_of(random_, world_.parameters), false);
-      case 40: return differentiate(tanh(a * b), b, false);
-      case 41: case 42: return differentiate(tanh(a), one_of(random_, world_.parameters), true);
+      case 32: return add(a(-1));
+      case 33: return add(a(Slice{1}));
+      case 34: return add(a(ellipsis, Slice{.step = -2}));
+      case 35: return void(a(ellipsis, Slice{position(), position() + 1}) = sum(b));
+      case 36: return void(a(0) += a(-1));
+      case 37: return void(a(b > n) = n);
+      case 38: return add(a(ends(a)));
+      case 39: return void(a(ends(a)) *= mean(b));
+      case 40: return add(rand(a.shape()) + dropout(a, 0.5));
+      case 41: return void(handle() = a);
+      case 42: return void(handle() = detach(a));
+      case 43: { Array& kept = handle(); return void(kept = (kept * 0.5) + pick_for(kept.shape())); }
+      case 44: return add(handle());
+      case 45: return void(handle() += pick());
+      case 46: case 47: return differentiate(a, one_of(random_, world_.parameters), false);
+      case 48: return differentiate(tanh(a * b), b, false);
+      case 49: case 50: return differentiate(tanh(a), one_of(random_, world_.parameters), true);
       default: return add(a * one_of(random_, world_.parameters));
     }
     // clang-format on

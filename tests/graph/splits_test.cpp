@@ -1,12 +1,12 @@
 // ResNet's hot kernels must give each of many workers its share. Work is counted in the loops' own items, so
 // nothing here depends on the machine's cores. `./run bench splits` weighs the same pieces by their times.
-#include "tests/support/splits.h"
-
 #include <sluice/engine.h>
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
+
+#include "tests/support/splits.h"
 
 namespace sluice::testing {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 bool is_ours_and_hot(const StepKernel& kernel) {
   return kernel.name.ends_with("Winograd") || kernel.name.starts_with("batch_norm") ||
          kernel.name.starts_with("max_pool") || kernel.name == "channel_affine" ||
-         kernel.name == "panel_product";
+         kernel.name.ends_with("GEMM");
 }
 
 /// How many workers it has work for, at 128 KiB of its first operand or its result for each.

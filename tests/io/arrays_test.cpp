@@ -8,7 +8,7 @@
 #include <csignal>
 #include <numeric>
 
-#include "io/raw.h"
+#include "io/arrays/raw.h"
 #include "ops/core/eager.h"
 #include "tests/io/support.h"
 
@@ -319,7 +319,7 @@ TEST_CASE_METHOD(Files, "what cannot be saved leaves no file") {
   CHECK_THROWS_WITH(save_arrays(folder / "a.npy", small), Says("a.npy: ", "one array, but there are 2"));
   CHECK_THROWS_WITH(save_arrays(folder / "no/a.npz", small), Says("no/a.npz: cannot create"));
   CHECK_THROWS_WITH(save_arrays(path, {.arrays = {{"w", one}, {"w", one}}}), Says("two arrays", "\"w\""));
-  CHECK_THROWS_WITH(save_arrays(path, {.arrays = {{"w", Array()}}}), Says("\"w\"", "names nothing"));
+  CHECK_THROWS_WITH(save_arrays(path, {.arrays = {{"w", Array()}}}), Says("\"w\"", "is undefined"));
   CHECK_THROWS_WITH(save_arrays(path, {.arrays = {{"\xFF", one}}}), Says("a.safetensors: ", "UTF-8"));
   CHECK_THROWS_WITH(save_arrays(path, {.arrays = {{"__metadata__", one}}}), Says("reserves"));
   CHECK(folder.names().empty());

@@ -1,17 +1,16 @@
-#include "io/augment.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
 
+#include "io/image/augment.h"
 #include "tests/io/support.h"
 
 namespace sluice::io::testing {
 namespace {
 
+using detail::AugmentParams;
 using detail::HslShift;
-using detail::ImageEdit;
 using Rgb = std::array<double, 3>;
 
 /// Rounds a tie to the even side, whatever the noise in its last bits.
@@ -45,7 +44,7 @@ Rgb reference_shift(Rgb rgb, HslShift shift) {
 }
 
 /// One pixel at a time, in MXNet's order: pad, crop, jitter, mirror, normalise.
-std::vector<double> reference_render(const Image& image, const ImageEdit& edit,
+std::vector<double> reference_render(const Image& image, const AugmentParams& edit,
                                      const LoaderOptions& options) {
   const Shape& shape = options.image_shape;
   std::vector<double> out(shape.size());
@@ -116,7 +115,7 @@ TEST_CASE("rendering equals the plain pipeline") {
   double worst = 0;
   for (int top = -7; top <= 8; ++top) {  // from wholly in the padding on one side to the other
     for (int left = -9; left <= 11; ++left) {
-      ImageEdit edit{.top = top, .left = left, .mirror = random() % 2 == 0};
+      AugmentParams edit{.top = top, .left = left, .mirror = random() % 2 == 0};
       if (random() % 2 == 0)
         edit.shift = {.hue = 4 * top, .saturation = -4 * left, .lightness = 3 * (top + left)};
       std::vector<float> out(options.image_shape.size(), 1e9F);
@@ -141,7 +140,7 @@ TEST_CASE("the random choices have MXNet's distributions") {
   using Shares = std::map<int, double>;
   std::array<Shares, 6> seen;
   for (std::size_t sample = 0; sample < kDraws; ++sample) {
-    const ImageEdit edit = detail::choose_edit(image, options, {.seed = 1, .epoch = 2}, sample);
+    const AugmentParams edit = detail::choose_edit(image, options, {.seed = 1, .epoch = 2}, sample);
     const HslShift shift = edit.shift.value_or(HslShift{});
     const std::array values{edit.top,  edit.left,        edit.mirror ? 1 : 0,
                             shift.hue, shift.saturation, shift.lightness};
@@ -166,7 +165,7 @@ TEST_CASE("the random choices have MXNet's distributions") {
 
 TEST_CASE("with no augmentation the crop is centred, rounding down") {
   const LoaderOptions options{.image_shape = {3, 28, 28}};
-  const ImageEdit edit = detail::choose_edit(noise(33, 31, 3, 1), options, {}, 0);
+  const AugmentParams edit = detail::choose_edit(noise(33, 31, 3, 1), options, {}, 0);
   CHECK(edit.top == 2);
   CHECK(edit.left == 1);
   CHECK_FALSE(edit.mirror);

@@ -10,8 +10,8 @@
 #include <future>
 #include <thread>
 
-#include "engine/scheduler.h"
-#include "io/sample_cache.h"
+#include "engine/scheduler/scheduler.h"
+#include "io/data/sample_cache.h"
 #include "ops/core/array_data.h"
 #include "tests/io/support.h"
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <numbers>
 
-#include "io/augment.h"
+#include "io/image/augment.h"
 #include "tests/io/support.h"
 
 namespace sluice::io::testing {
@@ -14,9 +14,9 @@ namespace {
 
 using Catch::Approx;
 using detail::Affine;
+using detail::AugmentParams;
 using detail::ColorScaling;
 using detail::Extent;
-using detail::ImageEdit;
 
 double pixel(const Image& image, int y, int x, int c, double fill = 0) {
   if (y < 0 || y >= image.height || x < 0 || x >= image.width) return fill;
@@ -32,14 +32,14 @@ std::vector<float> planes_of(const Image& image) {
   return planes;
 }
 
-std::vector<float> rendered(const Image& image, const ImageEdit& edit, const LoaderOptions& options) {
+std::vector<float> rendered(const Image& image, const AugmentParams& edit, const LoaderOptions& options) {
   std::vector<float> out(options.image_shape.size());
   detail::render(image, edit, options, out.data());
   return out;
 }
 
-std::vector<ImageEdit> many_edits(const Image& image, const LoaderOptions& options) {
-  std::vector<ImageEdit> edits(5000);
+std::vector<AugmentParams> many_edits(const Image& image, const LoaderOptions& options) {
+  std::vector<AugmentParams> edits(5000);
   for (std::size_t sample = 0; sample < edits.size(); ++sample) {
     edits[sample] = detail::choose_edit(image, options, {.seed = 1, .epoch = 2}, sample);
   }
@@ -48,7 +48,7 @@ std::vector<ImageEdit> many_edits(const Image& image, const LoaderOptions& optio
 
 /// Compares the sorted values with the uniform distribution's quantiles.
 template <typename Get>
-void check_uniform(const std::vector<ImageEdit>& edits, Get get, double low, double high) {
+void check_uniform(const std::vector<AugmentParams>& edits, Get get, double low, double high) {
   std::vector<double> values(edits.size());
   std::ranges::transform(edits, values.begin(), get);
   std::ranges::sort(values);
@@ -112,7 +112,7 @@ TEST_CASE("scaling, warping, padding and a scaled crop come in that order") {
     part.pixels.push_back(
         static_cast<std::uint8_t>(pixel(warped, top + (i / 27), left + (i / 3 % 9), i % 3, 99)));
   }
-  const ImageEdit edit{
+  const AugmentParams edit{
       .resize = Extent{10, 15}, .warp = affine, .top = top, .left = left, .crop = Extent{7, 9}};
   CHECK(rendered(image, edit, {.image_shape = {3, 12, 5}, .augment = {.fill = 99}}) ==
         planes_of(resize(part, 12, 5)));
@@ -154,13 +154,16 @@ TEST_CASE("warps are drawn uniformly, and always leave room for the crop") {
        .augment = {
            .warp = {.max_rotation = 10, .max_shear = 0.1, .scale = {0.5, 1.5}, .aspect = {0.75, 1.25}},
            .pad = 4}});
-  const auto scale = [](const ImageEdit& edit) { return (edit.warp->stretch_x + edit.warp->stretch_y) / 2; };
+  const auto scale = [](const AugmentParams& edit) {
+    return (edit.warp->stretch_x + edit.warp->stretch_y) / 2;
+  };
   check_uniform(edits, scale, 0.5, 1.5);
-  check_uniform(edits, [](const ImageEdit& edit) { return edit.warp->degrees; }, -10, 10);
-  check_uniform(edits, [](const ImageEdit& edit) { return edit.warp->shear; }, -0.1, 0.1);
+  check_uniform(edits, [](const AugmentParams& edit) { return edit.warp->degrees; }, -10, 10);
+  check_uniform(edits, [](const AugmentParams& edit) { return edit.warp->shear; }, -0.1, 0.1);
   check_uniform(
-      edits, [](const ImageEdit& edit) { return edit.warp->stretch_y / edit.warp->stretch_x; }, 0.75, 1.25);
-  CHECK(std::ranges::all_of(edits, [&](const ImageEdit& edit) {
+      edits, [](const AugmentParams& edit) { return edit.warp->stretch_y / edit.warp->stretch_x; }, 0.75,
+      1.25);
+  CHECK(std::ranges::all_of(edits, [&](const AugmentParams& edit) {
     return edit.warp->frame.width == std::max(20L, std::lround(32 * scale(edit)));
   }));
 }
@@ -170,18 +173,20 @@ TEST_CASE("resized crops have the area and the proportions asked for, anywhere i
   LoaderOptions options{.image_shape = {3, 8, 16},
                         .augment = {.resized_crop = ResizedCrop{.area = {0.1, 0.3}, .aspect = {1.2, 2}}}};
   const auto edits = many_edits(image, options);
-  const auto aspect = [](const ImageEdit& edit) { return 1.0 * edit.crop->width / edit.crop->height; };
+  const auto aspect = [](const AugmentParams& edit) { return 1.0 * edit.crop->width / edit.crop->height; };
   check_uniform(
-      edits, [](const ImageEdit& edit) { return edit.crop->height * edit.crop->width / 2e5; }, 0.1, 0.3);
+      edits, [](const AugmentParams& edit) { return edit.crop->height * edit.crop->width / 2e5; }, 0.1, 0.3);
   check_uniform(
-      edits, [&](const ImageEdit& edit) { return std::max(aspect(edit), 1 / aspect(edit)); }, 1.2, 2);
-  check_uniform(edits, [](const ImageEdit& edit) { return edit.top / (400.0 - edit.crop->height); }, 0, 1);
-  check_uniform(edits, [](const ImageEdit& edit) { return edit.left / (500.0 - edit.crop->width); }, 0, 1);
-  CHECK(std::abs(std::ranges::count_if(edits, [&](const ImageEdit& edit) { return aspect(edit) > 1; }) -
+      edits, [&](const AugmentParams& edit) { return std::max(aspect(edit), 1 / aspect(edit)); }, 1.2, 2);
+  check_uniform(
+      edits, [](const AugmentParams& edit) { return edit.top / (400.0 - edit.crop->height); }, 0, 1);
+  check_uniform(
+      edits, [](const AugmentParams& edit) { return edit.left / (500.0 - edit.crop->width); }, 0, 1);
+  CHECK(std::abs(std::ranges::count_if(edits, [&](const AugmentParams& edit) { return aspect(edit) > 1; }) -
                  2500) < 150);
 
   options.augment.resized_crop->area = {1, 1};
-  const ImageEdit central = detail::choose_edit(noise(10, 100, 1, 1), options, {}, 0);
+  const AugmentParams central = detail::choose_edit(noise(10, 100, 1, 1), options, {}, 0);
   CHECK(std::array{central.top, central.left, central.crop->height, central.crop->width} ==
         std::array{0, 40, 10, 20});
 }
@@ -190,7 +195,7 @@ TEST_CASE("square crops take every size in their interval, after the shorter sid
   LoaderOptions options{
       .image_shape = {3, 8, 8}, .shorter_side = 20, .augment = {.crop_size = Interval{17, 20}}};
   std::map<int, int> sides;
-  for (const ImageEdit& edit : many_edits(noise(90, 60, 1, 1), options)) {
+  for (const AugmentParams& edit : many_edits(noise(90, 60, 1, 1), options)) {
     const int side = edit.crop->height;
     if (edit.resize == Extent{30, 20} && edit.crop->width == side && edit.top == (30 - side) / 2)
       ++sides[side];
@@ -205,7 +210,7 @@ TEST_CASE("colour jitter comes in every order, and lighting has ImageNet's sprea
       many_edits(noise(1, 1, 3, 1),
                  {.image_shape = {3, 1, 1}, .augment = {.jitter = {0.1, 0.2, 0.3}, .pca_noise = 0.1}});
   for (int kind = 0; kind < 3; ++kind) {
-    const auto factor = [&](const ImageEdit& edit) {
+    const auto factor = [&](const AugmentParams& edit) {
       return std::ranges::find(*edit.jitter, static_cast<ColorScaling::Kind>(kind), &ColorScaling::kind)
           ->factor;
     };
@@ -214,7 +219,7 @@ TEST_CASE("colour jitter comes in every order, and lighting has ImageNet's sprea
   std::map<std::pair<ColorScaling::Kind, ColorScaling::Kind>, int> orders;
   double grey = 0;
   double warmth = 0;
-  for (const ImageEdit& edit : edits) {
+  for (const AugmentParams& edit : edits) {
     ++orders[{(*edit.jitter)[0].kind, (*edit.jitter)[1].kind}];
     const auto [red, green, blue] = *edit.lighting;
     grey += std::pow(red + green + blue, 2) / 3 / 5000;

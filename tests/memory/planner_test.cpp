@@ -1,5 +1,3 @@
-#include "memory/planner.h"
-
 #include <algorithm>
 #include <bitset>
 #include <catch2/catch_test_macros.hpp>
@@ -7,6 +5,7 @@
 #include <sstream>
 
 #include "memory/occupancy.h"
+#include "memory/planner.h"
 #include "memory/precedence.h"
 
 namespace sluice::detail {

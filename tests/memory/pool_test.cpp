@@ -1,5 +1,3 @@
-#include "memory/pool.h"
-
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -9,7 +7,8 @@
 #include <random>
 #include <thread>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
+#include "memory/pool.h"
 #include "memory/storage.h"
 #include "tests/support/simulated_gpu.h"
 

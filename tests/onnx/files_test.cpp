@@ -205,13 +205,15 @@ TEST_CASE("a network that cannot be saved is refused with the reason") {
     return error_of_saving([=](const Arrays& given) { return Arrays{function(given[0])}; }, x);
   };
   CHECK_THAT(error_for([](const Array& a) { return matmul(a, zeros({3, 2})) + zeros({2, 2}); }),
-             Says("f.onnx: the batch size cannot be left free", "fails for 3"));
+             Says("f.onnx: the batch size cannot be left free", "fails for 11"));
   CHECK_THAT(error_for([](const Array& a) { return a.shape()[0] > 2 ? relu(a) : exp(a); }),
              Says("operators change", "exp", here(0).substr(0, here(0).rfind(':'))));
   CHECK_THAT(error_for([](const Array& a) { return stack(unstack(a)); }), Says("cannot be left free"));
-  CHECK_THAT(error_for([](const Array& a) { return reshape(matmul(a, transpose(a)), {-1}) + 1; }),
-             Says("(4) for 2 and (121) for 11 are not linear"));
-  CHECK_THAT(error_for([](const Array& a) { return a + expand_dims(arange(a.shape()[0]), 1); }),
+  CHECK_THAT(error_for([](const Array& a) { return a * (a.shape()[0] * (a.shape()[0] + 1) / 2); }),
+             Says("goes from 3 to 66 with batch from 2 to 11"));
+  CHECK_THAT(error_for([](const Array& a) { return a * std::sqrt(a.shape()[0]); }),
+             Says("the number 1.41", "changes"));
+  CHECK_THAT(error_for([](const Array& a) { return a + expand_dims(linspace(0, 1, a.shape()[0]), 1); }),
              Says("the constant (2) changes"));
 
   Array state = zeros({3});

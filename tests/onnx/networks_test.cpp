@@ -81,5 +81,82 @@ TEST_CASE("the LSTM gives the same from its ONNX file, with its state", "[export
   Exports::check(folder / "lstm.onnx", runs);
 }
 
+/// Exports with the example's shape, and checks the file at each of the others.
+void check_free_axes(const std::string& name, nn::Module& net,
+                     const std::function<Array(const Array&)>& function,
+                     const std::map<int, std::string>& axes, const std::vector<Array>& inputs) {
+  CAPTURE(name);
+  const NoGrad no_grad;
+  net.eval();
+  const Exports folder;
+  io::save_onnx(folder / (name + ".onnx"), net, [&](const Arrays& in) { return Arrays{function(in[0])}; },
+                {inputs[0]}, {.free_axes = {axes}});
+  std::vector<Run> runs;
+  for (const Array& input : inputs) runs.push_back({{input}, {function(input)}});
+  Exports::check(folder / (name + ".onnx"), runs);
+}
+
+TEST_CASE("an exported sequence may have any length", "[exports]") {
+  Generator generator(4);
+  const auto tokens = [&](std::int64_t batch, std::int64_t length) {
+    return reshape(generator.labels(batch * length, 20), {batch, length});
+  };
+  models::Gpt gpt(20, 16, {.layers = 2, .width = 32});
+  nn::initialize(gpt, nn::init::normal(0.2));
+  check_free_axes("free_gpt", gpt, std::ref(gpt), {{1, "sequence"}},
+                  {tokens(2, 8), tokens(1, 1), tokens(3, 16), tokens(5, 5)});
+
+  const Arrays steps{generator.array({2, 6, 8}), generator.array({1, 2, 8}), generator.array({3, 17, 8})};
+  nn::Lstm lstm(8, 6);
+  check_free_axes(
+      "free_lstm", lstm, [&](const Array& x) { return lstm(swapaxes(x, 0, 1))(-1); }, {{1, "sequence"}},
+      steps);
+  nn::MultiHeadAttention attend(8, 2, {.causal = true});
+  check_free_axes(
+      "free_shifted", attend,
+      [&](const Array& x) {
+        const Array h = copy(attend(x));
+        h(Slice{}, 0) = 0;
+        return h(Slice{}, Slice{1}) - mean(x(Slice{}, Slice{.stop = -1}), {.axes = {1}, .keepdims = true});
+      },
+      {{1, "sequence"}}, steps);
+}
+
+TEST_CASE("a size that is computed from the sequence's length is exported right, or refused") {
+  Generator generator(6);
+  nn::Sequential none;
+  const std::int64_t example = GENERATE(4, 6, 8, 9, 16, 20);
+  CAPTURE(example);
+  const Arrays inputs{generator.array({2, example}), generator.array({2, 64}), generator.array({5, 7})};
+  const auto check = [&](const std::function<Array(const Array&)>& function) {
+    check_free_axes("sizes", none, function, {{1, "sequence"}}, inputs);
+  };
+  check([](const Array& x) { return x(Slice{}, Slice{0, x.shape()[1] / 2}); });
+  check([](const Array& x) { return x(Slice{}, Slice{0, (x.shape()[1] + 2) / 3}); });
+  check([](const Array& x) { return x(Slice{}, x.shape()[1] / 2); });
+  CHECK_THAT(
+      error_of([&] { check([](const Array& x) { return x(Slice{}, Slice{0, 3 * x.shape()[1] / 4}); }); }),
+      Says("by no formula"));
+}
+
+TEST_CASE("exported images may have any height and width", "[exports]") {
+  Generator generator(5);
+  nn::Sequential net(nn::Conv2d(3, 4, 3, {.stride = 2}), nn::BatchNorm(4), nn::Relu(),
+                     nn::MaxPool2d({.window = 2}), nn::GlobalAvgPool2d(), nn::Flatten(), nn::Linear(4, 3));
+  check_free_axes(
+      "free_images", net, std::ref(net), {{2, "height"}, {3, "width"}},
+      {generator.array({1, 3, 16, 16}), generator.array({2, 3, 9, 23}), generator.array({3, 3, 30, 7})});
+}
+
+TEST_CASE("a network whose weights fix an axis cannot have it free") {
+  nn::Sequential net(nn::Flatten(), nn::Linear(12, 3));
+  const Scratch folder;
+  CHECK_THAT(error_of([&] {
+               io::save_onnx(folder / "fixed.onnx", net, zeros({1, 3, 4}),
+                             {.free_axes = {{{1, "sequence"}}}});
+             }),
+             Says("sequence"));
+}
+
 }  // namespace
 }  // namespace sluice::testing

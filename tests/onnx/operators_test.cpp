@@ -64,7 +64,9 @@ void export_call(const Case& row, const Inputs& call, const std::filesystem::pat
   std::string failure = error_of(save);
   if (failure.empty()) {
     ++tally.free;
-    return Exports::check(path, {example, run_of(row, call, options, 4)});
+    // A reshape may take only multiples of the example's size.
+    const bool takes_any = error_of([&] { run_of(row, call, options, 4); }).empty();
+    return Exports::check(path, {example, run_of(row, call, options, takes_any ? 4 : call[0].shape[0])});
   }
   if (failure.find("the batch") != std::string::npos) {
     std::ranges::fill(options.batch_axes, std::nullopt);

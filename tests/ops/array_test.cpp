@@ -8,7 +8,7 @@
 #include <limits>
 #include <sstream>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 #include "ops/core/array_data.h"
 #include "ops/core/eager.h"
 #include "tests/support/arrays.h"

@@ -126,16 +126,16 @@ TEST_CASE("an operand of the wrong type, or none, names the operator and the lin
   check_throws([&] { -(two > 0); }, {"negative:", "booleans", "logical_not"});
   check_throws([&] { softmax(integers); }, {"softmax:", "int64"});
   check_throws([&] { take(two, two); }, {"take:", "float32", "integers"});
-  check_throws([&] { concatenate({two, none}); }, {"concatenate:", "operand 2", "names nothing"});
+  check_throws([&] { concatenate({two, none}); }, {"concatenate:", "operand 2", "is an undefined Array"});
   check_throws([&] { linear(integers, integers); }, {"linear:", "int64"});
   check_throws([&] { conv2d(no_images, zeros({1, 1, 1, 1})); }, {"conv2d:", "int64"});
   check_throws([&] { batch_norm(integers, {two, two, two, two}, {.training = false}); },
                {"batch_norm:", "int64"});
-  check_throws([&] { relu(none); }, {"relu:", "names nothing"});
-  check_throws([&] { none += 1; }, {"add:", "names nothing"});
-  check_throws([&] { none.assign(two); }, {"assign:", "names nothing"});
-  check_throws([&] { to_device(none, cpu()); }, {"to_device:", "names nothing"});
-  check_throws([&] { none.wait(); }, {"names nothing"});
+  check_throws([&] { relu(none); }, {"relu:", "is an undefined Array"});
+  check_throws([&] { none += 1; }, {"add:", "undefined"});
+  check_throws([&] { none.assign(two); }, {"assign:", "undefined"});
+  check_throws([&] { to_device(none, cpu()); }, {"to_device:", "undefined"});
+  check_throws([&] { none.wait(); }, {"undefined"});
 }
 
 TEST_CASE("a device that is missing, or operands on two, name the line") {

@@ -5,7 +5,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 
-#include "ops/core/half.h"
+#include "ops/kernel/half.h"
 #include "tests/ops/cases/cases.h"
 #include "tests/support/arrays.h"
 

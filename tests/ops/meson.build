@@ -61,9 +61,19 @@ edge_cases = static_library('edge_cases', 'domain_test.cpp', 'extremes_test.cpp'
   override_options: ['optimization=0'])
 edge_tests = executable('edge_tests', link_whole: edge_cases, dependencies: array_test_support)
 
+# And these.
+view_cases = static_library('view_cases', 'numpy_indexing_test.cpp', 'views_test.cpp',
+  dependencies: [test_dependencies, json],
+  override_options: ['optimization=0'])
+view_tests = executable('view_tests', link_whole: view_cases, dependencies: array_test_support)
+numpy_indexing = find_program('numpy_indexing_test.py')
+test('numpy_indexing_cpu', numpy_indexing, args: ['4000', view_tests, '--threads', '3'], timeout: 300)
+test('numpy_indexing_simulated_gpu', numpy_indexing, args: ['2000', view_tests, '--device', 'simulated'], timeout: 300)
+
 ops_environment = {'SLUICE_TUNING_SAMPLE': meson.current_source_dir() / 'tuning_version_1.txt'}
 foreach name, arguments : array_test_runs
   test('ops_' + name, ops_tests, args: arguments, env: ops_environment, timeout: 300)
+  test('ops_views_' + name, view_tests, args: arguments, timeout: 120)
   test('ops_edges_' + name, edge_tests, args: arguments, timeout: 120)
 endforeach
 test('ops_one_worker', ops_tests, args: ['--threads', '1', '~[table]'], env: ops_environment, timeout: 120)

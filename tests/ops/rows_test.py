@@ -12,7 +12,8 @@ TESTED_APART = {"creation.h": "types_test.cpp array_test.cpp", "random.h": "rand
 
 
 def operators(header):
-    return set(re.findall(r"^[A-Za-z][\w:<>]*&? (?!operator)(\w+)\(", header.read_text(), re.MULTILINE))
+    public = re.sub(r"namespace detail \{.*?// namespace detail", "", header.read_text(), flags=re.DOTALL)
+    return set(re.findall(r"^[A-Za-z][\w:<>]*&? (?!operator)(\w+)\(", public, re.MULTILINE))
 
 
 def missing(names, files):

@@ -6,7 +6,7 @@
 
 #include "ops/core/apply.h"
 #include "ops/core/eager.h"
-#include "ops/update/sgd.h"
+#include "ops/optimizer/sgd.h"
 #include "tests/ops/reference/reference.h"
 #include "tests/support/arrays.h"
 

@@ -12,7 +12,7 @@
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/eager.h"
-#include "ops/movement/movement.h"
+#include "ops/core/primitives.h"
 #include "tests/ops/cases/cases.h"
 #include "tests/support/arrays.h"
 
@@ -179,9 +179,7 @@ class Trial {
   }
 
   [[nodiscard]] Arrays run_compiled(const Arrays& operands) const {
-    const detail::PlanCache plans(
-        [this](std::span<const Array> inputs) { return evaluate({inputs.begin(), inputs.end()}); }, {});
-    return plans.run(operands, Where::current());
+    return compile([this](const Arrays& inputs) { return evaluate(inputs); })(operands);
   }
 
   void check_results(const Arrays& results) const {

@@ -1,11 +1,10 @@
-#include "ops/core/tuning.h"
-
 #include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <fstream>
 #include <limits>
 
+#include "ops/kernel/tuning.h"
 #include "tests/support/scratch_cache.h"
 
 namespace sluice::testing {

@@ -1,8 +1,7 @@
-#include "graph/parallel/buckets.h"
-
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
+#include "graph/parallel/buckets.h"
 #include "ops/comm/flat.h"
 #include "tests/support/arrays.h"
 
@@ -27,7 +26,7 @@ TEST_CASE("a plan sends every element once, and nothing before it exists") {
 
     std::vector<std::int64_t> sent(plan.buckets.size());
     std::size_t ready = plan.buckets.size();
-    for (const Transit& transit : plan.order) {
+    for (const BucketTransfer& transit : plan.order) {
       REQUIRE(transit.after <= std::min(transit.bucket, ready));
       ready = transit.after;
       const Range part = plan.buckets[transit.bucket].parts[transit.part];
@@ -56,14 +55,14 @@ TEST_CASE("a very large gradient is cut, and gives way to the layers before it")
   CHECK(plan.buckets[large].parts.size() >= 12);
   CHECK(plan.order.front().bucket == large);
   CHECK(plan.order.back().bucket == large);
-  for (const Transit& transit : plan.order)
+  for (const BucketTransfer& transit : plan.order)
     CHECK((transit.bucket == large || transit.after == transit.bucket));
 }
 
 TEST_CASE("parts that are left at the end go earliest layer first") {
   const BucketPlan plan = plan_buckets(of_sizes({1 << 22, 1 << 22, 1 << 26}), 1 << 20, true);
-  const auto last = std::ranges::find(plan.order, 0U, &Transit::after);
-  CHECK(std::ranges::is_sorted(last, plan.order.end(), {}, &Transit::bucket));
+  const auto last = std::ranges::find(plan.order, 0U, &BucketTransfer::after);
+  CHECK(std::ranges::is_sorted(last, plan.order.end(), {}, &BucketTransfer::bucket));
   CHECK(plan.order.back().bucket > 0);
 }
 

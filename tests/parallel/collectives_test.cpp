@@ -248,7 +248,7 @@ TEST_CASE("alone, a collective is a copy, and its mistakes are thrown at the cal
   check_throws([&] { broadcast(x, alone, 1); }, {"broadcast", "from 0 to 0"});
   check_throws([&] { all_reduce(astype(x, DType::int64), alone, Reduce::mean); }, {"all_reduce", "floats"});
   check_throws([&] { reduce_scatter(ones({}), alone); }, {"reduce_scatter", "scalar"});
-  check_throws([&] { all_gather(Array(), alone); }, {"all_gather", "names nothing"});
+  check_throws([&] { all_gather(Array(), alone); }, {"all_gather", "is undefined"});
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // The oracle is the formats' definition: the nearest value, and of two the one with an even code.
-#include "ops/core/half.h"
-
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <limits>
+
+#include "ops/kernel/half.h"
 
 namespace sluice::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
 #include "ops/core/array_data.h"
 #include "tests/parallel/jobs.h"
 #include "tests/support/mistakes.h"

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "ops/core/apply.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 #include "tests/parallel/jobs.h"
 #include "tests/support/simulated_gpu.h"
 #include "tests/support/simulated_link.h"

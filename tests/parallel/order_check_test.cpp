@@ -1,15 +1,14 @@
 // The check of the ranks' order, with threads for processes, and what the engine holds back until it is done.
-#include "ops/comm/order_check.h"
-
 #include <sluice/sluice.h>
 
 #include <chrono>
 #include <thread>
 
-#include "engine/scheduler.h"
+#include "engine/scheduler/scheduler.h"
+#include "ops/comm/order_check.h"
 #include "ops/comm/team.h"
 #include "ops/core/apply.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 #include "tests/io/support.h"
 #include "tests/parallel/jobs.h"
 #include "tests/support/simulated_gpu.h"
@@ -106,9 +105,9 @@ TEST_CASE("one exchange confirms many collectives, however unevenly the processe
 TEST_CASE("a difference in any field, at any place, is named, and only what precedes it is confirmed") {
   const std::vector<std::function<void(Collective&)>> changes = {
       [](Collective& call) { call.kind = Collective::Kind::reduce_scatter; },
-      [](Collective& call) { call.wire = detail::Wire::float64; },
+      [](Collective& call) { call.dtype = DType::float64; },
       [](Collective& call) { call.combine = detail::Combine::min; },
-      [](Collective& call) { call.among = detail::Among::process; },
+      [](Collective& call) { call.among = detail::RankScope::process; },
       [](Collective& call) { call.on_gpu = true; },
       [](Collective& call) { call.root = 1; },
       [](Collective& call) { call.count += std::int64_t{1} << 32; },

@@ -7,7 +7,7 @@
 
 #include "models/models.h"
 #include "ops/core/apply.h"
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 #include "tests/parallel/jobs.h"
 #include "tests/support/simulated_link.h"
 

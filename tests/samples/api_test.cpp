@@ -62,6 +62,10 @@ TEST_CASE("api/graph.cpp finds the weights, and prints the memory plan") {
   CHECK_THAT(numbers(output), Approx<double>({2, -1, 0.5}).margin(0.01));
 }
 
+TEST_CASE("api/indexing.cpp prints what NumPy would") {
+  CHECK(build_and_run("indexing.cpp") == Lines{"390 ", "390 ", "2 2 7 ", "10 11 ", "1 2 3 4 "});
+}
+
 TEST_CASE("api/train.cpp ends with a loss below 0.15") {
   const std::vector<double> printed = numbers(build_and_run("train.cpp"));
   REQUIRE(printed.size() == 1);

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/samples/programs.h"
-#include "training/images.h"
+#include "train/images.h"
 
 namespace sluice::training::testing {
 namespace {

@@ -1,11 +1,10 @@
-#include "models/models.h"
-
 #include <sluice/sluice.h>
 
 #include <algorithm>
 #include <catch2/catch_approx.hpp>
 #include <set>
 
+#include "models/models.h"
 #include "tests/samples/support.h"
 
 namespace sluice::training::testing {

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/samples/programs.h"
-#include "training/chart.h"
-#include "training/history.h"
+#include "train/report/chart.h"
+#include "train/report/history.h"
 
 namespace sluice::training::testing {
 namespace {

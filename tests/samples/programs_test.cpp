@@ -1,11 +1,11 @@
 // The image classifiers' programs, and with them the flags and the log that all programs share.
-#include "tests/samples/programs.h"
-
 #include <sluice/device.h>
 
 #include <algorithm>
 #include <map>
 #include <sstream>
+
+#include "tests/samples/programs.h"
 
 namespace sluice::training::testing {
 namespace {

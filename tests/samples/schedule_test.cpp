@@ -1,7 +1,7 @@
 #include <catch2/catch_approx.hpp>
 #include <catch2/catch_test_macros.hpp>
 
-#include "training/optimizers.h"
+#include "train/optimizers.h"
 
 namespace sluice::training {
 namespace {

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "tests/samples/support.h"
-#include "training/language.h"
+#include "train/language.h"
 
 namespace sluice::training::testing {
 namespace {

@@ -1,5 +1,4 @@
 #include "tests/samples/tools.h"
-
 #include "models/models.h"
 
 namespace sluice::training::testing {

@@ -1,5 +1,3 @@
-#include "training/trainer.h"
-
 #include <sluice/sluice.h>
 
 #include <catch2/matchers/catch_matchers_vector.hpp>
@@ -7,8 +5,9 @@
 
 #include "models/models.h"
 #include "tests/samples/support.h"
-#include "training/classifier.h"
-#include "training/tally.h"
+#include "train/classifier.h"
+#include "train/tally.h"
+#include "train/trainer.h"
 
 namespace sluice::training::testing {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "models/models.h"
 #include "tests/samples/support.h"
-#include "training/classifier.h"
-#include "training/trainer.h"
+#include "train/classifier.h"
+#include "train/trainer.h"
 
 namespace sluice::training::testing {
 namespace {

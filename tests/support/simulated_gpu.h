@@ -11,7 +11,7 @@
 #include <memory>
 #include <mutex>
 
-#include "engine/stream.h"
+#include "engine/gpu/stream.h"
 
 namespace sluice::testing {
 

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "ops/comm/communicate.h"
-#include "ops/core/kernel.h"
+#include "ops/core/primitives.h"
+#include "ops/kernel/kernel.h"
 #include "ops/loss/loss.h"
-#include "ops/movement/movement.h"
 #include "tests/support/simulated_gpu.h"
 #include "tests/support/simulated_link.h"
 
@@ -30,6 +30,8 @@ class QueuedKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
+    if (call.stream == nullptr)
+      return inner_->run(call);  // as a part of another kernel, which is on the stream
     enqueue(*call.stream, [this, inputs = std::vector(call.inputs.begin(), call.inputs.end()),
                            outputs = std::vector(call.outputs.begin(), call.outputs.end()),
                            workspace = call.workspace, fault = call.fault] {
@@ -73,15 +75,17 @@ class TransferKernel final : public Kernel {
 void simulate_gpu_kernels() {
   simulated_gpu().set_delays(1, std::chrono::microseconds(20));
   for (const detail::KernelEntry& entry : detail::registered_kernels()) {
+    if (entry.device != Device::Kind::cpu) continue;
     if (entry.op == typeid(detail::Transfer) || entry.op == typeid(detail::Communicate)) continue;
     detail::register_kernel({entry.op, Device::Kind::gpu,
                              [make = entry.make](const detail::Op& op, const KernelRequest& request) {
                                return std::make_unique<QueuedKernel>(
                                    make(op, request), request, typeid(op) == typeid(detail::CrossEntropy));
                              },
-                             entry.floats, entry.only_if});
+                             entry.options});
   }
-  detail::register_kernel<detail::Transfer, TransferKernel>(Device::Kind::gpu, detail::Floats::all);
+  detail::register_kernel<detail::Transfer, TransferKernel>(Device::Kind::gpu,
+                                                            {.floats = detail::Floats::all});
   simulate_gpu_links();
 }
 

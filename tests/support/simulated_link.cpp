@@ -82,9 +82,9 @@ class Fabric {
       return;
     }
     std::memcpy(result(0), input(collective.root), size);
-    const auto count = static_cast<std::int64_t>(size / size_of(collective.wire));
+    const auto count = static_cast<std::int64_t>(size / size_of(collective.dtype));
     for (std::size_t rank = 1; rank < ranks_ && collective.kind != Kind::broadcast; ++rank)
-      combine_into(collective.wire, collective.combine, result(0), input(rank), count);
+      combine_into(collective.dtype, collective.combine, result(0), input(rank), count);
   }
 
   /// The last rank to come runs `action`. Returns false once any has aborted.

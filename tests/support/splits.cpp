@@ -10,13 +10,11 @@
 #include <deque>
 #include <numeric>
 
-#include "engine/shared_loop.h"
-#include "graph/plan.h"
-#include "graph/trace.h"
+#include "engine/scheduler/shared_loop.h"
+#include "graph/ir/trace.h"
+#include "graph/plan/plan.h"
 #include "models/models.h"
-#include "ops/convolution/winograd_cpu.h"
 #include "ops/core/apply.h"
-#include "ops/inference/packed.h"
 
 namespace sluice::testing {
 namespace {
@@ -25,13 +23,6 @@ using namespace detail;
 
 /// Null unless a step is being counted.
 std::vector<StepKernel>* counted = nullptr;
-
-std::string name_of(const Op& op) {
-  const auto* convolution = dynamic_cast<const Convolution*>(&op);
-  const bool is_winograd =
-      convolution != nullptr ? suits_winograd(*convolution) : typeid(op) == typeid(WinogradProduct);
-  return std::string(op.name()) + (is_winograd ? ", Winograd" : "");
-}
 
 /// Takes a kernel's place in the plan, and only counts its calls.
 class CountingKernel final : public Kernel {
@@ -55,17 +46,17 @@ class CountingKernel final : public Kernel {
 
 bool replace_kernels() {
   for (const KernelEntry& entry : registered_kernels()) {
-    if (entry.device != Device::Kind::cpu || entry.only_if != nullptr) continue;
-    const auto make = [real = entry.make](const Op& op, const KernelRequest& request) {
+    if (entry.device != Device::Kind::cpu) continue;
+    const auto make = [real = entry.make, algorithm = std::string(entry.options.algorithm)](
+                          const Op& op, const KernelRequest& request) {
       return std::make_unique<CountingKernel>(
           StepKernel{.kernel = real(op, request),
-                     .name = name_of(op),
+                     .name = std::string(op.name()) + (algorithm.empty() ? "" : ", " + algorithm),
                      .label = {},
                      .inputs = {request.inputs.begin(), request.inputs.end()},
                      .outputs = {request.outputs.begin(), request.outputs.end()}});
     };
-    register_kernel(
-        {entry.op, entry.device, make, entry.floats, [](const Op&, const KernelRequest&) { return true; }});
+    register_kernel({entry.op, entry.device, make, entry.options});
   }
   return true;
 }

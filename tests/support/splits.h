@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/core/kernel.h"
+#include "ops/kernel/kernel.h"
 
 namespace sluice::testing {
 

@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ops/core/apply.h"
-#include "ops/movement/movement.h"
+#include "ops/core/primitives.h"
 
 namespace sluice {
 namespace {
@@ -213,11 +213,9 @@ Json answer(With call) {
   const Operator& function = table.at(call["name"]);
   Arrays inputs;
   for (With each : call["inputs"]) inputs.push_back(read_array(each));
-  const detail::PlanCache compiled(
-      [&](std::span<const Array> x) { return evaluate(function, {x.begin(), x.end()}, call); }, {});
+  const auto compiled = compile([&](In x) { return evaluate(function, x, call); });
   Json results = Json::array();
-  for (const Array& y : call["compiled"].get<bool>() ? compiled.run(inputs, Where::current())
-                                                     : evaluate(function, inputs, call)) {
+  for (const Array& y : call["compiled"].get<bool>() ? compiled(inputs) : evaluate(function, inputs, call)) {
     results.push_back({{"dtype", to_string(y.dtype())},
                        {"shape", std::vector(y.shape().begin(), y.shape().end())},
                        {"values", y.to_vector<double>()}});

@@ -1,4 +1,4 @@
-// Any thread may call these.
+// Any thread may call the functions in this header.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-/// Where an array lives and its operators run.
+/// Identifies the device that holds an array and runs its operators.
 struct Device {
   enum class Kind : std::uint8_t { cpu, gpu };
 
@@ -18,19 +18,19 @@ struct Device {
   friend constexpr bool operator==(Device, Device) = default;
 };
 
-/// CPUs with different numbers share the same cores and memory. They stand in for several GPUs.
+/// Names a CPU device. All indices share the same cores and memory, and can simulate several GPUs.
 constexpr Device cpu(int index = 0) { return {.kind = Device::Kind::cpu, .index = index}; }
 /// Names a GPU. Whether it exists is checked when it is first used.
 constexpr Device gpu(int index = 0) { return {.kind = Device::Kind::gpu, .index = index}; }
 
-/// The number of usable GPUs. With no NVIDIA driver it is 0, and no CUDA library is loaded.
+/// Returns the number of usable GPUs. With no NVIDIA driver it is 0, and no CUDA library is loaded.
 int gpu_count();
 
-/// Whether `from` can read the memory of `to` directly. Where one GPU cannot, copies between the two pass
-/// through the host. Given two GPUs, it throws unless both exist.
+/// Returns whether `from` can read the memory of `to` directly. Without peer access, copies between two GPUs
+/// pass through the host. Given two GPUs, it throws unless both exist.
 bool has_peer_access(Device from, Device to);
 
-/// "cpu", "cpu:1" or "gpu:0".
+/// Returns a name such as "cpu", "cpu:1" or "gpu:0".
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& out, Device device);
 

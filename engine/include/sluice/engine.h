@@ -1,4 +1,4 @@
-// The dependency engine: any C++ work, ordered by what it reads and writes.
+// The dependency engine runs any C++ work, ordered by what the work reads and writes.
 #pragma once
 
 #include <sluice/detail/work.h>
@@ -29,7 +29,7 @@ struct VariableState;
 /// Stands for a piece of data that nodes read and write. Copies name the same variable.
 class Variable {
  public:
-  /// Names nothing. `Engine::new_variable` makes one that can be used.
+  /// Creates an undefined variable. `Engine::new_variable` makes a usable variable.
   Variable() = default;
 
  private:
@@ -37,7 +37,7 @@ class Variable {
   std::shared_ptr<detail::VariableState> state_;
 };
 
-/// Written `{a, b}`, or made from a vector. Unlike a vector, it allocates nothing for a few.
+/// Lists variables, written `{a, b}` or made from a vector. A short list needs no heap allocation.
 class VariableList {
   // NOLINTBEGIN(google-explicit-constructor)
   struct Item {
@@ -70,35 +70,35 @@ class VariableList {
 };
 
 struct EngineOptions {
-  /// Worker threads; 0 means one for each core that this process may use.
+  /// Sets the number of worker threads; 0 means one for each core that this process may use.
   int threads = 0;
   /// Runs one node at a time, in push order, and finishes it before `push` returns.
   bool serial = false;
   /// `push` waits while this many nodes are unfinished...
   std::size_t max_pending_nodes = 4096;
-  /// ...or while the `bytes` of the unfinished nodes add up to this.
+  /// ...or while the `bytes` of the unfinished nodes add up to this limit.
   std::size_t max_pending_bytes = std::size_t{256} << 20U;
-  /// Turns on the checking mode, which is slow. Nodes are held back until something waits, and then run one
-  /// at a time in a legal order that this seed chooses. A node that calls an operator on an array that it has
-  /// not declared fails. In the default engine, it also poisons fresh and freed memory, and checks what
-  /// custom kernels touch.
+  /// Turns on the checking mode, which is slow. Nodes are held back until a thread waits, and then run one at
+  /// a time in a legal order that this seed chooses. A node fails if it calls an operator on an array that it
+  /// has not declared. In the default engine, the mode also poisons fresh and freed memory, and checks which
+  /// memory custom kernels touch.
   std::optional<std::uint64_t> check_seed{};
-  /// A wait during which no node ends for this many seconds says on standard error which node waits for
-  /// which, and goes on waiting. 0 turns that off.
+  /// If no node finishes for this many seconds during a wait, the engine prints which node waits for which to
+  /// standard error, and goes on waiting. 0 turns the report off.
   double stall_seconds = 120;
 };
 
 struct NodeOptions {
   VariableList reads{};
-  /// Overwritten whole. A variable that is also in `reads` is updated in place.
+  /// The node overwrites these variables completely. A variable that is also in `reads` is updated in place.
   VariableList writes{};
-  /// Shown in errors and profiles.
+  /// The name appears in errors and profiles.
   std::string name{};
   /// Of the nodes that are ready, the highest priority runs first, then the earliest pushed.
   int priority = 0;
-  /// Runs on the calling thread if it is ready at once. For work that costs less than a hand-over.
+  /// Runs the node on the calling thread if it is ready at once. This suits work cheaper than a hand-off.
   bool cheap = false;
-  /// Memory that the node holds until it finishes; see `EngineOptions::max_pending_bytes`.
+  /// Gives the memory that the node holds until it finishes; see `EngineOptions::max_pending_bytes`.
   std::size_t bytes = 0;
 };
 
@@ -111,7 +111,7 @@ class Completion {
   ~Completion();
 
   void finish();
-  /// As if the node had thrown `error`.
+  /// Fails the node as if it had thrown `error`.
   void fail(const std::exception_ptr& error);
 
  private:
@@ -120,13 +120,12 @@ class Completion {
   detail::Node* node_;
 };
 
-/// Runs nodes side by side with the result of running them in push order: readers of a variable
-/// run together, and a writer runs alone. Any thread may call any method, except that a wait
-/// inside a node throws.
+/// Runs nodes concurrently, with the same result as running them in push order: readers of a variable run
+/// together, and a writer runs alone. Any thread may call any method, but a wait inside a node throws.
 ///
-/// A node that throws spoils the variables that it writes until they are overwritten whole. Nodes
-/// that read a spoiled variable are skipped and spoil what they overwrite in turn, but what they
-/// would have updated in place keeps its value.
+/// A node that throws spoils (invalidates) the variables that it writes until they are completely
+/// overwritten. Nodes that read a spoiled variable are skipped and spoil what they overwrite in turn, but
+/// what they would have updated in place keeps its value.
 class Engine {
  public:
   /// Throws if an option is out of range.
@@ -138,16 +137,16 @@ class Engine {
 
   Variable new_variable();
 
-  /// Queues `work`: anything that can be called with no arguments, and moved. Its failure is thrown by a
-  /// later wait, never by `push`, which throws if it is empty or a variable is not of this engine.
+  /// Queues `work`, a movable callable with no arguments. A later wait throws its failure; `push` itself
+  /// throws only if `work` is empty or a variable does not belong to this engine.
   void push(detail::Work work, NodeOptions options = {}, Where where = Where::current());
   /// Queues work that goes on after `start` returns, without holding a worker, until its
   /// `Completion` is used.
   void push_async(std::function<void(Completion)> start, NodeOptions options = {},
                   Where where = Where::current());
 
-  /// Waits for the writes of `variable` pushed so far. Throws if it is spoiled; also throws, once,
-  /// if a failure made an update that it depends on be skipped.
+  /// Waits for the writes of `variable` pushed so far. Throws if the variable is spoiled. Also throws, once,
+  /// if a failure caused an update that the variable depends on to be skipped.
   void wait(const Variable& variable, Where where = Where::current());
   /// Waits for every node pushed so far, then throws the first failure that no wait has reported.
   /// A rank of `parallel::launch` waits only for its own nodes.
@@ -160,12 +159,12 @@ class Engine {
   std::unique_ptr<detail::Scheduler> scheduler_;
 };
 
-/// The engine that runs arrays' operators. It starts at first use, and finishes its queue when the
+/// Returns the engine that runs array operators. It starts at first use, and finishes its queue when the
 /// program exits.
 Engine& default_engine();
 /// Sets the options of the default engine. Throws if it has started.
 void configure_default_engine(const EngineOptions& options);
-/// `default_engine().wait_all()`.
+/// Calls `default_engine().wait_all()`.
 void wait_all(Where where = Where::current());
 
 }  // namespace sluice

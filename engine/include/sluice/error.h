@@ -6,12 +6,12 @@
 
 namespace sluice {
 
-/// A place in the user's program. Functions take one as their last argument, which callers leave
-/// out, so that an error can name the line that caused it, even when it surfaces later.
+/// Holds a source location in the user's program. Functions take it as a defaulted last argument, so that an
+/// error can name the line that caused it, even when the error surfaces later.
 using Where = std::source_location;
 
-/// What Sluice throws, apart from `std::bad_alloc` and what a function of yours throws on the calling thread.
-/// `what()` is a single line.
+/// Sluice throws only this type, apart from `std::bad_alloc` and whatever a function of yours throws on the
+/// calling thread. `what()` is a single line.
 class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& message);

@@ -1,4 +1,4 @@
-// Finding out where the time goes. See docs/tuning.md.
+// Declares the profiler, which shows where the time goes. See docs/tuning.md.
 #pragma once
 
 #include <sluice/error.h>
@@ -30,37 +30,37 @@ struct ProfileSummary {
     std::size_t bytes = 0;
   };
 
-  /// From the start of the first node to the end of the last. The next five add up to it.
+  /// This spans from the first node's start to the last node's end. The next five fields add up to it.
   double elapsed = 0;
-  /// While anything was being computed.
+  /// Counts the time during which any computation was running.
   double computing = 0;
-  /// While nothing was, but one of these was going on; the first in this order counts.
+  /// These split the time without computation. Each moment counts towards the first field that applies.
   double exposed_communication = 0;
   double exposed_copies = 0;
   double waiting_for_loader = 0;
   double idle = 0;
-  /// Hidden or not.
+  /// Counts all communication time, whether or not it overlaps computation.
   double communication = 0;
 
-  /// The longest first. Operators that run side by side each count their own time.
+  /// Lists the operators, longest first. Concurrent operators each count their own time.
   std::vector<Entry> operators;
-  /// The chain of work that the last node had to wait for, with the gaps in it, summed by name. The
-  /// longest first.
+  /// Lists the chain of work that the last node had to wait for, including its gaps. The entries are summed
+  /// by name and sorted longest first.
   std::vector<Entry> critical_path;
-  /// The most that each pool had in use.
+  /// Lists the most memory that each pool had in use.
   std::vector<Pool> peak_memory;
-  /// It filled up, at two million events, and covers only the time until then.
+  /// This is set if the profile filled up, at two million events, and covers only the time until then.
   bool truncated = false;
 };
 
-/// Several lines, which end with what holds the run back most.
+/// Prints the summary on several lines, ending with the main bottleneck.
 std::ostream& operator<<(std::ostream& out, const ProfileSummary& summary);
 
-/// What a `Profiler` has recorded. Copies share it, and any thread may use one.
+/// Holds what a `Profiler` has recorded. Copies share the data, and any thread may use a copy.
 class Profile {
  public:
   [[nodiscard]] ProfileSummary summary() const;
-  /// In Chrome's trace format, for Perfetto.
+  /// Writes the profile in Chrome's trace format, which Perfetto opens.
   void write_trace(std::ostream& out) const;
 
  private:
@@ -70,13 +70,13 @@ class Profile {
 };
 
 struct ProfileOptions {
-  /// On a GPU, timing each operator rules out replays, which slows a step of many small
-  /// kernels. Without it, only whole nodes are timed there.
+  /// Times each GPU operator. That rules out CUDA graph replay, which slows a step of many small kernels.
+  /// When this is off, only whole nodes are timed on a GPU.
   bool gpu_operators = true;
 };
 
-/// Records the nodes that any thread pushes to any engine, from now until `stop`. Throws if another is
-/// recording. One thread uses it at a time.
+/// Records the nodes that any thread pushes to any engine, from now until `stop`. Throws if another profiler
+/// is recording. Only one thread may use a profiler at a time.
 class Profiler {
  public:
   explicit Profiler(const ProfileOptions& options = {}, Where where = Where::current());
@@ -84,16 +84,16 @@ class Profiler {
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
-  /// Calls `wait_all` first, which waits for the default engine alone. Nodes that are unfinished after
-  /// that are left out, as is a `ProfileRange` that is still open. Throws what that wait does, or if it has
-  /// stopped already.
+  /// Stops recording after calling `wait_all`, which waits only for the default engine. Nodes that are still
+  /// unfinished are left out, as is a `ProfileRange` that is still open. Throws whatever that wait throws,
+  /// and also throws if the profiler has stopped already.
   Profile stop(Where where = Where::current());
 
  private:
   std::shared_ptr<detail::Timeline> timeline_;
 };
 
-/// Shows its own lifetime on its thread's track, if a `Profiler` is recording.
+/// Records its own lifetime as a named range on its thread's track, if a `Profiler` is recording.
 class ProfileRange {
  public:
   [[nodiscard]] explicit ProfileRange(const std::string& name);

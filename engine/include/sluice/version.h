@@ -1,4 +1,4 @@
-// The release that these headers belong to.
+// These macros give the release that the headers belong to.
 #pragma once
 
 // NOLINTBEGIN(modernize-macro-to-enum): they are for #if

@@ -1,4 +1,4 @@
-// Gradients, of eager and of symbolic code alike.
+// Declares reverse-mode automatic differentiation, for both eager and symbolic code.
 #pragma once
 
 #include <sluice/array.h>
@@ -7,17 +7,17 @@
 
 namespace sluice {
 
-/// An array that `grad` can differentiate by, holding a copy of `initial`. Eager results that
-/// depend on it remember how they were computed. Writing into it is not differentiated, so `+=` and
-/// its kin throw if their operand depends on another parameter, except under `NoGrad`. Throws unless
-/// `initial` is concrete and holds floats, and inside a compiled function.
+/// Returns a copy of `initial` that `grad` can differentiate with respect to. Eager results that depend on it
+/// remember how they were computed. Writes into it are not differentiated, so in-place operators such as `+=`
+/// throw if their operand depends on another parameter, except under `NoGrad`. Throws unless `initial` is
+/// concrete and holds floats, and throws inside a compiled function.
 Array parameter(const Array& initial, Where where = Where::current());
 
-/// `x`, sharing its storage, as a constant through which no gradient flows.
+/// Returns an array that shares the storage of `x`, but through which no gradient flows.
 Array detach(const Array& x, Where where = Where::current());
 
-/// While one exists, the operators that this thread calls cannot be differentiated, and keep
-/// nothing alive for a gradient.
+/// Disables gradient recording on this thread while it exists. Operators called meanwhile cannot be
+/// differentiated, and save nothing for a backward pass.
 class NoGrad {
  public:
   [[nodiscard]] NoGrad();
@@ -36,9 +36,9 @@ struct GradOptions {
   bool differentiable = false;
 };
 
-/// The gradient of `output`, which has one element, with respect to each of `inputs`: parameters,
+/// Returns the gradient of `output`, which has one element, with respect to each of `inputs`: parameters,
 /// arrays computed from them, or a graph's inputs. A parameter or graph input that `output` does not depend
-/// on gets zeros; for any other array that is an error. Like any operator, it does not wait. Throws if a
+/// on gets zeros; for any other array that is an error. Like any operator, `grad` does not block. Throws if a
 /// value that it needs has been overwritten, or released by an earlier `grad`. Two threads may not
 /// differentiate through one result at once.
 std::vector<Array> grad(const Array& output, const std::vector<Array>& inputs,

@@ -3,6 +3,7 @@
 
 #include <sluice/graph.h>
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -16,13 +17,16 @@ namespace sluice {
 
 namespace detail {
 
-/// The part of `Compiled` that does not depend on the function's signature.
-class PlanCache {
+/// Implements the part of `Compiled` that does not depend on the function's signature.
+class CompiledFunction {
  public:
+  /// Calls the function with these arrays in place of those among its arguments.
   using Body = std::function<std::vector<Array>(std::span<const Array>)>;
-  PlanCache(Body body, const CompileOptions& options);
+  explicit CompiledFunction(const CompileOptions& options);
 
-  [[nodiscard]] std::vector<Array> run(std::span<const Array> arguments, Where where) const;
+  /// `plain_arguments` holds the bytes of the scalar arguments and of the vectors' lengths.
+  [[nodiscard]] std::vector<Array> run(const Body& body, std::span<const Array> arguments,
+                                       const std::string& plain_arguments, Where where) const;
   [[nodiscard]] std::size_t plans_made() const;
   [[nodiscard]] MemoryPlan memory_plan(Where where) const;
   [[nodiscard]] std::string dump(DumpFormat format, Where where) const;
@@ -32,14 +36,30 @@ class PlanCache {
   std::shared_ptr<State> state_;
 };
 
+/// A compiled function returns plain `Array`s where its body returns the results of indexing.
 template <typename Result>
-std::vector<Array> pack_result(Result result) {
+struct WithArrays : std::conditional<std::is_convertible_v<Result, Array>, Array, Result> {};
+template <typename Each>
+struct WithArrays<std::vector<Each>> : std::type_identity<std::vector<Array>> {};
+template <typename Each, std::size_t Count>
+struct WithArrays<std::array<Each, Count>> : std::type_identity<std::array<Array, Count>> {};
+template <typename First, typename Second>
+struct WithArrays<std::pair<First, Second>> : std::type_identity<std::pair<Array, Array>> {};
+template <typename... Each>
+struct WithArrays<std::tuple<Each...>> : std::type_identity<std::tuple<typename WithArrays<Each>::type...>> {
+};
+
+template <typename Result>
+std::vector<Array> pack_result(const Result& result) {
   if constexpr (std::is_same_v<Result, std::vector<Array>>) {
     return result;
-  } else if constexpr (std::is_same_v<Result, Array>) {
-    return {std::move(result)};
+  } else if constexpr (std::is_same_v<typename WithArrays<Result>::type, std::vector<Array>>) {
+    return {result.begin(), result.end()};
+  } else if constexpr (std::is_convertible_v<Result, Array>) {
+    return {static_cast<Array>(result)};
   } else {
-    return std::apply([](const auto&... arrays) { return std::vector<Array>{arrays...}; }, result);
+    return std::apply([](const auto&... arrays) { return std::vector<Array>{static_cast<Array>(arrays)...}; },
+                      result);
   }
 }
 
@@ -56,36 +76,81 @@ Result unpack_result([[maybe_unused]] std::vector<Array>&& arrays) {
   }
 }
 
-template <typename>
-using ArrayArgument = const Array&;
+/// A number or a vector is copied on its way in, so a write through a reference to one would be lost.
+template <typename T, typename Plain = std::remove_cvref_t<T>>
+concept CompiledArgument =
+    std::is_same_v<Plain, Array> ||
+    ((std::is_same_v<Plain, std::vector<Array>> || std::is_arithmetic_v<Plain> || std::is_enum_v<Plain>) &&
+     !std::is_same_v<T, Plain&>);
+
+/// Splits a call's arguments into their arrays and the rest.
+struct FlatArguments {
+  void add(const Array& array) { arrays.push_back(array); }
+  void add(const std::vector<Array>& list) {
+    arrays.insert(arrays.end(), list.begin(), list.end());
+    add(list.size());
+  }
+  template <typename Number>
+    requires std::is_scalar_v<Number>
+  void add(Number number) {
+    plain.append(reinterpret_cast<const char*>(&number), sizeof(number));
+  }
+
+  std::vector<Array> arrays;
+  std::string plain;
+};
+
+/// Returns the argument with its arrays replaced by the next of `arrays`.
+template <typename Argument>
+Argument with_arrays(const Argument& argument, std::span<const Array>& arrays) {
+  if constexpr (std::is_scalar_v<Argument>) {
+    return argument;
+  } else if constexpr (std::is_same_v<Argument, Array>) {
+    return std::exchange(arrays, arrays.subspan(1)).front();
+  } else {
+    const std::span<const Array> own =
+        std::exchange(arrays, arrays.subspan(argument.size())).first(argument.size());
+    return {own.begin(), own.end()};
+  }
+}
 
 }  // namespace detail
 
 template <typename Signature>
 class Compiled;
 
-/// What `compile` returns. Copies share their plans, and any number of threads may call one.
+/// Is the callable that `compile` returns. Copies share their plans, and any number of threads may call it.
 template <typename Result, typename... Arguments>
 class Compiled<Result(Arguments...)> {
-  static_assert((std::is_same_v<std::remove_cvref_t<Arguments>, Array> && ...),
-                "a compiled function takes only arrays; capture anything else");
+  static_assert((detail::CompiledArgument<Arguments> && ...),
+                "a compiled function takes arrays, and vectors of arrays and numbers by value or by const "
+                "reference; capture anything else");
+
+  using Returned = typename detail::WithArrays<Result>::type;
 
  public:
   explicit Compiled(std::function<Result(Arguments...)> function, const CompileOptions& options = {})
-      : plans_(
-            [function = std::move(function)](std::span<const Array> arguments) {
-              return call(function, {arguments.begin(), arguments.end()},
-                          std::index_sequence_for<Arguments...>());
-            },
-            options) {}
+      : function_(std::make_shared<decltype(function)>(std::move(function))), plans_(options) {}
 
-  /// Traces the function, queues its work and returns its results. If the function throws, what it did until
-  /// then is queued first. Inside another graph, the function becomes a part of that one.
-  Result operator()(detail::ArrayArgument<Arguments>... arguments, Where where = Where::current()) const {
-    return detail::unpack_result<Result>(plans_.run(std::vector<Array>{arguments...}, where));
+  /// Traces the function, queues its work and returns its results. If the function throws, the work recorded
+  /// until then is queued first. Inside another graph, the function is inlined into that graph.
+  Returned operator()(const std::remove_cvref_t<Arguments>&... arguments,
+                      Where where = Where::current()) const {
+    detail::FlatArguments flat;
+    (flat.add(arguments), ...);
+    const auto body = [&]([[maybe_unused]] std::span<const Array> arrays) -> std::vector<Array> {
+      std::tuple<std::remove_cvref_t<Arguments>...> traced{detail::with_arrays(arguments, arrays)...};
+      if constexpr (std::is_void_v<Result>) {
+        std::apply(*function_, traced);
+        return {};
+      } else {
+        return detail::pack_result(std::apply(*function_, traced));
+      }
+    };
+    return detail::unpack_result<Returned>(plans_.run(std::cref(body), flat.arrays, flat.plain, where));
   }
 
-  /// Making a plan costs far more than a step, so this should soon stop growing.
+  /// Counts the plans made. Planning costs far more than a step, so the count should soon stop growing.
   [[nodiscard]] std::size_t plans_made() const { return plans_.plans_made(); }
   /// These describe the plan of the latest call, and throw if there has been none.
   [[nodiscard]] MemoryPlan memory_plan(Where where = Where::current()) const {
@@ -96,23 +161,12 @@ class Compiled<Result(Arguments...)> {
   }
 
  private:
-  template <std::size_t... I>
-  static std::vector<Array> call(const std::function<Result(Arguments...)>& function,
-                                 [[maybe_unused]] std::vector<Array>&& arguments,
-                                 std::index_sequence<I...> /*indices*/) {
-    if constexpr (std::is_void_v<Result>) {
-      function(arguments[I]...);
-      return {};
-    } else {
-      return detail::pack_result(function(arguments[I]...));
-    }
-  }
-
-  detail::PlanCache plans_;
+  std::shared_ptr<std::function<Result(Arguments...)>> function_;
+  detail::CompiledFunction plans_;
 };
 
-/// Compiles a function that takes arrays and returns nothing, an array, or a vector, pair, tuple or
-/// `std::array` of them.
+/// Compiles a function that takes arrays, vectors of arrays and plain numbers. It returns nothing, an array,
+/// or a vector, pair, tuple or `std::array` of them.
 ///
 /// A call means what calling the function itself would. The function runs at every call, on one thread at a
 /// time, but its operators are only recorded. That trace finds its plan among those of earlier calls, or gets

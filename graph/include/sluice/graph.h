@@ -1,4 +1,4 @@
-// Symbolic graphs, built by hand. See `compile.h` for graphs that are traced from a function.
+// Declares explicitly built symbolic graphs. See `compile.h` for graphs that are traced from a function.
 #pragma once
 
 #include <sluice/array.h>
@@ -19,33 +19,33 @@ class Trace;
 }  // namespace detail
 
 struct CompileOptions {
-  /// Computes repeated work once, and merges neighbouring operators, such as batch norm and ReLU.
+  /// Enables common-subexpression elimination and operator fusion, such as of batch norm and ReLU.
   bool fuse = true;
-  /// Hands the engine each run of operators on one device as a single node, which costs less and
-  /// needs the least memory. Otherwise each is a node, and independent ones run side by side.
+  /// Submits each sequence of operators on one device as a single engine node, which costs less and needs the
+  /// least memory. Otherwise each operator is a node, and independent operators run concurrently.
   bool merge_nodes = true;
-  /// On a GPU, captures runs of kernels as CUDA graphs, and launches each as one from then on.
+  /// On a GPU, captures sequences of kernels as CUDA graphs, and replays the graphs from then on.
   bool replay = true;
-  /// If not 0, the most that `MemoryPlan::arena` may be. Values are dropped and computed again until it
-  /// fits, with the same results. If that cannot be done, planning throws, with the least that can.
+  /// Limits `MemoryPlan::arena`, unless it is 0. Values are rematerialized until the plan fits, with the same
+  /// results. If the plan cannot fit, planning throws and reports the smallest budget that can be met.
   std::size_t memory_budget = 0;
-  /// For steps so small that tracing them at every call would show. `compile` then traces only when the
-  /// arguments' types, a training mode, the frozen parameters, `NoGrad` or the numerics differ from the call
-  /// before. Until then it goes on with the numbers, handles and layers that it saw, so keep what changes in
-  /// arrays. An array that leaves through a captured handle, and a gradient through the call, are errors.
+  /// Avoids tracing at every call, which matters for very small steps. `compile` then traces only when the
+  /// arguments' types, a training mode, the frozen parameters, `NoGrad` or the numerics differ from the
+  /// previous call. Until then it reuses the numbers, handles and layers that it saw, so keep what changes in
+  /// arrays. An array that escapes through a captured handle, and a gradient through the call, are errors.
   bool trace_once = false;
 };
 
 enum class DumpFormat : std::uint8_t {
-  /// The schedule, one line for each kernel.
+  /// Lists the schedule, with one line for each kernel.
   text,
-  /// The same as a graph, for Graphviz.
+  /// Draws the schedule as a graph, for Graphviz.
   dot,
-  /// A picture of the memory plan: each value's offset against the steps that it lives through.
+  /// Draws the memory plan, showing each value's offset against the steps during which it is live.
   memory_svg,
 };
 
-/// A graph that is ready to run. Copies share one plan, and any number of threads may call it.
+/// Holds a graph that is ready to run. Copies share one plan, and any number of threads may call it.
 class CompiledGraph {
  public:
   /// Queues a run and returns its outputs, which later runs leave alone. `inputs` come in the
@@ -71,8 +71,8 @@ class Graph {
   /// Declares the next argument of the compiled graph.
   Array input(const std::string& name, const Shape& shape, const ArrayOptions& options = {},
               Where where = Where::current());
-  /// A symbolic array that stands for a concrete one, so that what is computed from it alone, such
-  /// as a penalty on a weight, is recorded too.
+  /// Returns a symbolic array that stands for a concrete array, so that what is computed from that array
+  /// alone, such as a penalty on a weight, is recorded too.
   Array capture(const Array& array, Where where = Where::current());
 
   /// Plans the work that `outputs` need, and the recorded writes into captured arrays. A graph may

@@ -1,5 +1,5 @@
-// Running figures that stay on the device. Make one outside a compiled function, and `add` to it inside or
-// out, which never waits. Copies name the same figure, which one thread uses at a time.
+// These running metrics stay on the device. Create one outside a compiled function, and call `add`, which
+// never blocks, inside or outside. Copies refer to the same metric, which one thread may use at a time.
 #pragma once
 
 #include <sluice/array.h>
@@ -10,10 +10,10 @@ struct MetricAccess;
 
 namespace sluice::metrics {
 
-/// A weighted sum and the sum of its weights, on the device that was the default when it was made.
+/// Holds a weighted sum and the sum of its weights, on the device that was the default at construction.
 class Metric {
  public:
-  /// These two wait. To cover several ranks, add up each over the ranks.
+  /// `total` and `count` block. To cover several ranks, sum each of them over the ranks.
   [[nodiscard]] double total(Where where = Where::current()) const;
   [[nodiscard]] double count(Where where = Where::current()) const;
   void reset(Where where = Where::current());
@@ -26,11 +26,11 @@ class Metric {
 
   explicit Metric(Where where);
 
-  /// `weights` is broadcast to the shape of `values`. If it is undefined, each counts `weight` times.
+  /// `weights` is broadcast to the shape of `values`. If it is undefined, each value counts `weight` times.
   void accumulate(const Array& values, const Array& weights, double weight, Where where);
   [[nodiscard]] double mean(Where where) const;
 
-  /// It keeps what rounding drops, so that a long run stays accurate in float32.
+  /// Implements compensated summation, so that a long run stays accurate in float32.
   struct Sum {
     Array rounded;
     Array dropped;
@@ -51,36 +51,36 @@ class Mean : public Metric {
   void add(const Array& values, double weight = 1, Where where = Where::current());
   /// `weights`, such as a mask, is broadcast to the shape of `values`.
   void add(const Array& values, const Array& weights, Where where = Where::current());
-  /// Waits. It is NaN until something has been added.
+  /// Blocks and returns the mean, which is NaN until something has been added.
   [[nodiscard]] double value(Where where = Where::current()) const { return mean(where); }
 };
 
-/// The share of labels that are among the `top_k` highest scores; see `in_top_k`. Labels outside the classes,
-/// such as those that a loss ignores, are left out.
+/// Measures the fraction of labels that are among the `top_k` highest scores; see `in_top_k`. Labels outside
+/// the classes, such as those that a loss ignores, are left out.
 class Accuracy : public Metric {
  public:
   explicit Accuracy(int top_k = 1, Where where = Where::current());
 
   /// The classes are the last axis of `scores`, and `labels` has its other axes. `weights`, such as a mask,
-  /// is broadcast to those.
+  /// is broadcast to the shape of `labels`.
   void add(const Array& scores, const Array& labels, const Array& weights = {},
            Where where = Where::current());
-  /// Waits. It is NaN until something has been added.
+  /// Blocks and returns the accuracy, which is NaN until something has been added.
   [[nodiscard]] double value(Where where = Where::current()) const { return mean(where); }
 
  private:
   int top_k_;
 };
 
-/// e to the mean cross-entropy of a token.
+/// Measures the exponential of the mean cross-entropy per token.
 class Perplexity : public Metric {
  public:
   explicit Perplexity(Where where = Where::current()) : Metric(where) {}
 
-  /// `loss` is the mean cross-entropy of so many tokens.
+  /// `loss` is the mean cross-entropy over `tokens` tokens.
   void add(const Array& loss, double tokens, Where where = Where::current());
   void add(const Array& loss, const Array& tokens, Where where = Where::current());
-  /// Waits. It is NaN until something has been added.
+  /// Blocks and returns the perplexity, which is NaN until something has been added.
   [[nodiscard]] double value(Where where = Where::current()) const;
 };
 

@@ -1,4 +1,4 @@
-// Optimisers. See docs/models.md.
+// Declares the optimisers. See docs/models.md.
 #pragma once
 
 #include <sluice/array.h>
@@ -15,10 +15,10 @@ struct OptimizerAccess;
 
 namespace sluice::optim {
 
-/// What happens to the gradients on their way to any optimiser's formula.
+/// Controls how gradients are processed before any optimiser's update rule sees them.
 struct StepOptions {
-  /// A step follows the mean gradient of this many losses: all but the last are given to
-  /// `accumulate`, and the last to `minimize`. A step that has fewer or more follows their mean too.
+  /// A step uses the mean gradient of this many losses: pass all but the last to `accumulate`, and the last
+  /// to `minimize`. A step with fewer or more losses also uses their mean.
   int micro_batches = 1;
   /// If not 0, the gradients are scaled down until their joint L2 norm is at most this.
   double clip_norm = 0;
@@ -28,22 +28,22 @@ struct StepOptions {
   /// Unless it is set, a loss that came through float16 is scaled dynamically, and any other not at all.
   /// The scale starts at 65,536, halves at each skipped step, and doubles after 2,000 good ones.
   std::optional<double> loss_scale{};
-  /// Within 32 steps after this many in a row have been skipped, `minimize` throws. 0 is no limit.
+  /// `minimize` throws within 32 steps after this many consecutive steps are skipped. 0 means no limit.
   int max_skipped_steps = 50;
 };
 
-/// Parameters with a rate and a decay of their own. None may be in two groups.
+/// Gives parameters their own learning rate and weight decay. No parameter may be in two groups.
 struct Group {
   std::vector<nn::Parameter> parameters;
-  /// Their rate is the optimiser's times this, so that it follows a schedule.
+  /// The group's learning rate is the optimiser's times this factor, so that it follows a schedule.
   double rate_factor = 1;
-  /// In place of the optimiser's. Like that, it spares the parameters whose options say so.
+  /// Overrides the optimiser's weight decay. Parameters whose options disable decay are still exempt.
   std::optional<double> weight_decay{};
 };
 
-/// It takes those of its parameters that are trainable, and updates those that are not frozen. Make one
-/// outside a compiled function, and use it inside or out. Copies name the same optimiser, which one thread
-/// uses at a time.
+/// An optimiser takes the trainable parameters among those given, and updates those that are not frozen.
+/// Create it outside a compiled function, and use it inside or outside. Copies refer to the same optimiser,
+/// which one thread may use at a time.
 ///
 /// Making one throws if a setting is out of range, or if it would take no parameter, or one that is not
 /// float32.
@@ -57,14 +57,14 @@ class Optimizer {
   /// above 1.
   void accumulate(const Array& loss, Where where = Where::current());
 
-  /// The dynamic scale, as it will be once the steps queued so far have run.
+  /// Returns the dynamic loss scale, as it will be once the steps queued so far have run.
   [[nodiscard]] Array dynamic_loss_scale(Where where = Where::current()) const;
-  /// Likewise, an int64 count of the steps that have been skipped since this was made.
+  /// Returns an int64 count of the steps skipped since construction, including those queued so far.
   [[nodiscard]] Array skipped_steps(Where where = Where::current()) const;
 
   [[nodiscard]] double learning_rate() const;
-  /// Holds for the updates queued from now on, those of compiled functions too. Throws inside one that is
-  /// traced once.
+  /// Sets the rate for the updates queued from now on, including those of compiled functions. Throws inside a
+  /// function that is traced once.
   void set_learning_rate(double rate, Where where = Where::current());
 
  protected:
@@ -82,7 +82,7 @@ struct SgdOptions {
   bool nesterov = false;
 };
 
-/// Stochastic gradient descent with MXNet's formula, which keeps the rate inside the velocity:
+/// Implements stochastic gradient descent with MXNet's formula, which keeps the rate inside the velocity:
 ///
 ///     velocity = momentum·velocity − rate·(gradient + weight_decay·weight)
 ///     weight += velocity
@@ -102,7 +102,7 @@ struct AdamOptions {
   double weight_decay = 0;
 };
 
-/// PyTorch's formula, in which g is gradient + weight_decay·weight, and t counts the parameter's updates:
+/// Uses PyTorch's formula, where g is gradient + weight_decay·weight and t counts the parameter's updates:
 ///
 ///     m = beta1·m + (1 − beta1)·g
 ///     v = beta2·v + (1 − beta2)·g²
@@ -123,7 +123,7 @@ struct AdamWOptions {
   double weight_decay = 0.01;
 };
 
-/// Adam whose decay stays out of the averages: each step also takes rate·weight_decay·weight away.
+/// Implements Adam with decoupled weight decay: each step also subtracts rate·weight_decay·weight.
 class AdamW : public Optimizer {
  public:
   explicit AdamW(const std::vector<nn::Parameter>& parameters, const AdamWOptions& options = {},
@@ -138,11 +138,11 @@ struct RmsPropOptions {
   double epsilon = 1e-8;
   double weight_decay = 0;
   double momentum = 0;
-  /// Takes the square of g's running mean away from v, under the root.
+  /// Subtracts the square of g's running mean from v, under the square root.
   bool centered = false;
 };
 
-/// PyTorch's formula, in which g is gradient + weight_decay·weight:
+/// Uses PyTorch's formula, in which g is gradient + weight_decay·weight:
 ///
 ///     v = alpha·v + (1 − alpha)·g²
 ///     velocity = momentum·velocity + g / (sqrt(v) + epsilon)
@@ -159,12 +159,12 @@ struct MuonOptions {
   double learning_rate = 0.02;
   double momentum = 0.95;
   double weight_decay = 0;
-  /// Of the Newton-Schulz method. Each costs three matrix products.
+  /// Sets the number of Newton-Schulz iterations, each of which costs three matmuls.
   int iterations = 5;
   /// After each step, scales a matrix so that its rows have a mean squared norm of 1. Where batch norm
   /// follows, that changes no output, and the rate alone then sets the relative size of a step.
   bool normalize = false;
-  /// The momentum of the other parameters.
+  /// Sets the momentum of the `others` group, which follows SGD.
   double sgd_momentum = 0.9;
 };
 

@@ -1,4 +1,4 @@
-// Training on several devices and hosts. See docs/distributed.md.
+// Includes the API for training on several devices and hosts. See docs/distributed.md.
 #pragma once
 
 #include <sluice/parallel/communicator.h>

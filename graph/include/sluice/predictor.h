@@ -1,4 +1,4 @@
-// Running a trained model, from any number of threads. See docs/inference.md.
+// Declares inference with a trained model, from any number of threads. See docs/inference.md.
 #pragma once
 
 #include <sluice/graph.h>
@@ -17,7 +17,7 @@ namespace sluice {
 
 namespace detail {
 
-/// Passes the user's line on to a model that takes one.
+/// Calls the model, and passes it the user's source location if it accepts one.
 template <typename Model>
 std::vector<Array> call_at(Model& model, const std::vector<Array>& inputs, [[maybe_unused]] Where where) {
   if constexpr (std::invocable<Model&, const std::vector<Array>&, Where>) {
@@ -35,14 +35,14 @@ struct PredictorOptions {
 };
 
 struct QuantizeOptions {
-  /// Gives up an activation's rare large values for a finer step, but keeps at least half of its range.
-  /// Otherwise the range covers all that the batches gave.
+  /// Clips an activation's rare large values to get a finer quantization step, but keeps at least half of its
+  /// range. Otherwise the range covers every value seen in the calibration batches.
   bool clip_outliers = true;
 };
 
-/// A model in evaluation mode whose weights are constants. What depends on them alone, such as folding batch
-/// norm and packing for the kernels, is done once. Copies share everything, and any number of threads may
-/// call one.
+/// Runs a model in evaluation mode with constant weights. Work that depends only on the weights, such as
+/// folding batch norm and packing for the kernels, is done once. Copies share everything, and any number of
+/// threads may call a predictor.
 ///
 /// The weights are taken when it is made, so training the model afterwards changes nothing here. A model that
 /// is not moved in must outlive it all the same, since each new shape of the inputs is traced. If its layers,
@@ -58,7 +58,7 @@ class Predictor {
             Where where = Where::current());
   Predictor(nn::Module& module, const Array& example, const PredictorOptions& options = {},
             Where where = Where::current());
-  /// For a module that takes and returns several arrays, such as an `io::Model`.
+  /// Accepts a module that takes and returns several arrays, such as an `io::Model`.
   template <std::derived_from<nn::Module> Model>
     requires std::invocable<Model&, const std::vector<Array>&>
   Predictor(Model& model, const std::vector<Array>& examples, const PredictorOptions& options = {},
@@ -66,7 +66,7 @@ class Predictor {
       : Predictor([&model,
                    where](const std::vector<Array>& inputs) { return detail::call_at(model, inputs, where); },
                   examples, options, where) {}
-  /// These take over a model that is a temporary or is moved in, as in `Predictor(io::load_model(path), x)`.
+  /// These constructors take ownership of an rvalue model, as in `Predictor(io::load_model(path), x)`.
   template <std::derived_from<nn::Module> Model>
   Predictor(Model&& model, const Array& example, const PredictorOptions& options = {},
             Where where = Where::current())
@@ -81,12 +81,11 @@ class Predictor {
                       const std::vector<Array>& inputs) { return detail::call_at(*owned, inputs, where); },
                   examples, options, where) {}
 
-  /// A predictor for the CPU whose convolutions and linear layers work in 8-bit integers. Its inputs and
-  /// outputs keep their types. The model runs once on each of the batches, which should be typical inputs, to
-  /// find the range of each activation; values beyond it are cut off later. The first batch is the example.
-  /// The model must outlive the predictor.
-  /// Throws if there is no such layer on the CPU, or if an activation is not finite.
-  /// A later call fails if a NaN or an infinity reaches a quantised layer.
+  /// Returns a CPU predictor whose convolutions and linear layers are quantized to 8-bit integers. Its inputs
+  /// and outputs keep their types. The model runs once on each of the batches, which should be typical
+  /// inputs, to calibrate the range of each activation; values beyond that range are clipped later. The first
+  /// batch is the example. The model must outlive the predictor. Throws if there is no such layer on the CPU,
+  /// or if an activation is not finite. A later call fails if a NaN or an infinity reaches a quantized layer.
   static Predictor quantized(nn::Module& module, const std::vector<Array>& batches,
                              const QuantizeOptions& options = {}, Where where = Where::current());
   /// Each batch has all the function's inputs. For an `io::Model` with several, pass `std::ref(model)`.
@@ -108,10 +107,10 @@ class Predictor {
   /// call with a new shape plans for it, and the last 32 plans are kept. Throws inside a compiled function.
   std::vector<Array> operator()(const std::vector<Array>& inputs, Where where = Where::current()) const;
   std::vector<Array> operator()(std::initializer_list<Array> inputs, Where where = Where::current()) const;
-  /// The first output, of a model that has one input.
+  /// Runs a model that has one input, and returns its first output.
   Array operator()(const Array& input, Where where = Where::current()) const;
 
-  /// The memory of the weights, in all the forms that its plans have needed.
+  /// Returns the bytes that the weights occupy, in all the forms that the plans have needed.
   [[nodiscard]] std::size_t weight_bytes() const;
   /// These describe the plan of the latest call. Each thread needs an arena while its runs are unfinished.
   [[nodiscard]] MemoryPlan memory_plan() const;

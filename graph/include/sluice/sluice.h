@@ -1,4 +1,4 @@
-// Everything but files and data loading, which are in <sluice/io.h>.
+// Includes everything except files and data loading, which are in <sluice/io.h>.
 #pragma once
 
 #include <sluice/array.h>

@@ -1,5 +1,5 @@
-// Files, images, data sets and the loader. Any thread may call the functions, and each class says which may
-// use it. One that cannot read or write a file throws an `Error` that names the file.
+// This header includes the file formats, images, data sets and loaders. Any thread may call the functions;
+// each class states its thread safety. A failed read or write throws an `Error` that names the file.
 #pragma once
 
 #include <sluice/io/array_loader.h>

@@ -1,4 +1,4 @@
-// Arithmetic, reductions, shapes and indexing, as MXNet's operators.
+// Exports arithmetic, reductions, shape operators and indexing as MXNet's operators.
 #include <sluice/ops/arrangement.h>
 
 #include <algorithm>
@@ -10,24 +10,18 @@
 namespace sluice::detail::mxnet {
 namespace {
 
-using exported::Id;
-using exported::kAbsent;
-using exported::Node;
-using exported::Size;
-using exported::Sizes;
-using exported::Value;
 using std::int64_t;
 
-/// The first operand, in the type of the result.
-Entry first_of(SymbolWriter& out, const Node& node) {
+/// Returns the first operand, cast to the dtype of the result.
+Entry first_of(SymbolWriter& out, const ModelNode& node) {
   return out.operand(node.inputs[0], out[node.outputs[0]].dtype);
 }
 
-Written same_function(SymbolWriter& out, const Node& node) {
+Written same_function(SymbolWriter& out, const ModelNode& node) {
   return out.emit(node.op, {first_of(out, node)});
 }
 
-/// MXNet's operators for two arrays of one shape, for two that broadcast, and for a number on either side.
+/// Names MXNet's operators for same-shape arrays, for broadcasting, and for a scalar on either side.
 struct Spellings {
   std::string_view alike;
   std::string_view broadcasting;
@@ -36,9 +30,9 @@ struct Spellings {
 };
 
 Translation arithmetic(Spellings spellings) {
-  return [spellings](SymbolWriter& out, const Node& node) -> Written {
-    const Value& a = out[node.inputs.front()];
-    const Value& b = out[node.inputs.back()];
+  return [spellings](SymbolWriter& out, const ModelNode& node) -> Written {
+    const ModelValue& a = out[node.inputs.front()];
+    const ModelValue& b = out[node.inputs.back()];
     const DType result = out[node.outputs[0]].dtype;
     const DType dtype = promote_types(promote_types(a.dtype, b.dtype), result);
     const Entry x = out.operand(node.inputs[0], dtype);
@@ -55,33 +49,33 @@ Translation arithmetic(Spellings spellings) {
   };
 }
 
-Entry chosen(SymbolWriter& out, const Node& node, Entry condition, const std::array<Id, 2>& choices,
-             const std::array<double, 2>& numbers) {
-  const Value& y = out[node.outputs[0]];
+Entry chosen(SymbolWriter& out, const ModelNode& node, Entry condition,
+             const std::array<ValueIndex, 2>& choices, const std::array<double, 2>& numbers) {
+  const ModelValue& y = out[node.outputs[0]];
   std::vector inputs{condition};
   for (std::size_t i = 0; i < 2; ++i) {
-    inputs.push_back(choices[i] == kAbsent
+    inputs.push_back(choices[i] == kNoValue
                          ? out.filled(y.shape, numbers[i], y.dtype)
                          : out.broadcast(out.operand(choices[i], y.dtype), out[choices[i]].shape, y.shape));
   }
   return out.emit("where", inputs);
 }
 
-Written choosing(SymbolWriter& out, const Node& node) {
+Written choosing(SymbolWriter& out, const ModelNode& node) {
   const Entry condition =
       out.broadcast(out.operand(node.inputs[0]), out[node.inputs[0]].shape, out[node.outputs[0]].shape);
   return chosen(out, node, condition, {node.input(1), node.input(2)}, {node.number("a"), node.number("b")});
 }
 
-/// The first operand where the second is positive.
-Written masking(SymbolWriter& out, const Node& node) {
+/// Exports an operator that keeps the first operand where the second is positive.
+Written masking(SymbolWriter& out, const ModelNode& node) {
   require(node.inputs.size() == 2, "");
   const Entry is_positive = out.emit("_greater_scalar", {out.operand(node.inputs[1])}, {{"scalar", "0"}});
   const Entry condition = out.broadcast(is_positive, out[node.inputs[1]].shape, out[node.outputs[0]].shape);
-  return chosen(out, node, condition, {node.inputs[0], kAbsent}, {});
+  return chosen(out, node, condition, {node.inputs[0], kNoValue}, {});
 }
 
-Written clipping(SymbolWriter& out, const Node& node) {
+Written clipping(SymbolWriter& out, const ModelNode& node) {
   const auto bound = [&](std::string_view name) {
     constexpr double kLargest = 3.4e38;  // MXNet reads them as float32
     return text_of(std::clamp(node.number(name), -kLargest, kLargest));
@@ -89,7 +83,7 @@ Written clipping(SymbolWriter& out, const Node& node) {
   return out.emit("clip", {first_of(out, node)}, {{"a_min", bound("low")}, {"a_max", bound("high")}});
 }
 
-Written reducing(SymbolWriter& out, const Node& node) {
+Written reducing(SymbolWriter& out, const ModelNode& node) {
   const int rank = out[node.inputs[0]].rank();
   std::vector<int64_t> axes;
   for (int axis = 0; axis < rank; ++axis) {
@@ -100,32 +94,32 @@ Written reducing(SymbolWriter& out, const Node& node) {
                   {{"axis", text_of(axes)}, {"keepdims", text_of(out[node.outputs[0]].rank() == rank)}});
 }
 
-Written locating(SymbolWriter& out, const Node& node) {
-  // MXNet gives the places in the operand's type, which must be able to hold them.
+Written locating(SymbolWriter& out, const ModelNode& node) {
+  // MXNet returns the indices in the operand's dtype, which must be able to hold them.
   const DType dtype = promote_types(out[node.inputs[0]].dtype, DType::float32);
   const Entry places =
       out.emit("argmax", {out.operand(node.inputs[0], dtype)}, {{"axis", text_of(node.integer("axis"))}});
   return out.converted(places, dtype, DType::int64);
 }
 
-Written reshaping(SymbolWriter& out, const Node& node) {
+Written reshaping(SymbolWriter& out, const ModelNode& node) {
   return out.reshaped(first_of(out, node), out[node.inputs[0]].shape, out[node.outputs[0]].shape);
 }
 
-Written broadcasting(SymbolWriter& out, const Node& node) {
+Written broadcasting(SymbolWriter& out, const ModelNode& node) {
   return out.broadcast(first_of(out, node), out[node.inputs[0]].shape, out[node.outputs[0]].shape);
 }
 
-Written filling(SymbolWriter& out, const Node& node) {
-  const Value& y = out[node.outputs[0]];
+Written filling(SymbolWriter& out, const ModelNode& node) {
+  const ModelValue& y = out[node.outputs[0]];
   return out.filled(y.shape, node.number("value"), y.dtype);
 }
 
-Written transposing(SymbolWriter& out, const Node& node) {
+Written transposing(SymbolWriter& out, const ModelNode& node) {
   return out.emit("transpose", {first_of(out, node)}, {{"axes", text_of(node.list("axes"))}});
 }
 
-Written slicing(SymbolWriter& out, const Node& node) {
+Written slicing(SymbolWriter& out, const ModelNode& node) {
   const Sizes& from = out[node.inputs[0]].shape;
   const std::vector<int64_t> axes = node.list("axes");
   if (axes.empty()) return first_of(out, node);
@@ -134,9 +128,9 @@ Written slicing(SymbolWriter& out, const Node& node) {
   std::vector<int64_t> steps(begins.size(), 1);
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const Size& size = from[axes[i]];
-    // MXNet refuses a bound that is out of range, for which an open one says the same.
+    // MXNet rejects an out-of-range bound, so write the equivalent open bound instead.
     const auto bound = [&](int64_t at) {
-      const int64_t limit = size.is_fixed() ? size.fixed : std::numeric_limits<int>::max();
+      const int64_t limit = size.is_fixed() ? size.example : std::numeric_limits<int>::max();
       return at >= limit || at < -limit ? "None" : text_of(at);
     };
     begins[axes[i]] = bound(node.list("starts")[i]);
@@ -153,16 +147,16 @@ Entry joined_along(SymbolWriter& out, const std::vector<Entry>& parts, int64_t a
              : out.emit("Concat", parts, {{"dim", text_of(axis)}, {"num_args", text_of(parts.size())}});
 }
 
-Written concatenating(SymbolWriter& out, const Node& node) {
+Written concatenating(SymbolWriter& out, const ModelNode& node) {
   std::vector<Entry> parts;
-  for (const Id input : node.inputs) parts.push_back(out.operand(input));
+  for (const ValueIndex input : node.inputs) parts.push_back(out.operand(input));
   return joined_along(out, parts, node.integer("axis"));
 }
 
-Written splitting(SymbolWriter& out, const Node& node) {
+Written splitting(SymbolWriter& out, const ModelNode& node) {
   const int64_t axis = node.integer("axis");
   const Entry x = first_of(out, node);
-  const auto size_of = [&](Id part) { return out[part].shape[axis]; };
+  const auto size_of = [&](ValueIndex part) { return out[part].shape[axis]; };
   std::vector<Entry> parts;
   if (std::ranges::count(node.outputs, size_of(node.outputs[0]), size_of) == std::ssize(node.outputs)) {
     const Entry all = out.emit("SliceChannel", {x},
@@ -170,9 +164,9 @@ Written splitting(SymbolWriter& out, const Node& node) {
     for (std::size_t i = 0; i < node.outputs.size(); ++i) parts.push_back({all.node, i});
     return parts;
   }
-  for (int64_t begin = 0; const Id part : node.outputs) {
+  for (int64_t begin = 0; const ValueIndex part : node.outputs) {
     require(size_of(part).is_fixed(), "its sizes depend on the batch");
-    const int64_t end = begin + size_of(part).fixed;
+    const int64_t end = begin + size_of(part).example;
     parts.push_back(out.emit(
         "slice_axis", {x},
         {{"axis", text_of(axis)}, {"begin", text_of(std::exchange(begin, end))}, {"end", text_of(end)}}));
@@ -180,8 +174,8 @@ Written splitting(SymbolWriter& out, const Node& node) {
   return parts;
 }
 
-Written padding(SymbolWriter& out, const Node& node) {
-  const Value& x = out[node.inputs[0]];
+Written padding(SymbolWriter& out, const ModelNode& node) {
+  const ModelValue& x = out[node.inputs[0]];
   const auto mode = static_cast<PadMode>(node.integer("mode"));
   const std::vector<int64_t> before = node.list("before");
   const std::vector<int64_t> after = node.list("after");
@@ -211,25 +205,25 @@ Written padding(SymbolWriter& out, const Node& node) {
   return y;
 }
 
-Written taking(SymbolWriter& out, const Node& node) {
-  const Value& x = out[node.inputs[0]];
+Written taking(SymbolWriter& out, const ModelNode& node) {
+  const ModelValue& x = out[node.inputs[0]];
   const int64_t axis = node.integer("axis");
   const Entry table = first_of(out, node);
   const Entry indices = out.operand(node.inputs[1]);
   const Entry y = node.op == "embedding"
                       ? out.emit("Embedding", {indices, table},
-                                 {{"input_dim", text_of(x.shape[0].fixed)},
-                                  {"output_dim", text_of(x.shape[1].fixed)},
+                                 {{"input_dim", text_of(x.shape[0].example)},
+                                  {"output_dim", text_of(x.shape[1].example)},
                                   {"dtype", to_string(stored_type(x.dtype))}})
                       : out.emit("take", {table, indices}, {{"axis", text_of(axis)}, {"mode", "wrap"}});
   if (out[node.inputs[1]].rank() > 0) return y;
-  Sizes kept = x.shape;  // one index is a vector there
+  Sizes kept = x.shape;  // MXNet treats a scalar index as a vector
   kept[axis] = {1};
   return out.reshaped(y, kept, out[node.outputs[0]].shape);
 }
 
 /// MXNet picks one element of each row, so a row is repeated for each of its indices.
-Written picking(SymbolWriter& out, const Node& node) {
+Written picking(SymbolWriter& out, const ModelNode& node) {
   const int64_t axis = node.integer("axis");
   const Sizes& from = out[node.inputs[0]].shape;
   Sizes rows = from;

@@ -1,4 +1,4 @@
-// Convolutions, products, pooling, normalisation and recurrent layers, as MXNet's operators.
+// Exports convolutions, matmuls, pooling, normalisation and recurrent layers as MXNet's operators.
 #include <sluice/ops/creation.h>
 
 #include <algorithm>
@@ -8,35 +8,30 @@
 namespace sluice::detail::mxnet {
 namespace {
 
-using exported::Id;
-using exported::kAbsent;
-using exported::Node;
-using exported::Sizes;
-using exported::Value;
 using std::int64_t;
 
-/// The sizes from axis `first` on.
-std::vector<int64_t> fixed_from(const Value& value, int first) {
+/// Returns the sizes from axis `first` on. Throws if any of them depends on a free axis.
+std::vector<int64_t> fixed_from(const ModelValue& value, int first) {
   std::vector<int64_t> sizes;
   for (int axis = first; axis < value.rank(); ++axis) {
     require(value.shape[axis].is_fixed(), "the batch is not where MXNet has it");
-    sizes.push_back(value.shape[axis].fixed);
+    sizes.push_back(value.shape[axis].example);
   }
   return sizes;
 }
 
-int64_t size_at(const Value& value, int axis) { return fixed_from(value, axis).front(); }
+int64_t size_at(const ModelValue& value, int axis) { return fixed_from(value, axis).front(); }
 
-/// Those that are there, in the type of the result.
-std::vector<Entry> operands_of(SymbolWriter& out, const Node& node) {
+/// Returns the operands that are present, cast to the dtype of the result.
+std::vector<Entry> operands_of(SymbolWriter& out, const ModelNode& node) {
   std::vector<Entry> entries;
-  for (const Id input : node.inputs) {
-    if (input != kAbsent) entries.push_back(out.operand(input, out[node.outputs[0]].dtype));
+  for (const ValueIndex input : node.inputs) {
+    if (input != kNoValue) entries.push_back(out.operand(input, out[node.outputs[0]].dtype));
   }
   return entries;
 }
 
-Written convolution(SymbolWriter& out, const Node& node) {
+Written convolution(SymbolWriter& out, const ModelNode& node) {
   const bool is_transposed = node.op == "conv_transpose";
   AttributeMap attributes{{"kernel", text_of(fixed_from(out[node.inputs[1]], 2))},
                           {"num_filter", text_of(size_at(out[node.outputs[0]], 1))},
@@ -44,20 +39,20 @@ Written convolution(SymbolWriter& out, const Node& node) {
                           {"pad", text_of(node.list("padding"))},
                           {"dilate", text_of(node.list("dilation"))},
                           {"num_group", text_of(node.integer("groups"))},
-                          {"no_bias", text_of(node.input(2) == kAbsent)}};
+                          {"no_bias", text_of(node.input(2) == kNoValue)}};
   if (is_transposed) attributes["adj"] = text_of(node.list("output_padding"));
   return out.emit(is_transposed ? "Deconvolution" : "Convolution", operands_of(out, node), attributes);
 }
 
-Written fully_connected(SymbolWriter& out, const Node& node) {
-  const Value& y = out[node.outputs[0]];
+Written fully_connected(SymbolWriter& out, const ModelNode& node) {
+  const ModelValue& y = out[node.outputs[0]];
   return out.emit("FullyConnected", operands_of(out, node),
                   {{"num_hidden", text_of(size_at(y, y.rank() - 1))},
-                   {"no_bias", text_of(node.input(2) == kAbsent)},
+                   {"no_bias", text_of(node.input(2) == kNoValue)},
                    {"flatten", text_of(y.rank() == 2)}});
 }
 
-Written product(SymbolWriter& out, const Node& node) {
+Written product(SymbolWriter& out, const ModelNode& node) {
   std::vector<Entry> factors = operands_of(out, node);
   const AttributeMap attributes{{"transpose_b", text_of(node.flag("transpose_b"))}};
   if (out[node.inputs[1]].rank() == 2) return out.emit("dot", factors, attributes);
@@ -70,7 +65,7 @@ Written product(SymbolWriter& out, const Node& node) {
   return out.emit("batch_dot", factors, attributes);
 }
 
-Written pooling(SymbolWriter& out, const Node& node) {
+Written pooling(SymbolWriter& out, const ModelNode& node) {
   const std::vector<int64_t> from = fixed_from(out[node.inputs[0]], 2);
   const std::vector<int64_t> to = fixed_from(out[node.outputs[0]], 2);
   const std::vector<int64_t> window = node.list("window");
@@ -95,13 +90,13 @@ Written pooling(SymbolWriter& out, const Node& node) {
   return y;
 }
 
-Written global_pooling(SymbolWriter& out, const Node& node) {
+Written global_pooling(SymbolWriter& out, const ModelNode& node) {
   return out.emit("Pooling", operands_of(out, node),
                   {{"kernel", "(1, 1)"}, {"global_pool", "True"}, {"pool_type", "avg"}});
 }
 
-Written resizing(SymbolWriter& out, const Node& node) {
-  const Value& x = out[node.inputs[0]];
+Written resizing(SymbolWriter& out, const ModelNode& node) {
+  const ModelValue& x = out[node.inputs[0]];
   const std::vector<int64_t> to = node.list("sizes");
   const int first = x.rank() - static_cast<int>(to.size());
   const std::vector<int64_t> from = fixed_from(x, first);
@@ -127,12 +122,12 @@ Written resizing(SymbolWriter& out, const Node& node) {
   return y;
 }
 
-Written batch_normalization(SymbolWriter& out, const Node& node) {
+Written batch_normalization(SymbolWriter& out, const ModelNode& node) {
   for (const std::size_t statistic : {3, 4})
     require(out[node.inputs[statistic]].array.defined(), "its statistics are computed, and not stored");
   // A gamma of ones that is never learned is MXNet's fix_gamma.
-  const Value& gamma = out[node.inputs[1]];
-  const Node* maker = out.maker_of(node.inputs[1]);
+  const ModelValue& gamma = out[node.inputs[1]];
+  const ModelNode* maker = out.maker_of(node.inputs[1]);
   const bool is_made_of_ones = maker != nullptr && maker->op == "full" && maker->number("value") == 1;
   const bool is_fixed_at_one = gamma.array.defined() && !gamma.options.trainable &&
                                std::ranges::count(gamma.array.to_vector<double>(), 1.0) == gamma.array.size();
@@ -146,9 +141,9 @@ Written batch_normalization(SymbolWriter& out, const Node& node) {
                    {"fix_gamma", text_of(is_made_of_ones || is_fixed_at_one)}});
 }
 
-Written layer_normalization(SymbolWriter& out, const Node& node) {
+Written layer_normalization(SymbolWriter& out, const ModelNode& node) {
   const Sizes& shape = out[node.inputs[0]].shape;
-  const Value& gamma = out[node.inputs[1]];
+  const ModelValue& gamma = out[node.inputs[1]];
   const Sizes row{{Shape(fixed_from(gamma, 0)).size()}};
   Sizes rows(shape.begin(), shape.end() - gamma.rank());
   rows.push_back(row[0]);
@@ -160,8 +155,8 @@ Written layer_normalization(SymbolWriter& out, const Node& node) {
   return out.reshaped(y, rows, shape);
 }
 
-Written group_normalization(SymbolWriter& out, const Node& node) {
-  const Value& x = out[node.inputs[0]];
+Written group_normalization(SymbolWriter& out, const ModelNode& node) {
+  const ModelValue& x = out[node.inputs[0]];
   const DType dtype = out[node.outputs[0]].dtype;
   const int64_t groups = node.integer("groups");
   const std::vector<Entry> in = operands_of(out, node);
@@ -180,10 +175,10 @@ Written group_normalization(SymbolWriter& out, const Node& node) {
   return out.emit("broadcast_add", {scaled, out.reshaped(in[2], {x.shape[1]}, spread)});
 }
 
-Written recurrent(SymbolWriter& out, const Node& node) {
+Written recurrent(SymbolWriter& out, const ModelNode& node) {
   constexpr std::size_t kFirstState = 5;
   constexpr std::size_t kLengths = 7;
-  require(node.input(kLengths) == kAbsent, "MXNet takes the sequences' lengths only on a GPU");
+  require(node.input(kLengths) == kNoValue, "MXNet takes the sequences' lengths only on a GPU");
   const DType dtype = out[node.outputs[0]].dtype;
   const Sizes& state = out[node.outputs[1]].shape;
   const Sizes states{{1}, state[0], state[1]};
@@ -193,7 +188,7 @@ Written recurrent(SymbolWriter& out, const Node& node) {
 
   std::vector<Entry> parts;
   for (std::size_t i = 1; i < kFirstState; ++i) {
-    parts.push_back(node.input(i) == kAbsent
+    parts.push_back(node.input(i) == kNoValue
                         ? out.filled({out[node.inputs[1]].shape[0]}, 0, dtype)
                         : out.emit("Reshape", {out.operand(node.inputs[i], dtype)}, {{"shape", "(-1,)"}}));
   }
@@ -201,13 +196,13 @@ Written recurrent(SymbolWriter& out, const Node& node) {
       in_order(out.operand(node.inputs[0], dtype)),
       out.emit("_rnn_param_concat", parts, {{"dim", "0"}, {"num_args", text_of(parts.size())}})};
   for (std::size_t i = 0; i + 1 < node.outputs.size(); ++i) {
-    const Id given = node.input(kFirstState + i);
-    inputs.push_back(given == kAbsent ? out.filled(states, 0, dtype)
-                                      : out.reshaped(out.operand(given, dtype), state, states));
+    const ValueIndex given = node.input(kFirstState + i);
+    inputs.push_back(given == kNoValue ? out.filled(states, 0, dtype)
+                                       : out.reshaped(out.operand(given, dtype), state, states));
   }
   const Entry y = out.emit("RNN", inputs,
                            {{"mode", node.op},
-                            {"state_size", text_of(state[1].fixed)},
+                            {"state_size", text_of(state[1].example)},
                             {"num_layers", "1"},
                             {"state_outputs", "True"}});
   std::vector results{in_order(y)};
@@ -216,18 +211,18 @@ Written recurrent(SymbolWriter& out, const Node& node) {
   return results;
 }
 
-/// An operator with these attributes, and with one more that is an option of the node.
+/// Returns a translation to `op` with these attributes, plus the attribute `key` from the node's `option`.
 Translation activation(std::string op, AttributeMap attributes = {}, std::string key = {},
                        std::string option = {}) {
   return [op = std::move(op), attributes = std::move(attributes), key = std::move(key),
-          option = std::move(option)](SymbolWriter& out, const Node& node) -> Written {
+          option = std::move(option)](SymbolWriter& out, const ModelNode& node) -> Written {
     AttributeMap all = attributes;
     if (!key.empty()) all[key] = text_of(node.number(option));
     return out.emit(op, operands_of(out, node), all);
   };
 }
 
-Written hard(SymbolWriter& out, const Node& node) {
+Written hard(SymbolWriter& out, const ModelNode& node) {
   const Entry x = operands_of(out, node)[0];
   const Entry gate = out.emit("hard_sigmoid", {x}, {{"alpha", text_of(1.0 / 6)}, {"beta", "0.5"}});
   return node.op == "hard_swish" ? out.emit("elemwise_mul", {x, gate}) : gate;

@@ -1,12 +1,13 @@
 #include <sluice/io/mxnet.h>
 
 #include "io/file.h"
+#include "io/model/export.h"
 #include "io/mxnet/export/writer.h"
 
 namespace sluice::io {
 namespace {
 
-/// Gluon's names for those that the user left out.
+/// Fills in Gluon's default names for the inputs that the user did not name.
 std::vector<std::string> input_names(std::vector<std::string> names, std::size_t count) {
   while (names.size() < count) names.push_back(count == 1 ? "data" : fmt::format("data{}", names.size()));
   return names;
@@ -31,9 +32,13 @@ void save_mxnet(const std::filesystem::path& symbol, const std::filesystem::path
   std::string text;
   ArrayFile arrays;
   try {
-    const detail::exported::Network network = detail::exported::trace_network(
-        module, function, examples,
-        {input_names(options.input_names, examples.size()), options.output_names, options.batch_axes});
+    const detail::ModelGraph network =
+        detail::trace_for_export(module, function, examples,
+                                 {input_names(options.input_names, examples.size()),
+                                  options.output_names,
+                                  options.batch_axes,
+                                  {},
+                                  detail::mxnet::has_translation});
     auto [graph, stored] = detail::mxnet::SymbolWriter(network, !options.output_names.empty()).finish();
     graph.metadata = options.metadata;
     text = to_json(graph);
@@ -41,7 +46,7 @@ void save_mxnet(const std::filesystem::path& symbol, const std::filesystem::path
   } catch (const Error& error) {
     detail::throw_file_error(symbol, error.what());
   }
-  // Both are on the disk before the symbol gets its name, so a full disk leaves an old pair as it was.
+  // Both files are written before the symbol is renamed into place, so a full disk leaves an old pair intact.
   detail::StagedFile file(symbol);
   file.write(std::as_bytes(std::span(text)));
   file.close();

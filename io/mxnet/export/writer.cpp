@@ -10,27 +10,40 @@
 
 namespace sluice::detail::mxnet {
 
-using exported::Size;
-using exported::Sizes;
-using exported::Value;
 using std::int64_t;
+
+namespace {
+
+const Translations& translations() {
+  static const Translations table = [] {
+    Translations all = layer_translations();
+    all.merge(array_translations());
+    return all;
+  }();
+  return table;
+}
+
+}  // namespace
+
+bool has_translation(std::string_view op) { return translations().contains(op); }
 
 DType stored_type(DType dtype) {
   return dtype == DType::boolean || dtype == DType::bfloat16 ? DType::float32 : dtype;
 }
 
-SymbolWriter::SymbolWriter(const exported::Network& network, bool keeps_output_names)
+SymbolWriter::SymbolWriter(const ModelGraph& network, bool keeps_output_names)
     : network_(network),
       keeps_output_names_(keeps_output_names),
       makers_(network.values.size()),
-      entries_(network.values.size()) {
-  for (const exported::Node& node : network.nodes) {
-    for (const Id output : node.outputs) makers_[output] = &node;
+      entries_(network.values.size()),
+      free_sizes_(network) {
+  for (const ModelNode& node : network.nodes) {
+    for (const ValueIndex output : node.outputs) makers_[output] = &node;
   }
-  for (Id id = 0; id < network.values.size(); ++id) {
+  for (ValueIndex id = 0; id < network.values.size(); ++id) {
     if (!network[id].name.empty()) names_.claim(name_of(id));
   }
-  for (const Id input : network.inputs) {
+  for (const ValueIndex input : network.inputs) {
     entries_[input] = {.node = symbol_.nodes.size()};
     SymbolNode& node = symbol_.nodes.emplace_back(std::string(kVariable), network[input].name);
     const DType dtype = stored_type(network[input].dtype);
@@ -38,8 +51,8 @@ SymbolWriter::SymbolWriter(const exported::Network& network, bool keeps_output_n
   }
 }
 
-std::string SymbolWriter::name_of(Id id) const {
-  const Value& value = network_[id];
+std::string SymbolWriter::name_of(ValueIndex id) const {
+  const ModelValue& value = network_[id];
   const bool is_output = std::ranges::find(network_.outputs, id) != network_.outputs.end();
   return is_output && !keeps_output_names_ && !value.aliases.empty() ? value.aliases.front() : value.name;
 }
@@ -49,7 +62,7 @@ Entry SymbolWriter::add_variable(const std::string& name, const Array& value,
   const DType dtype = stored_type(value.dtype());
   const Array stored = astype(value.rank() == 0 ? reshape(detach(value), {1}) : detach(value), dtype);
   require(stored.size() > 0, "{:?} is empty", name);
-  // With its shape, MXNet can bind a weight whatever operator reads it.
+  // Declaring the shape lets MXNet bind a weight whichever operator reads it.
   AttributeMap attributes{{"__shape__", tuple_of(std::vector(stored.shape().begin(), stored.shape().end()))},
                           {"__dtype__", text_of(code_of(dtype))},
                           {"__lr_mult__", options.trainable ? "1" : "0"},
@@ -59,11 +72,11 @@ Entry SymbolWriter::add_variable(const std::string& name, const Array& value,
   return {.node = symbol_.nodes.size() - 1};
 }
 
-Entry SymbolWriter::operand(Id id) {
+Entry SymbolWriter::operand(ValueIndex id) {
   if (entries_[id].has_value()) return *entries_[id];
-  const Value& value = network_[id];
+  const ModelValue& value = network_[id];
   nn::ParameterOptions options = value.options;
-  options.trainable = options.trainable && value.role == Value::Role::parameter;
+  options.trainable = options.trainable && value.role == ModelValue::Role::parameter;
   entries_[id] = add_variable(value.name, value.array, options);
   return *entries_[id];
 }
@@ -90,7 +103,7 @@ Entry SymbolWriter::reshaped(Entry x, const Sizes& from, const Sizes& to) {
   std::vector<int64_t> codes;
   for (std::size_t axis = 0; axis < to.size(); ++axis) {
     const bool is_kept = axis < from.size() && from[axis] == to[axis];
-    codes.push_back(to[axis].is_fixed() ? to[axis].fixed : (is_kept ? 0 : -1));
+    codes.push_back(to[axis].is_fixed() ? to[axis].example : (is_kept ? 0 : -1));
   }
   require(std::ranges::count(codes, -1) <= 1, "several of its sizes depend on the batch");
   return emit("Reshape", {x}, {{"shape", codes.empty() ? "(1,)" : tuple_of(codes)}});
@@ -105,12 +118,15 @@ Entry SymbolWriter::broadcast(Entry x, Sizes from, const Sizes& to) {
   std::vector<int64_t> fixed(to.size());
   for (std::size_t axis = 0; axis < to.size(); ++axis) {
     if (from[axis] == to[axis]) continue;
-    fixed[axis] = to[axis].fixed;
-    if (to[axis].is_fixed()) continue;
-    require(to[axis] == Size{.per_batch = 1}, "it makes an axis of size {}", to_string(to[axis]));
+    if (to[axis].is_fixed()) {
+      fixed[axis] = to[axis].example;
+      continue;
+    }
+    const SizeFormula formula = free_sizes_.formula_for(to[axis]);
+    require(formula.is_one_axis(), "it makes an axis of size {}", free_sizes_.name_of(to[axis]));
     x = emit(
-        "broadcast_like", {x, operand(network_.batch->input)},
-        {{"lhs_axes", tuple_of(std::array{axis})}, {"rhs_axes", tuple_of(std::array{network_.batch->axis})}});
+        "broadcast_like", {x, operand(formula.axes[0].value)},
+        {{"lhs_axes", tuple_of(std::array{axis})}, {"rhs_axes", tuple_of(std::array{formula.axes[0].axis})}});
   }
   const bool grows = std::ranges::any_of(fixed, [](int64_t size) { return size > 0; });
   return grows ? emit("broadcast_to", {x}, {{"shape", tuple_of(fixed)}}) : x;
@@ -120,8 +136,8 @@ Entry SymbolWriter::filled(const Sizes& shape, double value, DType dtype) {
   Sizes one_row;
   std::vector<int64_t> sizes;
   for (const Size& size : shape) {
-    sizes.push_back(size.is_fixed() ? size.fixed : 1);
-    one_row.push_back({sizes.back()});
+    sizes.push_back(size.is_fixed() ? size.example : 1);
+    one_row.emplace_back(sizes.back());
   }
   const Entry row = emit("_full", {},
                          {{"shape", sizes.empty() ? "(1,)" : tuple_of(sizes)},
@@ -130,41 +146,37 @@ Entry SymbolWriter::filled(const Sizes& shape, double value, DType dtype) {
   return broadcast(row, one_row, shape);
 }
 
-void SymbolWriter::write(const exported::Node& node) {
-  static const Translations kTranslations = [] {
-    Translations all = layer_translations();
-    all.merge(array_translations());
-    return all;
-  }();
-  const auto found = kTranslations.find(node.op);
-  require(found != kTranslations.end(), "");
-  for (const Id output : node.outputs) {
-    // To MXNet 1, a size of 0 is one that is not known.
+void SymbolWriter::write(const ModelNode& node) {
+  const auto found = translations().find(node.op);
+  require(found != translations().end(), "");
+  for (const ValueIndex output : node.outputs) {
+    // MXNet 1 treats a size of 0 as unknown.
     require(std::ranges::count(network_[output].shape, Size{}) == 0, "its result is empty");
   }
   current_ = name_of(node.outputs[0]);
   const std::size_t first = symbol_.nodes.size();
   std::vector<Entry> entries = found->second(*this, node).entries;
-  // The result's name goes to a node of its own, so that the layer can be found by it.
+  // The result gets its own node, which carries its name, so that the layer can be found by that name.
   if (entries[0].node < first || symbol_.nodes[entries[0].node].is_variable())
     entries[0] = emit("_copy", {entries[0]});
   symbol_.nodes[entries[0].node].name = current_;
   for (std::size_t i = 0; i < node.outputs.size(); ++i) entries_[node.outputs[i]] = entries[i];
+  for (const ValueIndex output : node.outputs) free_sizes_.add(output);
 }
 
 std::pair<Symbol, io::ArrayFile> SymbolWriter::finish() && {
-  exported::Refusals refusals;
-  for (const exported::Node& node : network_.nodes) {
+  UnsupportedNodes refusals;
+  for (const ModelNode& node : network_.nodes) {
     try {
       write(node);
     } catch (const Error& error) {
       refusals.add(network_, node, error.what());
       const Entry placeholder = emit("_zeros", {});
-      for (const Id output : node.outputs) entries_[output] = placeholder;
+      for (const ValueIndex output : node.outputs) entries_[output] = placeholder;
     }
   }
   refusals.throw_if_any("MXNet");
-  for (const Id output : network_.outputs) symbol_.heads.push_back(operand(output));
+  for (const ValueIndex output : network_.outputs) symbol_.heads.push_back(operand(output));
   keep_needed_nodes(symbol_);
 
   std::set<std::size_t> statistics;

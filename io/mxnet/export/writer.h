@@ -8,13 +8,13 @@
 #include <map>
 #include <vector>
 
-#include "io/export/network.h"
+#include "io/model/free_sizes.h"
 #include "io/mxnet/symbol.h"
 #include "ops/core/checks.h"
 
 namespace sluice::detail::mxnet {
 
-/// Attributes as Python writes them.
+/// These format attribute values as Python writes them.
 template <typename Range>
 std::string tuple_of(const Range& values) {
   return fmt::format("({}{})", fmt::join(values, ", "), std::size(values) == 1 ? "," : "");
@@ -27,62 +27,63 @@ std::string text_of(Number number) {
   return fmt::to_string(number);
 }
 
-/// MXNet 1's operators take neither booleans nor bfloat16, so those are kept as float32.
+/// Returns the dtype to store. MXNet 1's operators take neither bool nor bfloat16, so both become float32.
 DType stored_type(DType dtype);
 
 class SymbolWriter {
  public:
-  using Id = exported::Id;
+  /// Set `keeps_output_names` if the user chose the names. Otherwise an output is named after its layer.
+  SymbolWriter(const ModelGraph& network, bool keeps_output_names);
 
-  /// `keeps_output_names` is for names that the user chose. Otherwise an output has that of its layer.
-  SymbolWriter(const exported::Network& network, bool keeps_output_names);
+  const ModelValue& operator[](ValueIndex id) const { return network_[id]; }
+  /// Returns the node that produces a value, or null.
+  [[nodiscard]] const ModelNode* maker_of(ValueIndex id) const { return makers_[id]; }
 
-  const exported::Value& operator[](Id id) const { return network_[id]; }
-  /// The node that makes a result, or null.
-  [[nodiscard]] const exported::Node* maker_of(Id id) const { return makers_[id]; }
-
-  /// A value of the network, in its own type or in another.
-  Entry operand(Id id);
-  Entry operand(Id id, DType dtype) { return converted(operand(id), network_[id].dtype, dtype); }
-  /// Adds a variable that is called after the node being written.
+  /// These return the entry for a value of the network, in its own dtype or cast to `dtype`.
+  Entry operand(ValueIndex id);
+  Entry operand(ValueIndex id, DType dtype) { return converted(operand(id), network_[id].dtype, dtype); }
+  /// Adds a variable that is named after the node being written.
   Entry constant(const std::string& suffix, const Array& value);
   Entry emit(std::string op, std::vector<Entry> inputs, AttributeMap attributes = {});
 
   /// These throw if MXNet cannot make the sizes follow the batch.
   Entry converted(Entry x, DType from, DType to);
-  Entry reshaped(Entry x, const exported::Sizes& from, const exported::Sizes& to);
-  Entry broadcast(Entry x, exported::Sizes from, const exported::Sizes& to);
-  Entry filled(const exported::Sizes& shape, double value, DType dtype);
+  Entry reshaped(Entry x, const Sizes& from, const Sizes& to);
+  Entry broadcast(Entry x, Sizes from, const Sizes& to);
+  Entry filled(const Sizes& shape, double value, DType dtype);
 
-  /// Writes every node. Throws with all those that MXNet cannot express.
+  /// Writes every node. Throws one error that lists all the nodes that MXNet cannot express.
   [[nodiscard]] std::pair<Symbol, io::ArrayFile> finish() &&;
 
  private:
   Entry add_variable(const std::string& name, const Array& value, const nn::ParameterOptions& options);
-  [[nodiscard]] std::string name_of(Id id) const;
-  void write(const exported::Node& node);
+  [[nodiscard]] std::string name_of(ValueIndex id) const;
+  void write(const ModelNode& node);
 
-  const exported::Network& network_;
+  const ModelGraph& network_;
   bool keeps_output_names_;
-  std::vector<const exported::Node*> makers_;
+  std::vector<const ModelNode*> makers_;
   std::vector<std::optional<Entry>> entries_;
-  exported::UniqueNames names_;
-  /// That of the node being written.
+  UniqueNames names_;
+  FreeSizes free_sizes_;
+  /// Holds the name of the node being written.
   std::string current_;
   Symbol symbol_;
   std::map<std::string, Array> arrays_;
 };
 
-/// The entries of a node's outputs.
+/// Holds the entries of a node's outputs.
 struct Written {
   Written(Entry only) : entries{only} {}                        // NOLINT(google-explicit-constructor)
   Written(std::vector<Entry> all) : entries(std::move(all)) {}  // NOLINT(google-explicit-constructor)
   std::vector<Entry> entries;
 };
 
-/// Writes one of Sluice's operators as MXNet's. It throws the reason if it cannot.
-using Translation = std::function<Written(SymbolWriter& out, const exported::Node& node)>;
+/// Translates a Sluice operator into MXNet's operators, or throws an error that says why it cannot.
+using Translation = std::function<Written(SymbolWriter& out, const ModelNode& node)>;
 using Translations = std::map<std::string_view, Translation>;
+
+bool has_translation(std::string_view op);
 
 Translations layer_translations();
 Translations array_translations();

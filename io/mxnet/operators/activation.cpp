@@ -1,4 +1,4 @@
-// Activations, softmax and dropout.
+// Imports MXNet's activations, softmax and dropout.
 #include <limits>
 
 #include "io/mxnet/operator.h"
@@ -93,7 +93,7 @@ Operator soft(const Node& node, bool takes_log) {
     Shape rows = x.shape();
     rows[place] = 1;
     const Array counts = reshape(indices_of(lengths), rows);
-    // A row of no length keeps its first element, as a softmax over nothing would give NaN.
+    // A row of length 0 keeps its first element, as a fully masked softmax would give NaN.
     const Array positions = positions_along(x, place);
     const Array masked = where(positions < maximum(counts, 1), x, -std::numeric_limits<double>::infinity());
     return where(positions < counts, normalized(masked), 0);

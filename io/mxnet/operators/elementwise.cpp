@@ -1,4 +1,4 @@
-// Arithmetic, comparisons, functions and reductions. A result has the type of the operands, as in MXNet.
+// Imports element-wise operators and reductions. As in MXNet, a result has the dtype of its operands.
 
 #include "io/model/precision.h"
 #include "io/mxnet/operator.h"
@@ -9,7 +9,7 @@ namespace {
 using Function = Array (*)(const Array& x);
 using Arithmetic = Array (*)(const Operand& a, const Operand& b);
 
-// The operators of `Array`, under names that can be passed around.
+// These name the arithmetic operators of `Array`, so that they can be passed as function pointers.
 constexpr Arithmetic kAdd = sluice::operator+;
 constexpr Arithmetic kSubtract = sluice::operator-;
 constexpr Arithmetic kMultiply = sluice::operator*;
@@ -90,7 +90,7 @@ Operator choosing(const Node& /*node*/) {
   return {.inputs = {{"condition"}, {"x"}, {"y"}}, .run = [](const LayerCall& call) {
             const Array& condition = call.inputs[0];
             const int rank = call.inputs[1].rank();
-            // A vector chooses whole rows.
+            // A 1-D condition selects whole rows.
             const bool by_row = condition.rank() == 1 && rank > 1;
             return std::vector{
                 where(by_row ? reshape(condition, along_axis(condition.size(), 0, rank)) : condition,

@@ -1,4 +1,4 @@
-// Operators that take indices or lengths, which are usually floats.
+// Imports the operators that take indices or lengths, which MXNet usually stores as floats.
 #include "io/mxnet/operator.h"
 
 namespace sluice::detail::mxnet {
@@ -6,7 +6,7 @@ namespace {
 
 using std::int64_t;
 
-/// Brings indices into [0, size) as the "mode" says. With "raise", the operator that reads them checks.
+/// Wraps or clips indices into [0, size), as `mode` says. With "raise", the consuming operator checks them.
 Array within(const Array& values, int64_t size, std::string_view mode) {
   Array indices = indices_of(values);
   if (mode == "raise") return indices;
@@ -49,7 +49,7 @@ Operator hot(const Node& node) {
   const double off = node.number("off_value", 0);
   const DType dtype = node.dtype("dtype").value_or(DType::float32);
   return unary([=](const Array& indices) {
-    // An index that is out of range gives a row that is all off.
+    // An out-of-range index gives a row that holds only the off value.
     const Array is_on =
         expand_dims(indices_of(indices), -1) == arange(depth, {DType::int64, indices.device()});
     const ArrayOptions options{dtype, indices.device()};
@@ -57,8 +57,8 @@ Operator hot(const Node& node) {
   });
 }
 
-/// An operator on sequences, whose time is on one of the first two axes and whose batch is on the other.
-/// `whole` serves if there are no lengths. `cut` gets them as integers that broadcast over the data.
+/// Builds a sequence operator, whose first two axes are time and batch in either order. It calls `whole` if
+/// there are no lengths, and otherwise `cut`, with the lengths as integers that broadcast over the data.
 Operator on_sequences(const Node& node, const std::function<Array(const Array& x, int time)>& whole,
                       const std::function<Array(const Array& x, int time, const Array& lengths)>& cut) {
   const int time = node.integer("axis", 0);

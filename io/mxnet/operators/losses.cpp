@@ -1,10 +1,10 @@
-// Loss layers. They return predictions, and start a backward pass with the gradient of a loss that they never
-// compute, whatever gradient they are handed.
+// Imports MXNet's loss layers. They return predictions. In the backward pass they replace the incoming
+// gradient with the gradient of a loss that they never compute.
 #include <sluice/autograd.h>
 
 #include <cmath>
 
-#include "graph/nn/loss_scale.h"
+#include "graph/optim/loss_scale.h"
 #include "io/mxnet/operator.h"
 #include "ops/core/apply.h"
 
@@ -13,11 +13,11 @@ namespace {
 
 using std::int64_t;
 
-/// (prediction, x, label) -> a view of the prediction, whose gradient goes to x and is given by a rule.
-struct ImposedGradient final : Op {
+/// (prediction, x, label) -> a view of the prediction. A custom rule computes the gradient for x.
+struct CustomGradient final : Op {
   using Rule = std::function<Array(const Array& prediction, const Array& label, const Array& incoming)>;
 
-  explicit ImposedGradient(Rule given) : rule(std::move(given)) {}
+  explicit CustomGradient(Rule given) : rule(std::move(given)) {}
   [[nodiscard]] std::string_view name() const override { return "loss_layer"; }
   [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = slots(1), .view = true}; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
@@ -35,9 +35,9 @@ struct ImposedGradient final : Op {
   Rule rule;
 };
 
-/// Without a label it is only `predict`, with that function's own gradient.
+/// Builds a loss layer. Without a label it only calls `predict`, and has that function's own gradient.
 Operator loss_layer(std::function<Array(const Array&)> predict,
-                    std::function<void(const Shape&, const Shape&)> check, ImposedGradient::Rule rule) {
+                    std::function<void(const Shape&, const Shape&)> check, CustomGradient::Rule rule) {
   return {.inputs = {{"data"}, {"label", Slot::Role::label}},
           .run = [predict = std::move(predict), check = std::move(check),
                   rule = std::move(rule)](const LayerCall& call) {
@@ -45,7 +45,7 @@ Operator loss_layer(std::function<Array(const Array&)> predict,
             const Array& label = call.inputs[1];
             if (!label.defined()) return std::vector{predict(x)};
             check(x.shape(), label.shape());
-            return std::vector{apply(ImposedGradient(rule), {predict(detach(x)), x, label})};
+            return std::vector{apply(CustomGradient(rule), {predict(detach(x)), x, label})};
           }};
 }
 
@@ -84,7 +84,7 @@ class SoftmaxOutput {
   }
 
  private:
-  /// (rows, classes, positions).
+  /// Returns the input's shape viewed as (rows, classes, positions).
   [[nodiscard]] Shape as_rows(const Shape& x) const {
     require(x.rank() > 0, "its input is a scalar");
     if (is_spatial_) return {x[0], x[1], axes_of(x, 2, x.rank()).size()};
@@ -150,7 +150,7 @@ Operator make_loss(const Node& node) {
   const double scale = node.number("grad_scale", 1);
   const double threshold = node.number("valid_thresh", 0);
   const std::string normalization = node.choice("normalization", {"null", "batch", "valid"});
-  const ImposedGradient op([=](const Array& loss, const Array& /*label*/, const Array& /*incoming*/) {
+  const CustomGradient op([=](const Array& loss, const Array& /*label*/, const Array& /*incoming*/) {
     if (normalization == "valid") return full_like(loss, scale) / count_of(loss > threshold, loss.dtype());
     return full_like(loss, normalization == "batch" ? scale / static_cast<double>(loss.shape()[0]) : scale);
   });

@@ -22,7 +22,7 @@ Operator normalization(int axis, Role gamma, bool has_statistics, LayerFunction 
           }};
 }
 
-/// Swaps two axes, and so also swaps them back.
+/// Swaps two axes. Calling it again swaps them back.
 Array swapped(const Array& x, int axis, int other) {
   return checked_axis(x.shape(), axis) == checked_axis(x.shape(), other) ? x : swapaxes(x, axis, other);
 }
@@ -34,7 +34,7 @@ ReduceOptions axes_from(int first, const Array& x, bool keepdims) {
   return options;
 }
 
-/// The mean and the reciprocal of the deviation by which batch norm normalises x (N, C, ...).
+/// Returns the mean and the reciprocal standard deviation with which batch norm normalises x (N, C, ...).
 std::vector<Array> statistics_used(const Array& x, const BatchNormState& state,
                                    const BatchNormOptions& options) {
   if (!options.training)
@@ -100,10 +100,10 @@ Operator local_response(const Node& node) {
   const double beta = node.number("beta", 0.75);
   const double bias = node.number("knorm", 2);
   return unary([=](const Array& given) {
-    const Array x = for_formula(given);
+    const Array x = to_compute_dtype(given);
     const Shape& shape = x.shape();
     require(x.rank() >= 2, "needs an input (N, C, ...), but got {}", shape);
-    // With the channels as the rows of an image, the mean over neighbouring channels is a pooling.
+    // With the channels as the rows of an image, average pooling gives the mean over neighbouring channels.
     const Array squares = reshape(square(x), {shape[0], 1, shape[1], axes_of(shape, 2, x.rank()).size()});
     const Array means = avg_pool2d(squares, {.window = {size, 1}, .stride = 1, .padding = {size / 2, 0}});
     return astype(x * power((reshape(means, shape) * alpha) + bias, -beta), given.dtype());
@@ -114,7 +114,7 @@ Operator l2_normalization(const Node& node) {
   const std::string mode = node.choice("mode", {"instance", "channel", "spatial"});
   const double epsilon = node.number("eps", 1e-10);
   return unary([=](const Array& given) {
-    const Array x = for_formula(given);
+    const Array x = to_compute_dtype(given);
     ReduceOptions over = axes_from(mode == "spatial" ? 2 : 1, x, true);
     if (mode == "channel") over.axes = {1};
     return astype(x / sqrt(sum(square(x), over) + epsilon), given.dtype());

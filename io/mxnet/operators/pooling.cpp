@@ -1,11 +1,11 @@
-// Pooling and resizing.
+// Imports MXNet's pooling and resizing operators.
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "io/model/precision.h"
 #include "io/mxnet/operators/windows.h"
-#include "ops/core/rounding.h"
+#include "ops/kernel/rounding.h"
 
 namespace sluice::detail::mxnet {
 namespace {
@@ -60,7 +60,7 @@ class Pooling {
             "the input {} must have a batch, channels, and the one to three axes of the kernel",
             input.shape());
     if (type_ != "lp" || power_ == 1) return order_.out(pool(x));
-    const Array total = pool(power(for_formula(x), power_));
+    const Array total = pool(power(to_compute_dtype(x), power_));
     const Array root = power_ == 2 ? sqrt(total) : sign(total) * power(abs(total), 1.0 / power_);
     return order_.out(astype(root, x.dtype()));
   }
@@ -73,7 +73,7 @@ class Pooling {
     return plainly(x, Windows{.kernel = whole, .stride = whole, .padding = {}}.unpadded());
   }
 
-  /// Every window lies within x.
+  /// Pools without padding, so every window must lie within `x`.
   [[nodiscard]] Array plainly(const Array& x, const Windows& windows) const {
     const Array y = windows.pooled(x, type_ == "max");
     return type_ == "max" || type_ == "avg" ? y : y * windows.kernel.size();
@@ -89,7 +89,7 @@ class Pooling {
   }
 
   [[nodiscard]] Array pool_windows(const Array& x) const {
-    // Sluice's operators serve unless a window holds nothing but padding, which PyTorch's rule would drop.
+    // Sluice's pooling applies directly unless a window holds only padding, which PyTorch's rule would drop.
     bool is_native = (type_ == "max" || type_ == "avg") && convention_ != "same";
     bool is_padded = false;
     std::vector<PadWidth> padding;
@@ -159,7 +159,7 @@ Operator nearest_upsampling(const Node& node, int64_t scale) {
   });
 }
 
-/// The weights with which a transposed convolution interpolates.
+/// Returns the weights with which a transposed convolution interpolates bilinearly.
 Array bilinear_weight(const Shape& shape) {
   const double scale = std::ceil(static_cast<double>(shape[-1]) / 2);
   const double centre = ((2 * scale) - 1 - std::fmod(scale, 2)) / (2 * scale);
@@ -187,7 +187,7 @@ Operator upsampling(const Node& node) {
               }};
 }
 
-/// One axis of a bilinear resize.
+/// Describes one axis of a bilinear resize.
 struct Resizing {
   Resizing(const Node& node, std::string given_mode, const std::string& axis)
       : mode(std::move(given_mode)), size(node.count(axis, 1)) {
@@ -198,7 +198,7 @@ struct Resizing {
   }
 
   int64_t operator()(int64_t from) const {
-    // MXNet multiplies in float32, which decides how the product is cut.
+    // MXNet multiplies in float32, which affects how the scaled size is truncated.
     const auto scaled = [&](int64_t value) {
       return static_cast<int64_t>(static_cast<float>(value) * *scale);
     };

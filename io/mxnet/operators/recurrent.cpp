@@ -1,4 +1,4 @@
-// The fused RNN operator.
+// Imports MXNet's fused RNN operator.
 #include "io/mxnet/operator.h"
 
 namespace sluice::detail::mxnet {
@@ -6,7 +6,7 @@ namespace {
 
 using std::int64_t;
 
-/// The weights of one layer in one direction.
+/// Holds the weights of one layer in one direction.
 struct Cell {
   RecurrentWeights weights;
   Array projection;
@@ -39,7 +39,7 @@ class Recurrent {
 
   [[nodiscard]] std::size_t outputs() const { return shows_state_ ? 2 + (is_lstm() ? 1 : 0) : 1; }
 
-  /// The parts of the packed vector: all the weights, and then all the biases.
+  /// Returns the shapes of the parts of the packed parameter vector: all the weights, then all the biases.
   [[nodiscard]] std::vector<Shape> packed_shapes(const Shape& x) const {
     require(x.rank() == 3 && x[0] > 0, "needs an input (steps, N, inputs), but got {}", x);
     const int64_t rows = width_ * (is_lstm() ? 4 : (mode_ == "gru" ? 3 : 1));
@@ -110,7 +110,7 @@ class Recurrent {
     return cells;
   }
 
-  /// A first state whose batch was left open is broadcast.
+  /// Splits an initial state among the cells, broadcasting it if its batch size was left open.
   [[nodiscard]] std::vector<Array> states_of(const Array& given, int64_t batch, int64_t width) const {
     const Shape shape{cell_count(), batch, width};
     require(broadcasts_to(given.shape(), shape), "a first state must have the shape {}, but has {}", shape,
@@ -125,7 +125,7 @@ class Recurrent {
     return step_by_step(x, cell, first, options);
   }
 
-  /// For the cells that have no operator of their own.
+  /// Unrolls the recurrence, for the cell types that have no fused operator.
   [[nodiscard]] RecurrentResult step_by_step(const Array& x, const Cell& cell, RecurrentState state,
                                              const RecurrentOptions& options) const {
     std::vector<Array> steps = unstack(linear(x, cell.weights.input, cell.weights.input_bias));

@@ -1,4 +1,4 @@
-// Operators that give values another shape or order, and those that make arrays of a shape.
+// Imports the operators that reshape or reorder arrays, and those that create an array of a given shape.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ Shape reversed(const Shape& shape) {
   return result;
 }
 
-/// Reads Reshape's codes, as a cursor walks the input's axes. A -1 is left for `reshape`.
+/// Decodes Reshape's special codes, moving a cursor over the input's axes. A -1 is left for `reshape`.
 Shape decoded(const std::vector<int>& codes, const Shape& from) {
   Shape to;
   int cursor = 0;
@@ -66,7 +66,7 @@ Operator reshaping(const Node& node) {
   return made;
 }
 
-/// Axes [`side`_begin, `side`_end) of one operand of reshape_like.
+/// Holds the axes [`side`_begin, `side`_end) of one operand of reshape_like.
 struct AxisRange {
   AxisRange(const Node& node, const std::string& side)
       : begin(node.integer(side + "_begin", 0)), end(node.integer(side + "_end", Shape::kMaxRank)) {}
@@ -180,8 +180,8 @@ Operator broadcast_like(const Node& node) {
   });
 }
 
-/// A size that the file leaves unknown, such as the batch of a first hidden state, is made 1 and broadcast by
-/// whatever reads it. So the graph serves any batch size, with no inference from consumer to producer.
+/// Builds a constant fill. An unknown size, such as the batch of an initial state, becomes 1 and is broadcast
+/// by its consumers. The graph thus accepts any batch size without backward shape inference.
 Operator filling(const Node& node, double value) {
   const DType dtype = node.dtype("dtype").value_or(DType::float32);
   Shape shape = node.shape("shape");

@@ -1,4 +1,4 @@
-// Operators that cut, join and pad.
+// Imports the operators that slice, concatenate and pad.
 #include <algorithm>
 
 #include "io/mxnet/operator.h"

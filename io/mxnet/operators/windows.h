@@ -1,4 +1,4 @@
-// What convolutions and pooling share.
+// Holds the helpers that convolutions and pooling share.
 #pragma once
 
 #include "io/mxnet/operator.h"
@@ -10,22 +10,22 @@ inline Size3 size3(const Shape& sizes) {
   return {static_cast<int>(sizes[0]), static_cast<int>(sizes[1]), static_cast<int>(sizes[2])};
 }
 
-/// Calls `function` with what turns a size for each of so many axes into an `int`, a `Size2` or a `Size3`,
-/// and with the one of three functions that takes those.
+/// Dispatches on the number of spatial axes. It passes `function` a converter from a `Shape` to an `int`, a
+/// `Size2` or a `Size3`, and the matching one of the 1-D, 2-D and 3-D functions.
 template <typename Function, typename One, typename Two, typename Three>
 Array for_axes(int axes, One one, Two two, Three three, Function function) {
   if (axes == 1) return function([](const Shape& sizes) { return static_cast<int>(sizes[0]); }, one);
   return axes == 2 ? function(size2, two) : function(size3, three);
 }
 
-/// The sizes of the "kernel", of which there are one to three.
+/// Returns the one to three sizes of the "kernel" attribute.
 inline Shape kernel_of(const Node& node) {
   const int axes = node.shape("kernel").rank();
   node.expect(axes >= 1 && axes <= 3, "kernel", "one to three sizes");
   return node.sizes("kernel", axes, 1);
 }
 
-/// Where the "layout" puts the channels of images and weights.
+/// Records where the "layout" attribute puts the channel axis of images and weights.
 class ChannelOrder {
  public:
   explicit ChannelOrder(const Node& node)
@@ -35,7 +35,7 @@ class ChannelOrder {
   [[nodiscard]] Shape shape(std::int64_t first, std::int64_t channels, const Shape& window) const {
     return last_ ? joined(joined({first}, window), {channels}) : joined({first, channels}, window);
   }
-  /// To Sluice's order, and back from it.
+  /// These transpose to Sluice's channels-first order, and back.
   [[nodiscard]] Array in(const Array& x) const { return moved(x, x.rank() - 1, 1); }
   [[nodiscard]] Array out(const Array& y) const { return moved(y, 1, y.rank() - 1); }
 

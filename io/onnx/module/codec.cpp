@@ -1,4 +1,4 @@
-// Between a `Document` and the ONNX library's messages.
+// Converts between a `Document` and the ONNX library's Protobuf messages.
 #include <fmt/format.h>
 #include <onnx/checker.h>
 #include <onnx/onnx_pb.h>
@@ -18,7 +18,7 @@ using ::onnx::ModelProto;
 using ::onnx::TensorProto;
 using ::onnx::ValueInfoProto;
 
-/// The one that came with operator set 17.
+/// This IR version was released with opset 17.
 constexpr std::int64_t kIrVersion = 8;
 
 template <typename List>
@@ -42,7 +42,7 @@ void fill(Entries& entries, const std::map<std::string, std::string>& map) {
   }
 }
 
-/// The lowest `width` bytes of each.
+/// Appends the lowest `width` bytes of each number.
 template <typename List>
 void append_numbers(std::string& bytes, const List& numbers, std::size_t width) {
   for (const auto number : numbers)
@@ -156,8 +156,10 @@ void put(ValueInfoProto& proto, const ValueInfo& info) {
   auto& shape = *type.mutable_shape();
   for (const Dimension& size : *info.shape) {
     const auto* fixed = std::get_if<std::int64_t>(&size);
-    fixed != nullptr ? shape.add_dim()->set_dim_value(*fixed)
-                     : shape.add_dim()->set_dim_param(std::get<std::string>(size));
+    auto& written = *shape.add_dim();
+    if (fixed != nullptr) written.set_dim_value(*fixed);
+    if (fixed == nullptr && !std::get<std::string>(size).empty())
+      written.set_dim_param(std::get<std::string>(size));
   }
 }
 
@@ -197,7 +199,7 @@ std::string encode(Document document) {
   for (const ValueInfo& info : document.outputs) put(*graph.add_output(), info);
   for (const ValueInfo& info : document.inner_values) put(*graph.add_value_info(), info);
 
-  // The checker copies the model, and looks for external files. So it sees the large weights as inputs.
+  // The checker copies the model and looks for external files, so show it the large weights as inputs.
   constexpr std::size_t kMostCheckedBytes = 1024;
   std::vector<Tensor> large;
   for (Tensor& tensor : document.initializers) {

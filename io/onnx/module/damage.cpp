@@ -13,14 +13,14 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 
 enum Wire : std::uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-/// Protobuf's own limit.
+/// This matches Protobuf's own limit on nesting.
 constexpr int kDeepest = 100;
 
 class Walk {
  public:
   explicit Walk(std::string_view bytes) : bytes_(bytes) {}
 
-  /// The first damage in the message that runs from here to `end`, or nothing.
+  /// Describes the first corruption in the message that runs from here to `end`, or returns an empty string.
   std::string message(const Descriptor& type, std::size_t end, const std::string& path, int depth) {
     if (depth > kDeepest) return fault(path, place_, fmt::format("it is nested over {} deep", kDeepest));
     std::map<const FieldDescriptor*, int> counts;

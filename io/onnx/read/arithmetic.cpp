@@ -1,4 +1,4 @@
-// Element-wise operators and reductions.
+// Imports ONNX's element-wise operators and reductions.
 #include <array>
 #include <numbers>
 
@@ -30,10 +30,10 @@ Operator of_two(Body body) {
   return {.run = single(body), .inputs = 2, .takes_numbers = true};
 }
 
-/// Floats are widened, and integers stay exact.
-Array for_sum(const Array& x) { return is_floating(x.dtype()) ? for_formula(x) : x; }
+/// Widens floats for accumulation, and leaves integers exact.
+Array for_sum(const Array& x) { return is_floating(x.dtype()) ? to_compute_dtype(x) : x; }
 
-/// It takes any number of inputs.
+/// Builds an operator that folds `formula` over any number of inputs.
 Operator folding(Formula formula, bool averages = false) {
   const auto fold = [=](const Call& x) {
     const bool has_steps = averages || x.inputs().size() > 2;
@@ -68,7 +68,7 @@ Operator extreme_index(Array (*find)(const Array&, int, Where)) {
   })};
 }
 
-/// Integers round toward zero.
+/// Divides the operands. Integer division truncates toward zero.
 Array divide(const Call& x) {
   if (is_floating(x[0].dtype())) return x.operand(0) / x.operand(1);
   return floor_divide(abs(x[0]), abs(x[1])) * sign(x[0]) * sign(x[1]);
@@ -76,8 +76,9 @@ Array divide(const Call& x) {
 
 Array raised(const Call& x) {
   const bool has_fraction = !is_floating(x[0].dtype()) && is_floating(x[1].dtype());
-  return astype(has_fraction ? power(for_formula(x[0]), x.operand(1)) : power(x.operand(0), x.operand(1)),
-                x[0].dtype());
+  return astype(
+      has_fraction ? power(to_compute_dtype(x[0]), x.operand(1)) : power(x.operand(0), x.operand(1)),
+      x[0].dtype());
 }
 
 Array modulo(const Call& x) {
@@ -86,7 +87,7 @@ Array modulo(const Call& x) {
 
 Array gaussian_unit(const Call& call) {
   if (call.choice("approximate", {"none", "tanh"}) == "none") return gelu(call[0]);
-  const Array x = for_formula(call[0]);
+  const Array x = to_compute_dtype(call[0]);
   const Array inner = std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + (0.044715 * x * square(x)));
   return astype(0.5 * x * (1 + tanh(inner)), call[0].dtype());
 }

@@ -1,9 +1,9 @@
-// Operators that make, move, pick and sort values.
+// Imports the operators that create, rearrange, index and sort arrays.
 #include <algorithm>
 #include <numeric>
 
 #include "io/onnx/read/operators.h"
-#include "ops/core/rounding.h"
+#include "ops/kernel/rounding.h"
 
 namespace sluice::detail::onnx {
 namespace {
@@ -44,7 +44,7 @@ Array flattened(const Call& x) {
   return reshape(x[0], {axes_of(shape, 0, axis).size(), axes_of(shape, axis, shape.rank()).size()});
 }
 
-/// Counted from 0, and rising.
+/// Returns the axes as non-negative indices in ascending order.
 std::vector<int> sorted_axes(const Integers& given, int rank) {
   std::vector<int> axes = narrowed(given);
   for (int& axis : axes) axis += axis < 0 ? rank : 0;
@@ -75,7 +75,7 @@ Array expanded(const Call& x) {
   return shape == x[0].shape() ? x[0] : broadcast_to(x[0], shape);
 }
 
-/// The first few, if none are given.
+/// Returns `axes`, or the first `count` axes if none are given.
 Integers axes_or_first(Integers axes, std::size_t count) {
   if (!axes.empty()) return axes;
   axes.resize(count);
@@ -119,7 +119,7 @@ PadMode pad_mode(const NodeView& node) {
                             : PadMode::reflect;
 }
 
-/// A negative width crops. That comes first, unless it would leave nothing: then it reaches into the padding.
+/// Implements Pad. A negative width crops before padding, or after it if cropping would leave nothing.
 Array padded(const Call& x) {
   const std::vector<int> pads = narrowed(x.list(1, "pads"));
   const Integers axes = axes_or_first(x.integers(3), x[0].rank());
@@ -149,7 +149,7 @@ Array padded(const Call& x) {
   return y;
 }
 
-/// The indices may be shorter than `table` on the other axes.
+/// Returns the slices of `table` that the indices cover, as they may be shorter on axes other than `axis`.
 std::vector<Slice> reached_by(const Array& indices, const Array& table, int axis) {
   std::vector<Slice> slices(table.rank());
   bool is_all = true;
@@ -242,7 +242,7 @@ void add_arrangement(Operators& table) {
                    .reads = slots(1),
                    .creates = true};
   table["Range"] = {.run = single(range), .inputs = 3, .reads = slots(0, 1, 2), .creates = true};
-  // `rewrite` has made the value an input.
+  // `lift_constants` has turned the value attribute into an input.
   const auto filled = [](const Call& x) {
     return x.has_input(1) ? broadcast_to(reshape(x[1], {}), shape_from(x, 0))
                           : zeros(shape_from(x, 0), {.device = x.device()});

@@ -1,6 +1,6 @@
-// Our operators take shapes as numbers, where ONNX's take them as values that other nodes compute. Those
-// nodes run at once, on the CPU, so a trace sees only their results, and each batch size gets a plan of its
-// own.
+// Sluice's operators take shapes as numbers, whereas ONNX's take them as tensors that other nodes compute.
+// Those nodes run eagerly on the CPU, so a trace sees only their results, and each batch size gets its own
+// plan.
 #include <algorithm>
 #include <unordered_set>
 
@@ -22,8 +22,8 @@ bool has_all(const Names& names, const std::vector<std::string>& inputs) {
 }  // namespace
 
 std::vector<bool> find_host_nodes(const Document& document, const std::set<std::string>& weights) {
-  Names known;  // without the values of the model's inputs
-  Names small;  // and no longer than a few shapes
+  Names known;  // computable without the values of the model's inputs
+  Names small;  // known, and no longer than a few shapes
   for (const Tensor& tensor : document.initializers) {
     if (weights.contains(tensor.name)) continue;
     known.insert(tensor.name);
@@ -39,7 +39,7 @@ std::vector<bool> find_host_nodes(const Document& document, const std::set<std::
     if (could.back()) known.insert(node.outputs.begin(), node.outputs.end());
     if (on_host.back()) small.insert(node.outputs.begin(), node.outputs.end());
   }
-  // The others go to the host only if some operator must read what they give.
+  // The remaining nodes run on the host only if some operator needs their results as numbers.
   Names wanted;
   for (std::size_t i = document.nodes.size(); i-- > 0;) {
     const Node& node = document.nodes[i];

@@ -1,4 +1,4 @@
-// Products, normalisation, dropout and recurrent layers.
+// Imports ONNX's matmuls, normalisation, dropout and recurrent layers.
 
 #include "io/onnx/read/operators.h"
 #include "ops/core/apply.h"
@@ -9,11 +9,11 @@ namespace {
 
 using std::int64_t;
 
-/// `rewrite` sets `transB`, in place of a transpose.
+/// Implements MatMul. `rewrite` folds a Transpose of the second operand into the attribute `transB`.
 Array product_of(const Call& x) {
   if (!x.flag("transB")) return matmul(x[0], x[1]);
   const bool fits = x[0].rank() >= 2 && x[1].rank() >= 2 && x[0].shape()[-1] == x[1].shape()[-1];
-  return fits ? product(x[0], x[1], true) : matmul(x[0], swapaxes(x[1], -1, -2));
+  return fits ? matmul_nd(x[0], x[1], true) : matmul(x[0], swapaxes(x[1], -1, -2));
 }
 
 Array gemm(const Call& x) {
@@ -23,9 +23,9 @@ Array gemm(const Call& x) {
   const bool is_linear = x.flag("transB") && is_floating(a.dtype());
   if (is_linear && alpha == 1 && beta == 1 && x.has_input(2) && x[2].shape() == Shape{x[1].shape()[0]})
     return linear(a, x[1], x[2]);
-  // The product may overflow before a factor shrinks it.
+  // The matmul may overflow before a scale factor shrinks it.
   const auto widen = [&](const Array& values) {
-    return alpha == 1 && beta == 1 ? values : for_formula(values);
+    return alpha == 1 && beta == 1 ? values : to_compute_dtype(values);
   };
   const Array b = widen(x[1]);
   Array y = is_linear ? linear(widen(a), b) : matmul(widen(a), x.flag("transB") ? transpose(b) : b);
@@ -34,7 +34,7 @@ Array gemm(const Call& x) {
   return alpha == 1 && beta == 1 ? y : astype(y, a.dtype());
 }
 
-/// Before operator set 13, all the axes from `axis` on counted as one.
+/// Builds a softmax operator. Before opset 13, all the axes from `axis` on were flattened into one.
 Operator over_rows(decltype(&softmax) function) {
   return {single([=](const Call& x) {
     const Shape shape = x[0].shape();
@@ -47,7 +47,7 @@ Operator over_rows(decltype(&softmax) function) {
 
 double epsilon_of(const Call& x) { return x.number("epsilon", 1e-5F); }
 
-/// Our batch norm keeps float32 statistics for 16-bit images.
+/// Implements BatchNormalization. Sluice's batch norm keeps float32 statistics for 16-bit inputs.
 Array batch_normalized(const Call& x) {
   const DType dtype = promote_types(x[0].dtype(), DType::float32);
   Array mean = x[3];
@@ -77,7 +77,7 @@ Array layer_normalized(const Call& x) {
                 x[0].dtype());
 }
 
-/// Before operator set 21, each group had one scale and one bias.
+/// Implements GroupNormalization. Before opset 21, each group had one scale and one bias.
 Array group_normalized(const Call& x) {
   const int64_t channels = x[0].shape()[1];
   const auto spread = [&](const Array& given) {
@@ -109,7 +109,7 @@ void check_gru(const NodeView& node) {
   require(node.flag("linear_before_reset"), "it resets before its product");
 }
 
-/// `gates` has the place in ONNX's order of each of ours.
+/// Returns one direction's weights. `gates` gives the position in ONNX's order of each of Sluice's gates.
 RecurrentWeights weights_for(const Call& x, int64_t direction, const Integers& gates) {
   const auto reordered = [&](const Array& weight) {
     const Arrays blocks = split(weight, std::ssize(gates));

@@ -18,13 +18,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A node as a layer of the model.
+/// Wraps an ONNX node as a layer of the model.
 struct Layer {
   Node node;
   std::int64_t opset;
   const Operator* op;
   bool on_host;
-  /// The inputs that were computed on the host, and that it needs on the model's device.
+  /// Lists the inputs that were computed on the host and must be copied to the model's device.
   std::vector<std::size_t> uploads{};
   std::vector<std::optional<double>> numbers{};
 
@@ -37,7 +37,7 @@ struct Layer {
     LayerCall call = given;
     {
       const RecordingScope at_once(nullptr);
-      const StayingPut as_given;
+      const NoImplicitConversions as_given;
       if (on_host) {
         call.device = cpu();
         return run(call);
@@ -64,8 +64,8 @@ io::ModelInput input_of(const ValueInfo& info) {
   }
 }
 
-/// Another program's file does not say what its initialisers are. Floats with an axis are taken as
-/// parameters, except for batch norm's statistics, an operator's settings, and masks, which hold infinities.
+/// Guesses the roles of a foreign file's initialisers. Floats of rank 1 or more count as parameters, except
+/// for batch norm's statistics, an operator's settings, and masks, which hold infinities.
 Conventions guess_conventions(const Document& document, const std::set<std::string>& constants,
                               const fs::path& path) {
   std::unordered_set<std::string> statistics;
@@ -135,14 +135,14 @@ class Importer {
                                                       : builder_.add_buffer(name, values);
   }
 
-  /// Or on the device, if it is not known sooner.
+  /// Returns the value on the host, or on the device if it is neither a constant nor computed on the host.
   ValueIndex on_host(const std::string& name) {
     if (const auto found = host_values_.find(name); found != host_values_.end()) return found->second;
     if (!is_constant(name)) return on_device(name);
     return host_values_[name] = builder_.add_constant(name, load_tensor(*tensors_.at(name), path_, cpu()));
   }
 
-  /// A number fuses with the operators around it, where an array would not.
+  /// Returns a constant float scalar as a number, which fuses with nearby operators where an array would not.
   std::optional<double> number_called(const std::string& name) {
     if (!is_constant(name) || !tensors_.at(name)->sizes.empty()) return std::nullopt;
     const Array value = builder_.array_of(on_host(name));
@@ -172,7 +172,7 @@ class Importer {
     }
   }
 
-  /// Each is a layer on the way to the value's readers, so that the model keeps it.
+  /// Adds each alias as an Identity layer ahead of the value's consumers, so that the model keeps it.
   void add_aliases(const std::string& name) {
     for (auto [alias, end] = aliases_.equal_range(name); alias != end && !name.empty(); ++alias) {
       values_[name] = builder_.add_layer({alias->second, "Identity"}, {values_[name]}, {name},

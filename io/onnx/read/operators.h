@@ -1,4 +1,4 @@
-// ONNX's operators, written with ours. Each family has a file of them.
+// Implements ONNX's operators in terms of Sluice's. Each family of operators has its own file.
 #pragma once
 
 #include <sluice/ops.h>
@@ -17,7 +17,7 @@ namespace sluice::detail::onnx {
 
 using Arrays = std::vector<Array>;
 
-/// A node's attributes, under the file's operator set.
+/// Reads a node's attributes, under the file's opset.
 class NodeView {
  public:
   NodeView(const Node& node, std::int64_t opset) : node_(node), opset_(opset) {}
@@ -29,7 +29,7 @@ class NodeView {
   }
   [[nodiscard]] bool has(std::string_view name) const { return node_.attributes.contains(name); }
 
-  /// Throws if it is of another kind, or if it is missing and there is no `otherwise`.
+  /// Throws if the attribute has another type, or if it is missing and there is no `otherwise`.
   template <typename T>
   [[nodiscard]] T get(std::string_view name, const std::optional<T>& otherwise = {}) const {
     const auto found = node_.attributes.find(name);
@@ -47,7 +47,7 @@ class NodeView {
   [[nodiscard]] double number(std::string_view name, float otherwise) const {
     return get<float>(name, otherwise);
   }
-  /// One of `choices`, and the first by default.
+  /// Returns the attribute, which must be one of `choices`. The first is the default.
   std::string choice(std::string_view name, std::initializer_list<std::string_view> choices)
       const;  // NOLINT(modernize-use-nodiscard)
 
@@ -56,28 +56,28 @@ class NodeView {
   std::int64_t opset_;
 };
 
-/// One run of a node.
+/// Holds the arguments of one call to a node.
 class Call : public NodeView {
  public:
-  /// `numbers` has the inputs that are constant scalars, for an operator that `takes_numbers`.
+  /// `numbers` holds the inputs that are constant scalars, for an operator that sets `takes_numbers`.
   Call(const NodeView& node, const LayerCall& layer, std::span<const std::optional<double>> numbers)
       : NodeView(node), layer_(layer), numbers_(numbers) {}
 
-  /// Undefined if it is left out.
+  /// Returns an undefined array if the input is omitted.
   Array operator[](std::size_t index) const { return layer_.input(index); }
   [[nodiscard]] const Arrays& inputs() const { return layer_.inputs; }
-  /// The array, or its number.
+  /// Returns the input as a number if it is a constant scalar, and otherwise as an array.
   [[nodiscard]] Operand operand(std::size_t index) const;
   [[nodiscard]] Device device() const { return layer_.device; }
   [[nodiscard]] bool training() const { return layer_.training; }
 
-  /// The values of an input that the operator `reads`, or none if it is left out.
+  /// These return the values of an input listed in `Operator::reads`, or none if the input is omitted.
   [[nodiscard]] Integers integers(std::size_t index) const;
   [[nodiscard]] std::vector<double> numbers(std::size_t index) const;
-  /// These two take an input of one element.
+  /// These two read an input that has one element.
   [[nodiscard]] std::int64_t integer_input(std::size_t index) const;
   [[nodiscard]] double scalar(std::size_t index, double otherwise) const;
-  /// For the lists that were attributes in older operator sets.
+  /// Reads a list from an input or, as in older opsets, from an attribute.
   [[nodiscard]] Integers list(std::size_t index, std::string_view attribute) const;
 
  private:
@@ -87,28 +87,28 @@ class Call : public NodeView {
 
 struct Operator {
   std::function<Arrays(const Call&)> run;
-  /// How many it cannot do without.
+  /// Counts the required inputs.
   std::size_t inputs = 1;
-  /// The inputs whose values it needs before it can call our operators, such as a shape.
+  /// Marks the inputs, such as a shape, whose values must be read before Sluice's operators can be called.
   Slots reads = 0;
-  /// The most that it gives.
+  /// Gives the maximum number of outputs.
   std::size_t outputs = 1;
-  /// Throws, when the file is loaded, for a variant that is not implemented.
+  /// Throws at load time for a variant that is not implemented.
   std::function<void(const NodeView&)> check{};
   bool takes_numbers = false;
-  /// Its result may be large though its inputs are small, or is random.
+  /// Is true if the result is random, or may be large even though the inputs are small.
   bool creates = false;
 };
 using Operators = std::map<std::string, Operator, std::less<>>;
 inline constexpr std::size_t kAnyCount = std::numeric_limits<std::size_t>::max();
 
-/// For an operator with one result.
+/// Adapts a function that returns one array to the signature of `Operator::run`.
 template <typename Function>
 std::function<Arrays(const Call&)> single(Function function) {
   return [=](const Call& call) { return Arrays{function(call)}; };
 }
 
-/// Throws if it does not fit.
+/// Converts to `int`, and throws if the number does not fit.
 int narrowed(std::int64_t number);
 std::vector<int> narrowed(const Integers& numbers);
 
@@ -117,7 +117,7 @@ void add_arrangement(Operators& table);
 void add_layers(Operators& table);
 void add_resize(Operators& table);
 void add_windows(Operators& table);
-/// Null if there is none.
+/// Returns null if there is no such operator.
 const Operator* find_operator(std::string_view name);
 
 }  // namespace sluice::detail::onnx

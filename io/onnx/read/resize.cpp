@@ -1,5 +1,5 @@
-// Resize. Its sizes and places are computed in float32, as ONNX Runtime computes them: a scale such as 0.7 or
-// 1/3 is stored rounded, and in double its products fall just short of the whole numbers that were meant.
+// Imports Resize. Sizes and coordinates are computed in float32, as in ONNX Runtime. A scale such as 0.7 or
+// 1/3 is stored rounded, so in double the scaled sizes would fall just short of the intended integers.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -12,14 +12,14 @@ namespace {
 
 using std::int64_t;
 
-/// An axis that changes, counted from the end.
+/// Describes an axis that is resized, counted from the end.
 struct Axis {
   int axis;
-  /// Where each element of the result lies in the input.
+  /// Holds the input coordinate of each element of the result.
   std::vector<double> places{};
 };
 
-/// Before operator set 11, there was no choice of coordinates or rounding.
+/// Holds the resize modes. Before opset 11, there was no choice of coordinate transform or rounding.
 struct Resampling {
   explicit Resampling(const NodeView& node)
       : is_linear(node.choice("mode", {"nearest", "linear"}) == "linear"),
@@ -34,7 +34,7 @@ struct Resampling {
     node.choice("keep_aspect_ratio_policy", {"stretch"});
   }
 
-  /// `scale` is `to / from` before `to` was rounded.
+  /// Returns the input coordinate of an output index. `scale` is `to / from` before `to` was rounded.
   template <typename Real>
   [[nodiscard]] double source_of(int64_t index, int64_t from, int64_t to, Real scale) const {
     constexpr Real kHalf = 0.5;
@@ -46,7 +46,7 @@ struct Resampling {
   }
 
   [[nodiscard]] double nearest(double place, bool shrinks) const {
-    constexpr double kTie = 1e-6;  // a place so near to the middle has missed it by rounding
+    constexpr double kTie = 1e-6;  // a coordinate this near the midpoint is a tie with rounding error
     if (rounding == "round_prefer_floor") return std::ceil(place - 0.5 - kTie);
     if (rounding == "round_prefer_ceil") return std::floor(place + 0.5 + kTie);
     return rounding == "ceil" || (rounding.empty() && shrinks) ? std::ceil(place) : std::floor(place);
@@ -54,11 +54,11 @@ struct Resampling {
 
   bool is_linear;
   std::string coordinates;
-  /// With none, it rounds up where it shrinks, and down elsewhere.
+  /// If this is empty, coordinates round up when downsampling and down otherwise.
   std::string rounding;
 };
 
-/// From the last one.
+/// Returns the axes that are resized, last axis first.
 std::vector<Axis> changed_axes(const Call& x, const Resampling& resampling) {
   constexpr double kLongest = 1 << 24;
   const Shape shape = x[0].shape();
@@ -92,7 +92,7 @@ std::vector<Axis> changed_axes(const Call& x, const Resampling& resampling) {
   return changed;
 }
 
-/// The elements at or below the places, or else the next ones.
+/// Gathers the elements at the floor of each coordinate or, with a `step` of 1, the next elements.
 Array neighbours(const Array& x, const Axis& along, int64_t step = 0) {
   Integers indices;
   for (const double place : along.places)
@@ -100,8 +100,8 @@ Array neighbours(const Array& x, const Axis& along, int64_t step = 0) {
   return take(x, array(indices, {std::ssize(indices)}, x.device()), along.axis);
 }
 
-/// The result is cut toward 0, so its last bit can change it by 1. That is why the corners are weighted and
-/// added in the order of ONNX Runtime, which has fixed-point weights for bytes with their channels last.
+/// The result is truncated, so a last-bit error can change it by 1. The corners are therefore weighted and
+/// summed in the same order as in ONNX Runtime, which uses fixed-point weights for channels-last uint8.
 Array interpolated_integers(const Array& x, const std::vector<Axis>& axes) {
   const bool is_fixed_point = x.dtype() == DType::uint8 && x.rank() == 4 && axes.back().axis == -3;
   const DType dtype = x.dtype() == DType::int64 || is_fixed_point ? DType::float64 : DType::float32;
@@ -135,7 +135,7 @@ Array resized(const Call& x) {
   const std::vector<Axis> axes = changed_axes(x, resampling);
   if (axes.empty()) return x[0];
   if (resampling.is_linear && !is_floating(x[0].dtype())) return interpolated_integers(x[0], axes);
-  Array y = resampling.is_linear ? for_formula(x[0]) : x[0];
+  Array y = resampling.is_linear ? to_compute_dtype(x[0]) : x[0];
   for (const Axis& along : axes)
     y = resampling.is_linear ? interpolated_at(y, along.axis, along.places) : neighbours(y, along);
   return astype(y, x[0].dtype());

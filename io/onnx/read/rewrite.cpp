@@ -3,7 +3,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "io/export/network.h"
+#include "io/model/graph.h"
 #include "io/onnx/read/stages.h"
 #include "ops/core/checks.h"
 
@@ -28,8 +28,8 @@ std::optional<Tensor> take_constant(Attribute& value) {
   return std::nullopt;
 }
 
-exported::UniqueNames names_in(const Document& document) {
-  exported::UniqueNames names;
+UniqueNames names_in(const Document& document) {
+  UniqueNames names;
   for (const Tensor& tensor : document.initializers) names.claim(tensor.name);
   for (const ValueInfo& input : document.inputs) names.claim(input.name);
   for (const Node& node : document.nodes) {
@@ -45,7 +45,7 @@ class Patterns {
     for (const Node& node : document.nodes) makers_.emplace(node.outputs[0], &node);
   }
 
-  /// A product reads its second operand transposed at no cost.
+  /// Folds a Transpose into a MatMul, which reads its second operand transposed at no cost.
   void absorb_transpose(Node& node) const {
     const Node* transpose =
         node.op == "MatMul" && node.attributes.empty() ? maker(node.inputs[1], "Transpose") : nullptr;
@@ -60,7 +60,7 @@ class Patterns {
     node.attributes["transB"] = std::int64_t{1};
   }
 
-  /// x·(erf(x / √2) + 1)·0.5, which is how operator sets before 20 spell it.
+  /// Matches x·(erf(x / √2) + 1)·0.5, which is how opsets before 20 express GELU.
   void recognize_gelu(Node& node) const {
     const auto with_number = [&](const Node* each, float number) {
       return each != nullptr && is_number(each->inputs[1], number);
@@ -97,7 +97,7 @@ class Patterns {
 }  // namespace
 
 std::set<std::string> lift_constants(Document& document) {
-  exported::UniqueNames names = names_in(document);
+  UniqueNames names = names_in(document);
   std::set<std::string> lifted;
   std::vector<Node> rest;
   for (Node& node : document.nodes) {
@@ -124,7 +124,7 @@ std::set<std::string> lift_constants(Document& document) {
 }
 
 void separate_weights(Document& document, std::set<std::string>& constants) {
-  exported::UniqueNames names = names_in(document);
+  UniqueNames names = names_in(document);
   std::unordered_map<std::string, std::size_t> places;
   for (const Tensor& tensor : document.initializers) places.emplace(tensor.name, places.size());
   std::uint64_t bytes = 0;
@@ -141,8 +141,8 @@ void separate_weights(Document& document, std::set<std::string>& constants) {
     places.emplace(name, places.size());
     document.initializers.push_back(std::move(twin));
   };
-  // The TorchScript exporter leaves an Identity under each name. The other keeps only one name, which is
-  // harmful for the statistics, as training writes into them.
+  // PyTorch's TorchScript exporter leaves an Identity under each merged name. Its other exporter keeps only
+  // one name, which breaks batch norm's running statistics, as training writes into them.
   std::vector<Node> rest;
   std::unordered_map<std::string, int> uses;
   for (Node& node : document.nodes) {

@@ -1,4 +1,4 @@
-// The stages of `load_onnx`. Their errors name the place, and the caller adds the file.
+// Declares the stages of `load_onnx`. Their errors say where the fault is, and the caller adds the file name.
 #pragma once
 
 #include <sluice/io/model.h>
@@ -10,35 +10,35 @@
 
 namespace sluice::detail::onnx {
 
-/// How errors name a node: by its name, or else by that of its first output.
+/// Returns a node's name for error messages: its own name, or else that of its first output.
 std::string name_of(const Node& node);
 
 /// Checks that each value is written once, before it is read, and that all the operators are implemented.
 /// Those that are not are reported together.
 void validate(Document& document);
 
-/// Makes initialisers of the constants in attributes, and returns their names.
+/// Turns the constants in attributes into initialisers, and returns their names.
 std::set<std::string> lift_constants(Document& document);
 
-/// Gives each layer back the weights that PyTorch has merged because their values were equal. Copies of
-/// `constants` join them.
+/// Gives each layer its own copy of the weights that PyTorch deduplicated because their values were equal. A
+/// copy of a constant is added to `constants`.
 void separate_weights(Document& document, std::set<std::string>& constants);
 
-/// Replaces runs of nodes that are one of our operators.
+/// Replaces each pattern of nodes that matches a single Sluice operator.
 void rewrite(Document& document);
 
-/// `model` is the ONNX file, in whose folder external data must lie.
+/// Loads a tensor. `model` is the path of the ONNX file, whose folder must contain any external data.
 Array load_tensor(const Tensor& tensor, const std::filesystem::path& model, Device device);
 
-/// For each node, whether it is arithmetic on shapes, which runs on the host even while a graph is traced.
-/// `weights` are the initialisers that may change.
+/// Returns, for each node, whether it is shape arithmetic, which runs on the host even during tracing.
+/// `weights` names the initialisers that may change.
 std::vector<bool> find_host_nodes(const Document& document, const std::set<std::string>& weights);
 
-/// The most that tensors which share `stored` bytes may come to, each with its own copy.
+/// Returns the limit on the total size of tensors that share `stored` bytes, once each has its own copy.
 constexpr std::uint64_t most_copied(std::uint64_t stored) {
   return (4 * stored) + (std::uint64_t{256} << 20U);
 }
-/// Throws if the tensors take more than that from a file of external data.
+/// Throws if the tensors read more than `most_copied` allows from a file of external data.
 void check_external_totals(const Document& document, const std::filesystem::path& model);
 
 }  // namespace sluice::detail::onnx

@@ -3,7 +3,6 @@
 #include "io/file.h"
 #include "io/onnx/read/stages.h"
 #include "ops/core/checks.h"
-#include "ops/core/text.h"
 
 namespace sluice::detail::onnx {
 namespace {
@@ -23,7 +22,7 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
-/// A cache of downloads links both files to another folder, so that of the model's target counts too.
+/// Finds the external data file. Download caches use symlinks, so it may also be beside the model's target.
 fs::path data_file_of(const Tensor& tensor, const fs::path& model) {
   const std::string& location = tensor.external.at("location");
   const auto resolved = [&](const fs::path& path) {
@@ -60,7 +59,7 @@ void check_external_totals(const Document& document, const fs::path& model) {
   std::map<fs::path, std::uint64_t> taken;
   for (const Tensor& tensor : document.initializers) {
     if (tensor.external.empty()) continue;
-    at_place(fmt::format("tensor {:?}", tensor.name), [&] {
+    with_error_context(fmt::format("tensor {:?}", tensor.name), [&] {
       const fs::path file = data_file_of(tensor, model);
       const std::uint64_t bytes = stored_bytes(Shape(tensor.sizes), stored_type_for(tensor.type));
       std::error_code reported_by_load;

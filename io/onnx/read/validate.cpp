@@ -1,13 +1,13 @@
 #include <unordered_set>
 
-#include "io/export/network.h"
+#include "io/model/graph.h"
 #include "io/onnx/read/operators.h"
 #include "io/onnx/read/stages.h"
 
 namespace sluice::detail::onnx {
 namespace {
 
-/// Before it, operators broadcast by other rules.
+/// Older opsets use different broadcasting rules.
 constexpr std::int64_t kOldestOpset = 7;
 
 void check_operators(Document& document) {
@@ -15,7 +15,7 @@ void check_operators(Document& document) {
   for (const Node& node : document.nodes) read.insert(node.inputs.begin(), node.inputs.end());
   for (const ValueInfo& output : document.outputs) read.insert(output.name);
   read.erase("");
-  exported::Refusals refusals;
+  UnsupportedNodes refusals;
   for (Node& node : document.nodes) {
     const Operator* op = find_operator(node.op);
     if (op == nullptr) {
@@ -62,7 +62,7 @@ std::string name_of(const Node& node) {
 }
 
 void validate(Document& document) {
-  // A file of other domains' operators alone need not name a set of ONNX's.
+  // A file that uses only other domains' operators need not name an ONNX opset.
   if (document.opset == 0 || document.opset >= kOldestOpset) check_operators(document);
   require(document.opset != 0, "opset_import: it is missing, as if the file were cut off after the graph");
   require(document.opset >= kOldestOpset, "opset_import: operator set {} is older than {}", document.opset,

@@ -1,4 +1,4 @@
-// Convolutions and pooling.
+// Imports ONNX's convolutions and pooling.
 #include <algorithm>
 #include <numeric>
 
@@ -21,7 +21,7 @@ Sizes list_for(const Call& x, std::string_view name, std::size_t count, int othe
   return list;
 }
 
-/// How windows lie over each spatial axis.
+/// Describes the sliding window along each spatial axis.
 struct Windows {
   Windows(const Call& x, const Shape& sizes) : window(narrowed(Integers(sizes.begin(), sizes.end()))) {
     const std::size_t axes = window.size();
@@ -43,7 +43,7 @@ struct Windows {
     (more_after ? after : before)[axis] = narrowed(total - half);
   }
 
-  /// Applies `auto_pad`, for any but a transposed convolution.
+  /// Applies `auto_pad`. It does not handle transposed convolutions.
   void pad_for(const Call& x) {
     const std::string mode = auto_pad_of(x);
     for (int axis = 0; axis < rank() && mode.starts_with("SAME"); ++axis) {
@@ -53,7 +53,7 @@ struct Windows {
     }
   }
 
-  /// Pads `x` itself, for the paddings that our operators do not take.
+  /// Pads `x` explicitly, for the paddings that Sluice's operators do not support.
   [[nodiscard]] Array padded(const Array& x, double value) const {
     std::vector<PadWidth> widths;
     for (int axis = 0; axis < rank(); ++axis) widths.push_back({before[axis], after[axis]});
@@ -183,7 +183,7 @@ ReduceOptions over_pixels(const Array& x) {
 }
 
 Array locally_normalized(const Call& x) {
-  const Array values = for_formula(x[0]);
+  const Array values = to_compute_dtype(x[0]);
   const Shape shape = values.shape();
   const int size = x.integer("size");
   require(size > 0 && shape.rank() > 2, "cannot normalise {} over {} channels", shape, size);

@@ -1,4 +1,4 @@
-// Element-wise operators and reductions.
+// Exports element-wise operators and reductions to ONNX.
 #include <array>
 #include <numbers>
 
@@ -30,7 +30,7 @@ Translation of_one(Formula formula) {
   return [=](Writer& w) { return Refs{formula(w, w.operand(0))}; };
 }
 
-/// Either operand may be a number.
+/// Builds the translation of a binary operator, either of whose operands may be a scalar.
 template <typename Formula>
 Translation of_two(Formula formula) {
   return [=](Writer& w) {
@@ -77,7 +77,7 @@ Ref arctan2(Writer& w, const Ref& y, const Ref& x) {
   return choose(w, compare(w, "Less", x, zero), w.add("Add", {angle, turn}), angle);
 }
 
-/// `plain` loses a small `x` in a sum with 1. `error` is what its result then lacks, to the first order.
+/// `plain` rounds a small `x` away when it adds 1, so `error` supplies the first-order correction.
 template <typename Plain, typename Correction>
 Translation corrected_near_zero(Plain plain, Correction error) {
   return of_one([=](Writer& w, const Ref& x) {
@@ -106,8 +106,8 @@ Refs where(Writer& w) {
 }
 
 Refs prelu(Writer& w) {
-  const bool is_shared = w.in(0).rank() < 2 || w.in(1).shape != exported::Sizes{w.in(0).shape[1]};
-  exported::Sizes spread(is_shared ? 0 : w.in(0).shape.size() - 1, {1});
+  const bool is_shared = w.in(0).rank() < 2 || w.in(1).shape != Sizes{w.in(0).shape[1]};
+  Sizes spread(is_shared ? 0 : w.in(0).shape.size() - 1, {1});
   if (!is_shared) spread[0] = w.in(0).shape[1];
   return {w.add("PRelu", {w.operand(0), w.reshape(w.operand(1), spread)})};
 }

@@ -1,4 +1,4 @@
-// Operators that make, move, pick and sort values.
+// Exports the operators that create, rearrange, index and sort arrays to ONNX.
 #include <sluice/ops/arrangement.h>
 
 #include <algorithm>
@@ -8,8 +8,6 @@
 namespace sluice::detail::onnx {
 namespace {
 
-using exported::Size;
-using exported::Sizes;
 using std::int64_t;
 
 NodeAttributes axis_of(const Writer& w) { return {{"axis", w.node().integer("axis")}}; }
@@ -28,13 +26,13 @@ Ref sliced(Writer& w, const Ref& x) {
   return w.add("Slice", inputs);
 }
 
-/// Going backwards from before the first element, ONNX takes that element, and we take none.
+/// A reversed slice that starts before the first element is empty in Sluice, but has that element in ONNX.
 Refs slice(Writer& w) {
   const bool is_empty = std::ranges::count(w.out().shape, Size{0}) > 0;
   return {is_empty ? w.full(w.out().shape, w.scalar(0, w.out().dtype)) : sliced(w, w.input(0))};
 }
 
-/// The slice is taken from the elements' numbers, which then say where the values go.
+/// Slices an array of flat element indices, and then scatters the values to those indices.
 Refs assign_slice(Writer& w) {
   const Ref flat = w.integers({-1});
   const Ref target = w.add("Reshape", {w.input(0), flat});
@@ -110,6 +108,9 @@ void add_arrangement(Translations& table) {
   table["take"] = table["embedding"] = [](Writer& w) {
     return Refs{w.add("Gather", {w.input(0), indices_of(w)}, axis_of(w))};
   };
+  table["index"] = table["index_put"] = [](Writer& /*w*/) -> Refs {
+    throw Error("it writes through an index array or has several; use take_along_axis or put_along_axis");
+  };
   table["take_along_axis"] = [](Writer& w) {
     return Refs{w.add("GatherElements", {w.input(0), indices_of(w)}, axis_of(w))};
   };
@@ -119,6 +120,10 @@ void add_arrangement(Translations& table) {
   table["full"] = [](Writer& w) {
     const Ref value = w.option("value", working_type(w.out().dtype));
     return Refs{w.out().rank() == 0 ? value : w.full(w.out().shape, value)};
+  };
+  table["arange"] = [](Writer& w) {
+    return Refs{w.add("Range", {w.option("start", DType::float64), w.option("stop", DType::float64),
+                                w.option("step", DType::float64)})};
   };
   table["rand"] = draw("RandomUniformLike");
   table["randn"] = draw("RandomNormalLike");

@@ -1,4 +1,4 @@
-// Products, windows, normalisation and recurrent layers.
+// Exports matmuls, convolutions, pooling, normalisation and recurrent layers to ONNX.
 #include <algorithm>
 #include <numeric>
 
@@ -8,20 +8,18 @@
 namespace sluice::detail::onnx {
 namespace {
 
-using exported::Size;
-using exported::Sizes;
 using std::int64_t;
 
 Integers fixed(std::span<const Size> sizes) {
   Integers list;
   for (const Size& size : sizes) {
-    require(size.is_fixed(), "it has the batch on an axis that it works along");
-    list.push_back(size.fixed);
+    require(size.is_fixed(), "it needs a fixed size where it has a free one");
+    list.push_back(size.example);
   }
   return list;
 }
 
-Integers spatial(const exported::Value& images) { return fixed(std::span(images.shape).subspan(2)); }
+Integers spatial(const ModelValue& images) { return fixed(std::span(images.shape).subspan(2)); }
 
 Integers joined(Integers first, const Integers& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -30,7 +28,7 @@ Integers joined(Integers first, const Integers& second) {
 
 float epsilon_of(const Writer& w) { return static_cast<float>(w.node().number("epsilon")); }
 
-/// All the leading axes of a value as one. Its last axes have these sizes.
+/// Flattens all the leading axes of `x` into one. `last` gives the sizes of the remaining axes.
 Ref as_rows(Writer& w, const Ref& x, const Integers& last) {
   return w.add("Reshape", {x, w.integers(joined({-1}, last))});
 }
@@ -55,7 +53,7 @@ Refs matmul(Writer& w) {
 }
 
 Refs convolution(Writer& w) {
-  const exported::Node& node = w.node();
+  const ModelNode& node = w.node();
   NodeAttributes attributes{{"kernel_shape", spatial(w.in(1))},
                             {"strides", node.list("stride")},
                             {"pads", joined(node.list("padding"), node.list("padding"))},
@@ -66,18 +64,19 @@ Refs convolution(Writer& w) {
                 attributes)};
 }
 
-/// Runtimes disagree on whether `ceil_mode` keeps a window that starts past the input's end. So the input and
-/// its padding end where the last window does, if they go on beyond it.
+/// Runtimes disagree on whether `ceil_mode` keeps a window that starts past the input's end. The input and
+/// its padding are therefore trimmed to end where the last window does.
 Refs pool(Writer& w) {
-  const exported::Node& node = w.node();
+  const ModelNode& node = w.node();
   const Integers window = node.list("window");
   const Integers stride = node.list("stride");
   const Integers before = node.list("padding");
-  const Integers from = spatial(w.in(0));
-  const Integers to = spatial(w.out());
-  Integers excess;  // of the last window, over the input's end
+  const bool may_round_up = node.flag("ceil_mode");
+  const Integers from = may_round_up ? spatial(w.in(0)) : Integers();
+  const Integers to = may_round_up ? spatial(w.out()) : Integers();
+  Integers excess;  // how far the last window reaches past the input's end
   bool rounds_up = false;
-  for (std::size_t i = 0; i < window.size(); ++i) {
+  for (std::size_t i = 0; i < from.size(); ++i) {
     excess.push_back(((to[i] - 1) * stride[i]) + window[i] - before[i] - from[i]);
     rounds_up = rounds_up || excess[i] > before[i];
   }
@@ -97,23 +96,26 @@ Refs pool(Writer& w) {
   return {w.add("AveragePool", {x}, attributes)};
 }
 
-/// With other factors than whole ones, a runtime's floats may round to another neighbour than ours.
-Ref nearest_neighbours(Writer& w, const Integers& from, const Integers& to) {
+/// Resizes by explicit indices, as with a fractional scale a runtime may pick other neighbours than Sluice.
+Ref nearest_neighbours(Writer& w, const Sizes& from, const Sizes& to) {
   Ref x = w.input(0);
   for (std::size_t i = 0; i < to.size(); ++i) {
-    Integers picks(to[i]);
-    for (int64_t place = 0; place < to[i]; ++place) picks[place] = place * from[i] / to[i];
-    x = w.add("Gather", {x, w.integers(picks)}, {{"axis", static_cast<int64_t>(i) - std::ssize(to)}});
+    const Ref places = w.add(
+        "Range", {w.scalar(0, DType::int64), w.squeeze(w.sizes({to[i]}), 0), w.scalar(1, DType::int64)});
+    const Ref picks = w.add("Div", {w.add("Mul", {places, w.sizes({from[i]})}), w.sizes({to[i]})});
+    x = w.add("Gather", {x, picks}, {{"axis", static_cast<int64_t>(i) - std::ssize(to)}});
   }
   return x;
 }
 
 Refs resize(Writer& w) {
-  const Integers to = w.node().list("sizes");
-  const Integers from = fixed(std::span(w.in(0).shape).last(to.size()));
+  const Sizes& to = w.node().option("sizes").sizes;
+  const Sizes from(w.in(0).shape.end() - std::ssize(to), w.in(0).shape.end());
   const bool is_linear = w.node().flag("linear");
-  if (!is_linear && !std::ranges::equal(from, to, [](int64_t a, int64_t b) { return b % a == 0; }))
-    return {nearest_neighbours(w, from, to)};
+  const auto is_multiple = [](Size a, Size b) {
+    return a.is_fixed() && b.is_fixed() && b.example % a.example == 0;
+  };
+  if (!is_linear && !std::ranges::equal(from, to, is_multiple)) return {nearest_neighbours(w, from, to)};
   NodeAttributes attributes{{"mode", is_linear ? "linear" : "nearest"}};
   attributes["coordinate_transformation_mode"] = !is_linear                       ? "asymmetric"
                                                  : w.node().flag("align_corners") ? "align_corners"
@@ -121,9 +123,9 @@ Refs resize(Writer& w) {
   if (!is_linear) attributes["nearest_mode"] = "floor";
   if (w.in(0).shape.size() == to.size() + 2)
     return {w.add("Resize", {w.operand(0), {}, {}, w.sizes(w.out().shape)}, attributes)};
-  const Ref images = as_rows(w, w.operand(0), joined({1}, from));
+  const Ref images = as_rows(w, w.operand(0), joined({1}, fixed(from)));
   const Ref count = w.add("Gather", {w.add_as(DType::int64, "Shape", {images}), w.integers({0})});
-  const Ref sizes = w.add("Concat", {count, w.integers(joined({1}, to))}, {{"axis", int64_t{0}}});
+  const Ref sizes = w.add("Concat", {count, w.integers(joined({1}, fixed(to)))}, {{"axis", int64_t{0}}});
   return {w.reshape(w.add("Resize", {images, {}, {}, sizes}, attributes), w.out().shape)};
 }
 
@@ -138,11 +140,11 @@ Refs layer_norm(Writer& w) {
                 {{"axis", int64_t{-w.in(1).rank()}}, {"epsilon", epsilon_of(w)}})};
 }
 
-/// Each group is a channel of an instance norm.
+/// Exports group norm as an instance norm in which each group is one channel.
 Refs group_norm(Writer& w) {
   const Sizes& shape = w.in(0).shape;
   const Size groups{w.node().integer("groups")};
-  const Ref x = w.add("Reshape", {w.operand(0), w.integers({0, groups.fixed, -1})});
+  const Ref x = w.add("Reshape", {w.operand(0), w.integers({0, groups.example, -1})});
   const Ref standard =
       w.add("InstanceNormalization",
             {x, w.full({groups}, w.scalar(1, x.dtype)), w.full({groups}, w.scalar(0, x.dtype))},
@@ -157,7 +159,7 @@ Translation along_axis(const char* op) {
   return [=](Writer& w) { return Refs{w.add(op, {w.operand(0)}, {{"axis", w.node().integer("axis")}})}; };
 }
 
-/// The second output serves only the gradient.
+/// Exports cross-entropy, whose second output only the backward pass uses.
 Refs cross_entropy(Writer& w) {
   const Ref labels = w.unsqueeze(w.cast(w.input(1), DType::int64), 1);
   const Ref picked =
@@ -165,7 +167,7 @@ Refs cross_entropy(Writer& w) {
   return {w.add("Neg", {w.squeeze(picked, 1)})};
 }
 
-/// The weights keep their own layout, and nodes that runtimes fold bring their gates into ONNX's order.
+/// The weights keep Sluice's layout. Nodes that runtimes constant-fold put their gates in ONNX's order.
 Refs recurrent(Writer& w) {
   const bool is_lstm = w.node().op == "lstm";
   const Integers gates = is_lstm ? Integers{0, 3, 1, 2} : Integers{1, 0, 2};
@@ -216,7 +218,7 @@ void add_layers(Translations& table) {
   table["group_norm"] = group_norm;
   table["softmax"] = along_axis("Softmax");
   table["log_softmax"] = along_axis("LogSoftmax");
-  table["cross_entropy"] = cross_entropy;
+  table["cross_entropy_rows"] = cross_entropy;
   table["lstm"] = table["gru"] = recurrent;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "io/file.h"
+#include "io/model/export.h"
 #include "io/onnx/conventions.h"
 #include "io/onnx/write/writer.h"
 #include "ops/core/checks.h"
@@ -12,34 +13,34 @@ namespace sluice::io {
 namespace {
 
 namespace onnx = detail::onnx;
-using detail::exported::Network;
-using detail::exported::Value;
+using detail::ModelGraph;
+using detail::ModelValue;
 
-onnx::Conventions conventions_of(const Network& network) {
+onnx::Conventions conventions_of(const ModelGraph& network) {
   onnx::Conventions conventions;
-  for (const Value& value : network.values) {
-    if (value.role == Value::Role::parameter) conventions.weights[value.name] = value.options;
-    if (value.role == Value::Role::buffer) conventions.weights[value.name] = std::nullopt;
+  for (const ModelValue& value : network.values) {
+    if (value.role == ModelValue::Role::parameter) conventions.weights[value.name] = value.options;
+    if (value.role == ModelValue::Role::buffer) conventions.weights[value.name] = std::nullopt;
     for (const std::string& alias : value.aliases) conventions.aliases[alias] = value.name;
   }
   return conventions;
 }
 
-bool fits_one_file(const Network& network) {
+bool fits_one_file(const ModelGraph& network) {
   constexpr std::uint64_t kRoomForNodes = 64 << 20;
   std::uint64_t bytes = kRoomForNodes;
-  for (const Value& value : network.values) {
+  for (const ModelValue& value : network.values) {
     if (value.array.defined()) bytes += static_cast<std::uint64_t>(value.array.size()) * size_of(value.dtype);
   }
   return bytes <= onnx::kLargestFile;
 }
 
-/// Gives the initialisers their values. The large ones go to `data`, if there is one.
-void store_arrays(const Network& network, onnx::Document& document, detail::StagedFile* data) {
+/// Gives the initialisers their values. Large ones go to the external file `data`, unless it is null.
+void store_arrays(const ModelGraph& network, onnx::Document& document, detail::StagedFile* data) {
   constexpr std::size_t kSmallestExternal = 1024;
-  constexpr std::size_t kPage = 4096;  // so that runtimes can map them
+  constexpr std::size_t kPage = 4096;  // aligned so that runtimes can mmap the tensors
   std::unordered_map<std::string, Array> arrays;
-  for (const Value& value : network.values) {
+  for (const ModelValue& value : network.values) {
     if (value.array.defined()) arrays.emplace(value.name, value.array);
   }
   for (onnx::Tensor& tensor : document.initializers) {
@@ -74,9 +75,10 @@ void save_onnx(const std::filesystem::path& path, nn::Module& module,
                const std::function<std::vector<Array>(const std::vector<Array>&)>& function,
                const std::vector<Array>& examples, const SaveOnnxOptions& options) {
   const onnx::Codec codec = for_file(path, onnx::codec);
-  const Network network = for_file(path, [&] {
-    return detail::exported::trace_network(module, function, examples,
-                                           {options.input_names, options.output_names, options.batch_axes});
+  const ModelGraph network = for_file(path, [&] {
+    return detail::trace_for_export(module, function, examples,
+                                    {options.input_names, options.output_names, options.batch_axes,
+                                     options.free_axes, onnx::has_translation});
   });
   onnx::Document document = for_file(path, [&] { return onnx::Writer::translate(network); });
   document.name = "network";

@@ -10,9 +10,6 @@
 namespace sluice::detail::onnx {
 namespace {
 
-using exported::Size;
-using exported::Value;
-
 const Translations& translations() {
   static const Translations table = [] {
     Translations all;
@@ -22,26 +19,29 @@ const Translations& translations() {
   return table;
 }
 
-ValueInfo info_of(const Value& value) {
-  std::vector<Dimension> shape;
-  for (const Size& size : value.shape)
-    shape.push_back(size.is_fixed() ? Dimension(size.fixed) : Dimension(to_string(size)));
-  return {value.name, code_of(value.dtype), shape};
-}
-
 std::string text_of(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
 }  // namespace
 
+bool has_translation(std::string_view op) { return translations().contains(op); }
+
+ValueInfo Writer::info_of(const ModelValue& value) const {
+  std::vector<Dimension> shape;
+  for (const Size& size : value.shape)
+    shape.push_back(size.is_fixed() ? Dimension(size.example) : Dimension(free_sizes_.name_of(size)));
+  return {value.name, code_of(value.dtype), shape};
+}
+
 DType working_type(DType dtype) {
   if (dtype == DType::boolean || dtype == DType::uint8) return DType::int32;
   return dtype == DType::bfloat16 ? DType::float32 : dtype;
 }
 
-Writer::Writer(const exported::Network& network) : network_(network), document_{.opset = kWrittenOpset} {
-  for (const Value& value : network.values) {
+Writer::Writer(const ModelGraph& network)
+    : network_(network), document_{.opset = kWrittenOpset}, free_sizes_(network) {
+  for (const ModelValue& value : network.values) {
     if (value.name.empty()) continue;
     names_.claim(value.name);
     for (const std::string& alias : value.aliases) names_.claim(alias);
@@ -49,14 +49,14 @@ Writer::Writer(const exported::Network& network) : network_(network), document_{
     const Shape& shape = value.array.shape();
     document_.initializers.push_back({value.name, code_of(value.dtype), {shape.begin(), shape.end()}});
   }
-  for (const exported::Id id : network.inputs) document_.inputs.push_back(info_of(network[id]));
-  for (const exported::Id id : network.outputs) document_.outputs.push_back(info_of(network[id]));
+  for (const ValueIndex id : network.inputs) document_.inputs.push_back(info_of(network[id]));
+  for (const ValueIndex id : network.outputs) document_.outputs.push_back(info_of(network[id]));
 }
 
-Document Writer::translate(const exported::Network& network) {
+Document Writer::translate(const ModelGraph& network) {
   Writer writer(network);
-  exported::Refusals refusals;
-  for (const exported::Node& node : network.nodes) {
+  UnsupportedNodes refusals;
+  for (const ModelNode& node : network.nodes) {
     const auto found = translations().find(node.op);
     if (found == translations().end()) {
       refusals.add(network, node);
@@ -69,6 +69,7 @@ Document Writer::translate(const exported::Network& network) {
     } catch (const Error& error) {
       refusals.add(network, node, error.what());
     }
+    for (const ValueIndex output : node.outputs) writer.free_sizes_.add(output);
   }
   refusals.throw_if_any("ONNX");
   return std::move(writer.document_);
@@ -91,7 +92,7 @@ void Writer::finish_node(const Refs& results, std::size_t first) {
 }
 
 Ref Writer::input(std::size_t index) const {
-  return node_->input(index) == exported::kAbsent ? Ref() : Ref{in(index).name, in(index).dtype};
+  return node_->input(index) == kNoValue ? Ref() : Ref{in(index).name, in(index).dtype};
 }
 
 Refs Writer::add_several(std::size_t outputs, const std::string& op, const Refs& inputs,
@@ -134,24 +135,40 @@ Ref Writer::integers(const Integers& list) {
   return constant(DType::int64, {std::ssize(list)}, text_of(std::as_bytes(std::span(list))));
 }
 
-Ref Writer::sizes(const exported::Sizes& list) {
+Ref Writer::computed(Size size) {
+  if (const auto known = computed_sizes_.find(size); known != computed_sizes_.end()) return known->second;
+  const SizeFormula formula = free_sizes_.formula_for(size);
+  const auto read = [&](const SizeFormula::Axis& axis) {
+    const ModelValue& value = network_[axis.value];
+    return add("Gather", {add_as(DType::int64, "Shape", {{value.name, value.dtype}}), integers({axis.axis})});
+  };
+  Ref result = read(formula.axes[0]);
+  for (const SizeFormula::Axis& axis : std::span(formula.axes).subspan(1))
+    result = add("Mul", {result, read(axis)});
+  if (formula.factor != 1) result = add("Mul", {result, integers({formula.factor})});
+  if (formula.offset != 0) result = add("Add", {result, integers({formula.offset})});
+  if (formula.subtracted) result = add("Sub", {result, read(*formula.subtracted)});
+  if (formula.divisor != 1) result = add("Div", {result, integers({formula.divisor})});
+  return computed_sizes_[size] = result;
+}
+
+Ref Writer::sizes(const Sizes& list) {
+  Refs parts;
   Integers fixed;
-  Integers per_batch;
   for (const Size& size : list) {
-    fixed.push_back(size.fixed);
-    per_batch.push_back(size.per_batch);
+    if (size.is_fixed()) {
+      fixed.push_back(size.example);
+      continue;
+    }
+    if (!fixed.empty()) parts.push_back(integers(std::exchange(fixed, {})));
+    parts.push_back(computed(size));
   }
-  if (std::ranges::all_of(list, &Size::is_fixed)) return integers(fixed);
-  if (!batch_.is_given()) {
-    const Value& batched = network_[network_.batch->input];
-    batch_ = add("Gather", {add_as(DType::int64, "Shape", {{batched.name, batched.dtype}}),
-                            integers({network_.batch->axis})});
-  }
-  return add("Add", {add("Mul", {batch_, integers(per_batch)}), integers(fixed)});
+  if (!fixed.empty() || parts.empty()) parts.push_back(integers(fixed));
+  return parts.size() == 1 ? parts[0] : add("Concat", parts, {{"axis", std::int64_t{0}}});
 }
 
 Ref Writer::option(std::string_view name, DType dtype) {
-  const exported::Node::Option& value = node_->option(name);
+  const ModelNode::Option& value = node_->option(name);
   return value.number.has_value() ? scalar(*value.number, dtype)
                                   : cast(squeeze(sizes(value.sizes), 0), dtype);
 }
@@ -161,12 +178,12 @@ Ref Writer::cast(const Ref& x, DType dtype) {
   return add_as(dtype, "Cast", {x}, {{"to", std::int64_t{code_of(dtype)}}});
 }
 
-Ref Writer::reshape(const Ref& x, const exported::Sizes& shape) {
+Ref Writer::reshape(const Ref& x, const Sizes& shape) {
   if (std::ranges::count(shape, Size{0}) > 0)
     return add("Reshape", {x, sizes(shape)}, {{"allowzero", std::int64_t{1}}});
-  exported::Sizes wanted = shape;
+  Sizes wanted = shape;
   if (std::ranges::count_if(shape, &Size::is_fixed) + 1 == std::ssize(shape))
-    *std::ranges::find_if_not(wanted, &Size::is_fixed) = {-1};
+    *std::ranges::find_if_not(wanted, &Size::is_fixed) = -1;
   return add("Reshape", {x, sizes(wanted)});
 }
 

@@ -1,4 +1,4 @@
-// Turns the nodes of a traced network into ONNX's. Each family of operators has a file of translations.
+// Translates the nodes of a traced network into ONNX nodes. Each family of operators has its own file.
 #pragma once
 
 #include <functional>
@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "io/export/network.h"
+#include "io/model/free_sizes.h"
 #include "io/onnx/document.h"
 
 namespace sluice::detail::onnx {
 
-/// The first that has LayerNormalization.
+/// This is the first opset that has LayerNormalization.
 inline constexpr std::int64_t kWrittenOpset = 17;
 
-/// A value of the ONNX graph. It has no name if it is an input that is left out.
+/// Refers to a value of the ONNX graph. An omitted input has an empty name.
 struct Ref {
   std::string name{};
   DType dtype = DType::float32;
@@ -23,62 +23,66 @@ struct Ref {
 };
 using Refs = std::vector<Ref>;
 
-/// The type in which ONNX's operators work on one of ours. Few take bfloat16, bytes or booleans.
+/// Returns the dtype in which to compute `dtype`, as few ONNX operators take bfloat16, bytes or booleans.
 DType working_type(DType dtype);
 
 class Writer {
  public:
-  /// The document has no values yet for the initialisers that are the network's arrays.
-  static Document translate(const exported::Network& network);
+  /// Translates the graph. The initialisers for the network's arrays do not have their values yet.
+  static Document translate(const ModelGraph& network);
 
-  /// The node that is being translated, its inputs and its outputs.
-  [[nodiscard]] const exported::Node& node() const { return *node_; }
-  [[nodiscard]] const exported::Value& in(std::size_t index) const { return network_[node_->input(index)]; }
-  [[nodiscard]] const exported::Value& out(std::size_t index = 0) const {
-    return network_[node_->outputs[index]];
-  }
+  /// These return the node that is being translated, its inputs and its outputs.
+  [[nodiscard]] const ModelNode& node() const { return *node_; }
+  [[nodiscard]] const ModelValue& in(std::size_t index) const { return network_[node_->input(index)]; }
+  [[nodiscard]] const ModelValue& out(std::size_t index = 0) const { return network_[node_->outputs[index]]; }
   [[nodiscard]] Ref input(std::size_t index) const;
-  /// The same, in the working type of the first output.
+  /// Returns an input, cast to the working dtype of the first output.
   Ref operand(std::size_t index) { return cast(input(index), working_type(out().dtype)); }
 
-  /// Adds a node whose results have the type of its first input.
+  /// Adds a node whose results have the dtype of its first input.
   Ref add(const std::string& op, const Refs& inputs, NodeAttributes attributes = {});
   Refs add_several(std::size_t outputs, const std::string& op, const Refs& inputs,
                    NodeAttributes attributes = {});
-  /// Adds one that gives another type.
+  /// Adds a node whose result has the given dtype.
   Ref add_as(DType dtype, const std::string& op, const Refs& inputs, NodeAttributes attributes = {});
 
   Ref scalar(double number, DType dtype);
   Ref integers(const Integers& list);
-  /// A vector, which is computed from the batch if need be.
-  Ref sizes(const exported::Sizes& list);
-  /// One of the node's options, as a scalar.
+  /// Returns the sizes as a vector, which is computed from the free axes if necessary.
+  Ref sizes(const Sizes& list);
+  /// Returns one of the node's options as a scalar.
   Ref option(std::string_view name, DType dtype);
 
   Ref cast(const Ref& x, DType dtype);
-  Ref reshape(const Ref& x, const exported::Sizes& shape);
-  Ref full(const exported::Sizes& shape, const Ref& value) { return add("Expand", {value, sizes(shape)}); }
+  Ref reshape(const Ref& x, const Sizes& shape);
+  Ref full(const Sizes& shape, const Ref& value) { return add("Expand", {value, sizes(shape)}); }
   Ref unsqueeze(const Ref& x, std::int64_t axis) { return add("Unsqueeze", {x, integers({axis})}); }
   Ref squeeze(const Ref& x, std::int64_t axis) { return add("Squeeze", {x, integers({axis})}); }
 
  private:
-  explicit Writer(const exported::Network& network);
+  explicit Writer(const ModelGraph& network);
   Ref constant(DType dtype, const Integers& shape, std::string bytes);
-  /// Gives `results` the types and names of the node's outputs. Its ONNX nodes start at `first`.
+  Ref computed(Size size);
+  [[nodiscard]] ValueInfo info_of(const ModelValue& value) const;
+  /// Gives `results` the dtypes and names of the node's outputs. The node's ONNX nodes start at `first`.
   void finish_node(const Refs& results, std::size_t first);
 
-  const exported::Network& network_;
-  const exported::Node* node_ = nullptr;
+  const ModelGraph& network_;
+  const ModelNode* node_ = nullptr;
   Document document_;
-  exported::UniqueNames names_;
-  /// By their types, ranks and bytes.
+  UniqueNames names_;
+  /// Caches constants by their dtype, rank and bytes.
   std::map<std::string, Ref> constants_;
-  Ref batch_;
+  FreeSizes free_sizes_;
+  /// Caches the value that computes each free size, as a vector of one element.
+  std::map<Size, Ref> computed_sizes_;
 };
 
-/// Returns a value for each output, of any type. It throws to say why ONNX cannot express the node.
+/// Returns a value of any dtype for each output, or throws to say why ONNX cannot express the node.
 using Translation = std::function<Refs(Writer&)>;
 using Translations = std::map<std::string, Translation, std::less<>>;
+
+bool has_translation(std::string_view op);
 
 void add_arithmetic(Translations& table);
 void add_arrangement(Translations& table);

@@ -1,4 +1,4 @@
-// The pools that arrays take their memory from. Any thread may call these. See docs/tuning.md.
+// Reports on the pools that hold arrays' memory. Any thread may call these functions. See docs/tuning.md.
 #pragma once
 
 #include <sluice/device.h>
@@ -8,27 +8,27 @@
 
 namespace sluice {
 
-/// The state of one device's memory pool, in bytes. The CPU's figures add those of pinned memory.
+/// Describes one device's memory pool, in bytes. The CPU's figures include pinned memory.
 struct MemoryUsage {
   std::size_t in_use = 0;
-  /// Freed, and kept for reuse.
+  /// Counts the memory that has been freed and is kept for reuse.
   std::size_t cached = 0;
-  /// The most that has been in use at once, since the last `trim_memory`.
+  /// Gives the most memory that has been in use at once since the last `trim_memory`.
   std::size_t peak = 0;
 };
 
-/// It does not wait for queued work. Throws for a GPU that does not exist.
+/// Returns the device's usage without waiting for queued work. Throws for a GPU that does not exist.
 MemoryUsage memory_usage(Device device = cpu());
 /// Hands every pool's cached memory back to the system.
 void trim_memory();
 
-/// How a compiled graph lays out its inner values and workspaces, in bytes. Inputs, outputs and
-/// parameters live outside the arena.
+/// Describes the memory, in bytes, of a compiled graph's intermediate values and workspaces. Inputs, outputs
+/// and parameters live outside the arena.
 struct MemoryPlan {
   std::size_t arena = 0;
-  /// The most that is live at one step of the schedule: no arena can be smaller.
+  /// Gives the most memory that is live at one step of the schedule. No arena can be smaller.
   std::size_t peak_live = 0;
-  /// What the arena would be if nothing shared memory.
+  /// Gives the size that the arena would have without buffer reuse.
   std::size_t unshared = 0;
 };
 

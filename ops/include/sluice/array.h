@@ -17,36 +17,41 @@ namespace sluice {
 namespace detail {
 struct ArrayAccess;
 struct ArrayData;
+struct ArrayIndex;
+struct BasicIndex;
 }  // namespace detail
 
-/// A handle to an n-dimensional array: either concrete, with storage that the default engine
-/// fills in the background, or symbolic, a value in a graph. Operators take both. Copies of a
-/// handle name the same array, so `const` protects the handle and not the values.
+class ArraySelection;
+class ArrayView;
+
+/// An `Array` is a handle to an n-dimensional array. It is either concrete, with storage that the default
+/// engine fills asynchronously, or symbolic: a value in a graph. Operators take both. Copies of a handle
+/// refer to the same array, so `const` protects the handle and not the values.
 ///
-/// Any number of threads may use an array at once, unless one makes a write in place that is
-/// differentiated. Only reading its values waits.
+/// Any number of threads may use an array at once, unless one of them makes an in-place write that is
+/// differentiated. Only reading the values blocks.
 class Array {
  public:
-  /// Names nothing until another array is assigned to it.
+  /// Creates an undefined array.
   Array() = default;
   Array(const Array&) = default;
   Array(Array&&) noexcept = default;
   ~Array() = default;
-  /// These make the handle name another array, and change no values. A temporary does not take them.
+  /// Assignment rebinds the handle to another array and changes no values. A temporary cannot be assigned to.
   Array& operator=(const Array&) & = default;
   Array& operator=(Array&&) & noexcept = default;
 
   [[nodiscard]] bool defined() const { return data_ != nullptr; }
   [[nodiscard]] bool is_symbolic() const;
-  /// These, and all below, throw unless it is defined.
+  /// These accessors, and all the methods below, throw if the array is undefined.
   [[nodiscard]] const Shape& shape() const;
   [[nodiscard]] int rank() const { return shape().rank(); }
   [[nodiscard]] std::int64_t size() const { return shape().size(); }
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Device device() const;
 
-  /// Waits until the values exist. It, and the three below, throw the failure of any operator that the values
-  /// depend on. They also throw for a symbolic array, inside a compiled function, and inside a node.
+  /// Waits until the values exist. This and the next three methods throw the error of any operator that the
+  /// values depend on. They also throw for a symbolic array, inside a compiled function, and inside a node.
   void wait(Where where = Where::current()) const;
 
   /// Waits, and returns the values in row-major order, converted to `T`.
@@ -62,7 +67,7 @@ class Array {
     }
   }
 
-  /// The same, into memory of exactly `size()` elements.
+  /// Works like `to_vector`, but writes into memory of exactly `size()` elements.
   template <Element T, std::size_t Extent>
   void copy_to(std::span<T, Extent> destination, Where where = Where::current()) const {
     readable_size(static_cast<std::int64_t>(destination.size()), where);
@@ -78,35 +83,40 @@ class Array {
     return value;
   }
 
+  /// Indexes as NumPy's `x[...]` does. <sluice/ops/indexing.h> defines these, and has the rules.
+  template <typename... More>
+  auto operator()(const detail::BasicIndex& first, const More&... more) const;
+  template <typename... More>
+  ArraySelection operator()(const detail::ArrayIndex& first, const More&... more) const;
+
   /// Overwrites this array's values, for every handle to it. `values` is broadcast to its shape and converted
   /// to its type, and may be on another device.
   Array& assign(const Array& values, Where where = Where::current()) &;
-  /// Most results are copies, so the write would be lost. See `reshape` for the exception.
-  void assign(const Array&, Where = Where::current()) && = delete;  // for a slice, use assign_slice
+  /// Most results are values of their own, so the write would be lost.
+  void assign(const Array&, Where = Where::current()) && = delete;  // write x(Slice{...}) = values
 
  private:
   friend struct detail::ArrayAccess;
-  /// Any size will do if `expected` is negative.
+  /// Returns the size, and throws unless it equals `expected`. A negative `expected` accepts any size.
   std::int64_t readable_size(std::int64_t expected, Where where) const;
   void read(void* destination, DType dtype, Where where) const;
 
   std::shared_ptr<detail::ArrayData> data_;
 };
 
-/// Waits for the values and prints them, floats in the stream's precision and notation. Of more than 1,000,
-/// it shows only the ends of each long axis. A symbolic array prints its type and shape.
+/// Waits for the values and prints them, with floats in the stream's precision and notation. Above 1,000
+/// elements, it shows only the ends of each long axis. A symbolic array prints its type and shape.
 std::ostream& operator<<(std::ostream& out, const Array& array);
 
-/// Where new arrays and layers go unless they are told otherwise. It starts as the CPU, and is
-/// shared by all threads, except that a rank of `parallel::launch` and an `OnDevice` have their own.
+/// New arrays and layers go to the default device unless they are given another. It starts as the CPU and is
+/// shared by all threads, except that a rank of `parallel::launch` and an `OnDevice` scope have their own.
 /// Setting a GPU that does not exist throws.
 Device default_device();
 void set_default_device(Device device);
 
-/// While one exists, this thread's operators run on `device` and copy to it the operands that are
-/// elsewhere; gradients are copied back. It is the default device meanwhile, and a module that is
-/// made meanwhile runs on it whenever it is called. A write in place runs where its target is. Throws if the
-/// device does not exist.
+/// Within this scope, this thread's operators run on `device` and copy in the operands that are elsewhere.
+/// Gradients are copied back. `device` is the default device in the scope, and a module created there always
+/// runs on it. An in-place write runs on its target's device. Throws if the device does not exist.
 class OnDevice {
  public:
   [[nodiscard]] explicit OnDevice(Device device);

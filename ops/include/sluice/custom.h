@@ -1,4 +1,4 @@
-// Operators and nodes of your own, which are scheduled, planned and profiled like Sluice's.
+// Custom operators and nodes are scheduled, planned and profiled like the built-in ones.
 #pragma once
 
 #include <sluice/array.h>
@@ -23,16 +23,16 @@ struct ArrayType {
 };
 using ArrayTypes = std::vector<ArrayType>;
 
-/// One run of a kernel. Every array is dense and row-major, in the memory of the device that runs it. The
-/// outputs and the workspace start with any values.
+/// Describes one run of a kernel. Every array is dense and row-major, in the memory of the device that runs
+/// the kernel. The outputs and the workspace are uninitialised.
 struct KernelCall {
   std::span<const ArrayType> input_types;
   std::span<const ArrayType> output_types;
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
-  /// Aligned to 64 bytes, or null if none was asked for.
+  /// The workspace is aligned to 64 bytes, or is null if none was requested.
   void* workspace = nullptr;
-  /// On a GPU, the `cudaStream_t` that all the work must go to. Its device is current.
+  /// On a GPU, all work must go to this `cudaStream_t`. The stream's device is the current device.
   void* stream = nullptr;
 
   /// These throw unless there is such an array, with elements of type `T`.
@@ -56,49 +56,49 @@ struct KernelCall {
 void parallel_for(std::int64_t count, std::int64_t grain,
                   const std::function<void(std::int64_t begin, std::int64_t end)>& body);
 
-/// What a gradient rule is given.
+/// Holds the arguments of a gradient rule.
 struct Backward {
   ArrayTypes input_types;
-  /// Those that the definition does not save are undefined.
+  /// The inputs and outputs that the definition does not save are undefined.
   std::vector<Array> inputs;
   std::vector<Array> outputs;
-  /// One for each output; undefined for those that are auxiliary or not floats.
+  /// There is one gradient for each output. It is undefined for auxiliary and non-float outputs.
   std::vector<Array> gradients;
-  /// For each input, whether its gradient is needed.
+  /// Says for each input whether its gradient is needed.
   std::vector<bool> wanted;
 };
 
 struct Definition {
-  /// Shown in errors, dumps and profiles.
+  /// The name appears in errors, dumps and profiles.
   std::string name;
-  /// Checks the inputs and returns the outputs' types. An `Error` from here gets the name and the caller's
-  /// line.
+  /// Checks the inputs and returns the outputs' types. An `Error` thrown here is labelled with the operator's
+  /// name and the caller's line.
   std::function<ArrayTypes(const ArrayTypes& inputs)> infer;
 
-  /// At least one is needed. A kernel's outputs depend on its inputs alone, since a run may be dropped,
-  /// repeated or replayed. It calls no operator and never waits, and several threads may run it at once.
-  /// What it throws reaches the next wait. It is not run if all its outputs are empty.
+  /// At least one kernel is required. Its outputs must depend only on its inputs, since a run may be dropped,
+  /// repeated or replayed. It must not call operators or wait, and several threads may run it at once. Its
+  /// exceptions surface at the next wait. It is not run if all its outputs are empty.
   std::function<void(const KernelCall& call)> cpu{};
   std::function<void(const KernelCall& call)> cuda{};
-  /// The bytes of scratch memory that a run needs.
+  /// Returns the number of bytes of scratch memory that a run needs.
   std::function<std::size_t(const ArrayTypes& inputs, Device device)> workspace{};
-  /// The kernels work even if the first output is the first input's memory.
+  /// Set this if the kernels work even when the first output aliases the first input.
   bool in_place = false;
-  /// Otherwise float16 and bfloat16 inputs are converted to float32 first.
+  /// Unless this is set, float16 and bfloat16 inputs are first converted to float32.
   bool takes_16_bits = false;
 
   /// Returns a gradient for each input, computed with operators, which may be custom ones. An undefined
   /// array stands for zeros.
   std::function<std::vector<Array>(const Backward& backward)> gradient{};
-  /// What the gradient reads, and so must be kept.
+  /// These say which values the gradient rule reads, and so which must be saved.
   bool saves_inputs = true;
   bool saves_outputs = false;
-  /// The last so many outputs are made for the gradient. They are always saved, and are constants, so a
-  /// gradient of the gradient does not see how they depend on the inputs.
+  /// This many trailing outputs exist only for the gradient. They are always saved and are treated as
+  /// constants, so a second-order gradient does not see how they depend on the inputs.
   std::size_t auxiliary_outputs = 0;
 };
 
-/// Make it once, as its kernels are cached by its identity. Any number of threads may call it.
+/// Create each operator once, as its kernels are cached by its identity. Any number of threads may call it.
 class Operator {
  public:
   /// Throws if the definition lacks its name, `infer` or a kernel.
@@ -115,14 +115,14 @@ class Operator {
 
 struct NodeOptions {
   std::vector<Array> reads{};
-  /// Overwritten whole. An array that is also in `reads` is updated.
+  /// The node overwrites these arrays entirely. An array that is also in `reads` is updated instead.
   std::vector<Array> writes{};
-  /// Shown in errors and profiles.
+  /// The name appears in errors and profiles.
   std::string name{};
 };
 
-/// A node's way to its arrays: row-major values on the host, which last until the node returns. These throw
-/// unless the node has declared the array, and its elements are of type `T`.
+/// Gives a node its arrays, as row-major host values that are valid until the node returns. The methods throw
+/// unless the node has declared the array and its elements are of type `T`.
 class NodeCall {
  public:
   template <Element T = float>
@@ -142,9 +142,9 @@ class NodeCall {
 };
 
 /// Queues C++ work on concrete arrays of any device, in order with the operators that use them. Unlike a
-/// kernel it runs exactly once, so it may have effects, such as logging a loss with no wait. No gradient
-/// passes through it, and it cannot be compiled. What it throws reaches the next wait for what it writes, or
-/// `wait_all`.
+/// kernel, the work runs exactly once, so it may have side effects, such as logging a loss without waiting.
+/// It is not differentiable and cannot be compiled. Its exceptions surface at the next wait for an array that
+/// it writes, or at `wait_all`.
 void push(std::function<void(const NodeCall& call)> work, const NodeOptions& options,
           Where where = Where::current());
 

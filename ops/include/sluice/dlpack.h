@@ -1,7 +1,7 @@
-// Sharing memory with other libraries through DLPack 1. Include <dlpack/dlpack.h> to look inside a tensor.
-//
-// Sluice does not see what the other library does. While that writes, no operator may be using the array;
-// while it reads, none may be writing. `wait_all` makes sure of both.
+// These functions share memory with other libraries through DLPack 1. To look inside a tensor, include
+// <dlpack/dlpack.h>. Sluice does not track the other library's accesses. While that library writes, no
+// operator may be using the array, and while it reads, no operator may be writing the array. `wait_all`
+// ensures both.
 #pragma once
 
 #include <sluice/array.h>
@@ -16,13 +16,13 @@ namespace sluice {
 DLManagedTensorVersioned* to_dlpack(const Array& x, Where where = Where::current());
 
 struct DLPackOptions {
-  /// Copies a CPU tensor that cannot be shared. Otherwise that is an error.
+  /// Allows copying a CPU tensor that cannot be shared. Otherwise such a tensor is an error.
   bool may_copy = false;
 };
 
-/// Takes over a tensor whose values are ready, unless it throws. Its deleter is called when the array is no
-/// longer needed, on any thread. To be shared, it must be writable, dense, row-major, and aligned to 64 bytes
-/// on the CPU or 256 on a GPU.
+/// Takes ownership of a tensor whose values are ready, unless the call throws. The tensor's deleter is called
+/// on any thread once the array is no longer needed. To be shared, the tensor must be writable, dense,
+/// row-major, and aligned to 64 bytes on the CPU or 256 on a GPU.
 Array from_dlpack(DLManagedTensorVersioned* tensor, const DLPackOptions& options = {},
                   Where where = Where::current());
 

@@ -8,21 +8,21 @@
 
 namespace sluice {
 
-/// The type of an array's elements. An operator on 16-bit floats works in float32 and rounds its result.
-/// Integers wrap around.
+/// Names the type of an array's elements. An operator on 16-bit floats computes in float32 and rounds its
+/// result. Integers wrap around on overflow.
 enum class DType : std::uint8_t { float32, float64, float16, bfloat16, int32, int64, uint8, boolean };
 
 constexpr bool is_floating(DType dtype) { return dtype <= DType::bfloat16; }
 
-/// Bytes per element.
+/// Returns the number of bytes per element.
 constexpr std::size_t size_of(DType dtype) {
   if (dtype == DType::float32 || dtype == DType::int32) return 4;
   if (dtype == DType::float64 || dtype == DType::int64) return 8;
   return is_floating(dtype) ? 2 : 1;
 }
 
-/// The type in which arrays of two types are combined. Floats rank above integers, and those above
-/// booleans; within a kind the wider type wins, and float16 with bfloat16 gives float32. So int64 with
+/// Returns the type in which arrays of two types are combined. Floats rank above integers, and integers above
+/// booleans. Within a kind the wider type wins, and float16 with bfloat16 gives float32. So int64 with
 /// float32 gives float32, as in PyTorch, and not NumPy's float64.
 constexpr DType promote_types(DType a, DType b) {
   if (a == b || b == DType::boolean) return a;
@@ -32,7 +32,7 @@ constexpr DType promote_types(DType a, DType b) {
   return size_of(a) > size_of(b) ? a : b;
 }
 
-/// A C++ type that an array can be made from, and read as.
+/// Matches the C++ types that an array can be created from and read as.
 template <typename T>
 concept Element =
     std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, std::int32_t> ||

@@ -1,4 +1,4 @@
-// Trading precision and repeatability for speed. See docs/tuning.md.
+// These settings trade precision and reproducibility for speed. See docs/tuning.md.
 #pragma once
 
 #include <sluice/dtype.h>
@@ -8,11 +8,11 @@
 
 namespace sluice {
 
-/// While one exists, this thread's convolutions and matrix products convert their operands to `dtype`,
-/// float16 or bfloat16, and most operators after them keep that type. Sums, means, `exp`, `log` and
-/// losses convert theirs to float32. Weights, their gradients and statistics stay float32, and an
-/// optimiser scales a loss that came through float16 by itself. With float32 it turns all this off,
-/// and with any other type it throws.
+/// Within this scope, this thread's convolutions and matmuls cast their operands to `dtype` (float16 or
+/// bfloat16), and most operators after them keep that type. Sums, means, `exp`, `log` and losses cast their
+/// operands to float32. Weights, their gradients and statistics stay float32, and an optimiser automatically
+/// applies loss scaling to a loss that came through float16. A `dtype` of float32 turns all this off, and any
+/// other type throws.
 class MixedPrecision {
  public:
   [[nodiscard]] explicit MixedPrecision(DType dtype, Where where = Where::current());
@@ -24,13 +24,13 @@ class MixedPrecision {
   DType before_;
 };
 
-/// Where a GPU may round float32 operands to TF32's 10 bits, for its tensor cores.
+/// Selects the operators for which a GPU may round float32 operands to TF32's 10 bits, to use tensor cores.
 enum class Tf32 : std::uint8_t { off, convolutions, convolutions_and_products };
 
-/// Settings of the whole process. They hold for the operators that are called, and the graphs that are
-/// planned, from then on. Any thread may read or set them.
+/// These settings are process-wide. They apply to the operators that are called, and the graphs that are
+/// planned, after they are set. Any thread may read or set them.
 struct Numerics {
-  /// The same seed, thread count and hardware give the same bits. Nothing is chosen by timing it.
+  /// The same seed, thread count and hardware give bitwise identical results. Nothing is chosen by timing.
   bool deterministic = false;
   Tf32 tf32 = Tf32::convolutions;
 

@@ -1,6 +1,6 @@
-// Every operator. Each checks its call and throws `Error` at once on a mistake, then returns
-// without waiting. Any thread may call them. Names and rules are NumPy's where it has them, and a negative
-// axis counts from the end.
+// This header includes every operator. Each checks its arguments and throws `Error` at once on a mistake,
+// then returns without waiting. Any thread may call them. Names and rules follow NumPy where it has them, and
+// a negative axis counts from the end.
 #pragma once
 
 #include <sluice/ops/activation.h>

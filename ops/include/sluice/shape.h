@@ -9,7 +9,7 @@
 
 namespace sluice {
 
-/// The sizes of an array's axes. A scalar has none.
+/// Holds the sizes of an array's axes. A scalar has no axes.
 class Shape {
  public:
   static constexpr int kMaxRank = 8;
@@ -20,12 +20,12 @@ class Shape {
   explicit Shape(std::span<const std::int64_t> sizes);
 
   [[nodiscard]] int rank() const { return rank_; }
-  /// The product of the sizes.
+  /// Returns the number of elements, which is the product of the sizes.
   [[nodiscard]] std::int64_t size() const;
   /// A negative axis counts from the end. Throws if there is no such axis.
   std::int64_t operator[](int axis) const;
   std::int64_t& operator[](int axis);
-  /// Throws if it has `kMaxRank` axes already.
+  /// Throws if the shape already has `kMaxRank` axes.
   void push_back(std::int64_t size);
 
   [[nodiscard]] const std::int64_t* begin() const { return sizes_.data(); }
@@ -41,7 +41,7 @@ class Shape {
   int rank_ = 0;
 };
 
-/// "(128, 3)".
+/// Formats a shape as in "(128, 3)".
 std::string to_string(const Shape& shape);
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 

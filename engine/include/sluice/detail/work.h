@@ -8,8 +8,8 @@
 
 namespace sluice::detail {
 
-/// Holds anything that can be called with no arguments. Unlike `std::function`, it takes what can only be
-/// moved, and allocates nothing for a few captures.
+/// Holds any callable that takes no arguments. Unlike `std::function`, it accepts move-only callables, and
+/// allocates nothing for a few captures.
 class Work {
  public:
   // NOLINTBEGIN(google-explicit-constructor)

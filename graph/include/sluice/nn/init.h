@@ -1,6 +1,6 @@
-// Ways to choose a weight's first values. A weight is (outputs, inputs, window...): its fan-in is inputs
-// times the window's size, and its fan-out is outputs times that. A setting out of range throws when its
-// initialiser is made.
+// Declares the weight initialisers. A weight has the shape (outputs, inputs, window...): its fan-in is inputs
+// times the window's size, and its fan-out is outputs times the window's size. Creating an initialiser throws
+// if a setting is out of range.
 #pragma once
 
 #include <sluice/nn/module.h>
@@ -25,7 +25,7 @@ enum class Fan : std::uint8_t { in, out, average };
 
 Initializer constant(double value);
 Initializer uniform(double low = -0.07, double high = 0.07, Where where = Where::current());
-/// With mean 0.
+/// Draws from a normal distribution with mean 0.
 Initializer normal(double deviation = 0.01, Where where = Where::current());
 
 struct XavierOptions {
@@ -33,22 +33,22 @@ struct XavierOptions {
   Fan fan = Fan::average;
   double magnitude = 3;
 };
-/// As in MXNet, sqrt(magnitude / fan) is a uniform draw's bound, or a normal one's deviation.
+/// As in MXNet, sqrt(magnitude / fan) is the uniform bound or the normal standard deviation.
 Initializer xavier(const XavierOptions& options = {}, Where where = Where::current());
 
 struct KaimingOptions {
   Distribution distribution = Distribution::normal;
   Fan fan = Fan::in;
-  /// That of the activation below 0.
+  /// This is the activation's slope for negative inputs.
   double slope = 0;
 };
-/// With the variance 2 / ((1 + slope²)·fan).
+/// Draws values with the variance 2 / ((1 + slope²)·fan).
 Initializer kaiming(const KaimingOptions& options = {}, Where where = Where::current());
-/// `kaiming` with the settings of MXNet's `MSRAPrelu`: the average fan, and a slope of 0.25.
+/// Returns `kaiming` with the settings of MXNet's `MSRAPrelu`: the average fan, and a slope of 0.25.
 Initializer msra();
 
-/// As a matrix with a row for each output, it has orthogonal rows of length `gain`, or columns if those are
-/// fewer. It is computed on the host, so it waits.
+/// Makes a weight that, as a matrix with a row for each output, has orthogonal rows of length `gain`, or
+/// orthogonal columns if there are fewer columns. It is computed on the host, so the initialiser blocks.
 Initializer orthogonal(double gain = 1, Where where = Where::current());
 
 }  // namespace init

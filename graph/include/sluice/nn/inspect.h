@@ -1,4 +1,4 @@
-// Looking inside a module.
+// Declares tools that inspect a module's activations and structure.
 #pragma once
 
 #include <sluice/nn/module.h>
@@ -19,16 +19,16 @@ namespace sluice::nn {
 ///     Array features = probe.at("stage1.conv");
 class Probe {
  public:
-  /// With no names, it keeps every module's output. Throws for an unknown name.
+  /// Keeps every module's output if `names` is empty. Throws for an unknown name.
   explicit Probe(const Module& root, const std::vector<std::string>& names = {},
                  Where where = Where::current());
   ~Probe();
   Probe(const Probe&) = delete;
   Probe& operator=(const Probe&) = delete;
 
-  /// The output of that module's latest call. A gradient can flow through it. Throws if it has none.
+  /// Returns the named module's latest output, through which a gradient can flow. Throws if there is none.
   [[nodiscard]] Array at(const std::string& name, Where where = Where::current()) const;
-  /// Those that it has a value for, in the order in which they first returned.
+  /// Returns the names of the modules that have an output, in the order in which they first returned.
   [[nodiscard]] std::vector<std::string> names() const;
 
  private:
@@ -36,11 +36,11 @@ class Probe {
   std::unique_ptr<State> state_;
 };
 
-/// A table of each layer's class, output shape and number of parameters, for an input of this shape. The
-/// module runs on symbolic arrays, so nothing is computed, allocated or changed.
+/// Returns a table of each layer's class, output shape and number of parameters, for an input of this shape.
+/// The module runs on symbolic arrays, so nothing is computed, allocated or changed.
 std::string summary(Module& module, const Shape& input, const ArrayOptions& options = {},
                     Where where = Where::current());
-/// The same for any call of `module` that `call` makes. Arrays made in there are symbolic.
+/// Returns that table for any call of `module` that `call` makes. Arrays created inside `call` are symbolic.
 std::string summary(const Module& module, const std::function<void()>& call);
 
 }  // namespace sluice::nn

@@ -1,6 +1,6 @@
-// The standard layers. Their arrays are made on the default device. As in MXNet's examples, weights
-// start normal with variance 2 / fan-in, and weight decay spares "bias", "beta" and "slope". A constructor
-// throws if its sizes make no such weights, and a call throws what the layer's operator does.
+// Declares the standard layers, whose arrays are made on the default device. As in MXNet's examples, weights
+// start normal with variance 2 / fan-in, and weight decay skips "bias", "beta" and "slope". A constructor
+// throws if its sizes are invalid, and a call throws whatever the layer's operator throws.
 #pragma once
 
 #include <sluice/nn/module.h>
@@ -158,7 +158,7 @@ struct GroupNormOptions {
   double epsilon = 1e-5;
 };
 
-/// Normalises each of `groups` runs of the channels of each sample. Has "gamma" and "beta".
+/// Normalises each sample's channels in `groups` contiguous groups. Has "gamma" and "beta".
 class GroupNorm : public Module {
  public:
   GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options = {},
@@ -198,7 +198,7 @@ class Prelu : public Module {
   Array slope_;
 };
 
-/// Any function of one array, as a layer with no parameters.
+/// Wraps any function of one array as a layer with no parameters.
 ///
 ///     nn::Function([](const Array& x) { return clip(x, 0, 6); })
 class Function : public Module {

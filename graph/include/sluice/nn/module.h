@@ -15,27 +15,27 @@ struct ModuleAccess;
 namespace sluice::nn {
 
 struct ParameterOptions {
-  /// Whether weight decay applies to it.
+  /// Sets whether weight decay applies to the parameter.
   bool decay = true;
-  /// Whether optimisers may ever change it. To stop them for a while, freeze it.
+  /// Sets whether optimisers may ever change the parameter. To stop them temporarily, freeze it.
   bool trainable = true;
 };
 
 struct Parameter {
-  /// The path from the module that was asked, such as "stage1.conv.weight".
+  /// The name is the path from the queried module, such as "stage1.conv.weight".
   std::string name;
   Array value;
   ParameterOptions options{};
 };
 
-/// State that is not learned, such as batch norm's running statistics.
+/// Holds state that is not learned, such as batch norm's running statistics.
 struct Buffer {
   std::string name;
   Array value;
 };
 
-/// A function with named parameters and child modules. It serves eager and compiled code alike. One that
-/// takes and returns one array overrides `forward`; any other writes its own `operator()` around a `Call`.
+/// A module is a function with named parameters and children, for both eager and compiled code. A module that
+/// maps one array to one array overrides `forward`; any other writes its own `operator()` around a `Call`.
 ///
 /// Several threads may call one at once, while none trains it or changes it. A method that looks a name up
 /// throws if it is unknown, with the nearest known ones.
@@ -53,14 +53,14 @@ class Module {
 
   Array operator()(const Array& x, Where where = Where::current());
 
-  /// Its own, then its children's, in the order in which they were added.
+  /// Returns the module's own parameters, then its children's, in the order in which they were added.
   [[nodiscard]] std::vector<Parameter> parameters() const;
-  /// The parameter with this dotted name, or all those of the module with it, under their full names. An
-  /// empty name gives all.
+  /// Returns the parameter with this dotted name, or all parameters of the module with this name, under their
+  /// full names. An empty name selects every parameter.
   [[nodiscard]] std::vector<Parameter> parameters(const std::string& name,
                                                   Where where = Where::current()) const;
   [[nodiscard]] std::vector<Buffer> buffers() const;
-  /// The module with this dotted name, at any depth.
+  /// Returns the module with this dotted name, at any depth.
   [[nodiscard]] Module& child(const std::string& name, Where where = Where::current());
 
   /// Freezes `parameters(name)`, or all if the name is empty; see `nn::freeze`. Buffers go on changing
@@ -75,8 +75,8 @@ class Module {
   [[nodiscard]] bool training() const;
 
  protected:
-  /// Makes a function a call of its module while it lasts: errors can name the `caller`, what is computed
-  /// belongs to the graph of `x`, and it runs on the module's device.
+  /// Marks a scope as a call of the module: errors can name the `caller`, and what is computed belongs to the
+  /// graph of `x` and runs on the module's device.
   ///
   ///     Array operator()(const Array& x, const Array& mask, Where where = Where::current()) {
   ///       const Call call(*this, x, where);
@@ -89,7 +89,7 @@ class Module {
     Call(const Call&) = delete;
     Call& operator=(const Call&) = delete;
 
-    /// `x`, on the module's device.
+    /// Returns `x` on the module's device.
     [[nodiscard]] const Array& input() const { return input_; }
     /// Returns `value`, and shows it to a `Probe` or a `summary` as the module's output.
     [[nodiscard]] Array output(Array value) const;
@@ -102,23 +102,23 @@ class Module {
     Array input_;
   };
 
-  /// By default, throws that the module does not take one array.
+  /// The default implementation throws an error saying that the module does not take one array.
   virtual Array forward(const Array& x);
 
-  /// These throw unless the name is new in this module, not empty, and without a dot. The first two keep a
-  /// copy of the array, and return that. But an array that is a parameter already is tied: it is one
+  /// These methods throw unless the name is new in this module, not empty, and without a dot. The first two
+  /// store and return a copy of the array. However, an array that is already a parameter is tied: it is one
   /// parameter under two names.
   Array add_parameter(const std::string& name, const Array& initial, const ParameterOptions& options = {},
                       Where where = Where::current());
   Array add_buffer(const std::string& name, const Array& value, Where where = Where::current());
-  /// Takes over a child. The reference lasts as long as this module, even if that is moved.
+  /// Takes ownership of a child. The reference lasts as long as this module, even if the module is moved.
   template <std::derived_from<Module> Child>
   Child& add(const std::string& name, Child child, Where where = Where::current()) {
     return static_cast<Child&>(add(name, std::make_unique<Child>(std::move(child)), where));
   }
   Module& add(const std::string& name, std::unique_ptr<Module> child, Where where = Where::current());
 
-  /// In `forward` or a `Call`, the line that called this module. Passing it on makes errors name that line.
+  /// Returns the line that called this module, in `forward` or a `Call`. Pass it on so that errors name it.
   static Where caller();
 
  private:
@@ -127,8 +127,8 @@ class Module {
   std::unique_ptr<State> state_;
 };
 
-/// Applies modules one after the other. One that is given no name is called by its position: "0", "1" and so
-/// on. An error starts with the name of the layer that threw it.
+/// Applies modules in order. A layer that is given no name is named by its position: "0", "1" and so on. An
+/// error starts with the name of the layer that threw it.
 class Sequential : public Module {
  public:
   Sequential() = default;
@@ -138,7 +138,7 @@ class Sequential : public Module {
     (append(std::move(layers)), ...);
   }
 
-  /// These take over a layer as `add` does, and put it last.
+  /// These methods take ownership of a layer as `add` does, and put it last.
   template <std::derived_from<Module> Layer>
   Layer& append(Layer layer, Where where = Where::current()) {
     return append(std::to_string(layers_.size()), std::move(layer), where);

@@ -1,4 +1,4 @@
-// Layers for sequences. Their weights have PyTorch's layouts, and start uniform.
+// Declares the sequence layers. Their weights have PyTorch's layouts and a uniform initialisation.
 #pragma once
 
 #include <sluice/nn/layers.h>
@@ -8,15 +8,15 @@ namespace sluice::nn {
 
 struct RecurrentOptions {
   int layers = 1;
-  /// Each layer also runs backwards, and its output is the two directions' side by side.
+  /// Makes each layer also run backwards, and concatenates the outputs of the two directions.
   bool bidirectional = false;
-  /// Applied between the layers, in training mode.
+  /// Dropout is applied between the layers, in training mode.
   double dropout = 0;
   bool bias = true;
 };
 
-/// What `Lstm` and `Gru` share. Layer 0 has "weight_ih_l0", "weight_hh_l0", "bias_ih_l0" and "bias_hh_l0",
-/// and the same with "_reverse" for its second direction.
+/// This is the base class of `Lstm` and `Gru`. Layer 0 has "weight_ih_l0", "weight_hh_l0", "bias_ih_l0" and
+/// "bias_hh_l0", and the same names with "_reverse" for its second direction.
 class Recurrent : public Module {
  public:
   /// Given only x (steps, N, inputs), it returns the last layer's output.
@@ -69,9 +69,9 @@ class MultiHeadAttention : public Module {
   MultiHeadAttention(std::int64_t width, std::int64_t heads, const MultiHeadAttentionOptions& options = {},
                      Where where = Where::current());
 
-  /// Given only x (N, tokens, width), it attends to itself.
+  /// Given only x (N, tokens, width), the layer computes self-attention.
   using Module::operator();
-  /// The mask broadcasts to (N, heads, queries, keys), so one that hides padding is (N, 1, 1, keys).
+  /// The mask broadcasts to (N, heads, queries, keys), so a padding mask is (N, 1, 1, keys).
   Array operator()(const Array& query, const Array& key, const Array& value, const Array& mask = {},
                    Where where = Where::current());
 

@@ -1,4 +1,4 @@
-// Data parallelism: each rank trains a replica of the model on its own part of every batch.
+// In data parallelism, each rank trains a replica of the model on its own part of every batch.
 #pragma once
 
 #include <sluice/nn/module.h>
@@ -13,15 +13,15 @@ namespace sluice::parallel {
 struct DistributeOptions {
   StoreType store = StoreType::device;
   Compression compression{};
-  /// Without it, nothing is sent until the backward pass has ended.
+  /// Overlaps communication with the backward pass. Otherwise nothing is sent until that pass has ended.
   bool overlap = true;
-  /// The size of a transfer; 0 chooses it from the model's.
+  /// Sets the size of one transfer. With 0, the size is chosen from the size of the model.
   std::size_t bucket_bytes = 0;
 };
 
-/// Makes the optimiser follow the mean of the ranks' gradients, in eager and compiled steps. Every
-/// rank calls it, before its first step. It waits until the ranks have compared their models, throws
-/// if they differ, and gives all the parameters, buffers and optimiser state of rank 0.
+/// Makes the optimiser use the mean of the ranks' gradients, in eager and compiled steps. Every rank calls it
+/// before its first step. It blocks until the ranks have compared their models, throws if they differ, and
+/// broadcasts the parameters, buffers and optimiser state of rank 0.
 ///
 /// In the synchronous stores, a loss or a gradient that is not finite on one rank skips the step on all,
 /// and a parameter that no rank's loss uses stays untouched.

@@ -12,17 +12,17 @@
 
 namespace sluice::parallel {
 
-/// MXNet's key-value store, for float32 arrays. Every rank makes one and calls it in the same order,
-/// except that under `dist_async` only the ranks of one process need agree after `init`. No call
-/// waits, and all but `init` and `set_optimizer` can be compiled. Copies name the same store, which
-/// one thread uses at a time.
+/// Implements MXNet's key-value store, for float32 arrays. Every rank makes one and calls it in the same
+/// order, except that under `dist_async` only the ranks of one process need agree after `init`. No call
+/// blocks, and all but `init` and `set_optimizer` can be compiled. Copies refer to the same store, which one
+/// thread may use at a time.
 ///
 /// Of the work that is ready, that of higher `priority` runs first. Transfers between ranks keep the
 /// order of the calls. A push or a pull throws unless its key has been initialised, and its arrays have that
 /// key's shape.
 class KVStore {
  public:
-  /// A number or a text. 3 and "3" are one key.
+  /// A key is a number or a string. 3 and "3" are the same key.
   class Key {
    public:
     // NOLINTBEGIN(google-explicit-constructor)
@@ -36,11 +36,11 @@ class KVStore {
     std::string name_;
   };
 
-  /// Throws if the job cannot have this type of store, as `nccl` cannot without GPUs.
+  /// Throws if the job cannot support this type of store, such as `nccl` without GPUs.
   explicit KVStore(StoreType type = StoreType::local, const Communicator& world = {},
                    const Compression& compression = {}, Where where = Where::current());
 
-  /// Once for each key. The value of rank 0 is used.
+  /// Initialises a key with the value from rank 0. Call it once for each key.
   void init(const Key& key, const Array& value, Where where = Where::current());
   /// Sums the values, which may be on any devices, and those of the other ranks. The sum replaces
   /// the stored value or, if there is an optimiser, is its gradient.
@@ -48,12 +48,12 @@ class KVStore {
             Where where = Where::current());
   /// Writes the stored value into each of `outs`.
   void pull(const Key& key, const std::vector<Array>& outs, int priority = 0, Where where = Where::current());
-  /// A push and a pull: into `values` if there are no `outs`.
+  /// Pushes and then pulls. If `outs` is empty, the result is written into `values`.
   void pushpull(const Key& key, const std::vector<Array>& values, const std::vector<Array>& outs = {},
                 int priority = 0, Where where = Where::current());
 
-  /// `dist_async` needs one. Call it again to change the settings; the velocities are kept. A compiled
-  /// function follows a new learning rate, and keeps the other settings that it was traced with.
+  /// Sets the optimiser, which `dist_async` requires. Call it again to change the settings; the velocities
+  /// are kept. A compiled function follows a new learning rate, but keeps the other settings as traced.
   void set_optimizer(const optim::SgdOptions& options, Where where = Where::current());
 
  private:

@@ -1,4 +1,4 @@
-// How gradients travel, for `distribute` and `KVStore` alike.
+// Declares how gradients are communicated, for both `distribute` and `KVStore`.
 #pragma once
 
 #include <sluice/error.h>
@@ -9,17 +9,17 @@
 
 namespace sluice::parallel {
 
-/// MXNet's kinds of key-value store. Each spans all the ranks of its communicator.
+/// Lists MXNet's kinds of key-value store. Each spans all the ranks of its communicator.
 enum class StoreType : std::uint8_t {
   /// Sums in host memory.
   local,
-  /// Sums where the values are: GPUs through NCCL, if Sluice was built with it.
+  /// Sums on the devices that hold the values. GPUs use NCCL, if Sluice was built with it.
   device,
-  /// The same, but insists on GPUs and NCCL.
+  /// Sums as `device` does, but requires GPUs and NCCL.
   nccl,
-  /// A process sums its devices on the host. The servers, if there are any, sum the processes.
+  /// Each process sums its devices' values on the host. The servers, if any, sum across processes.
   dist_sync,
-  /// The same, but a process sums on its devices.
+  /// Works as `dist_sync` does, but each process sums on its devices.
   dist_device_sync,
   /// The servers hold the weights, and apply each process's gradient as it arrives. Under
   /// `distribute` they follow the processes' mean, and compensate for the delay.
@@ -30,9 +30,9 @@ enum class StoreType : std::uint8_t {
 StoreType parse_store_type(std::string_view name, Where where = Where::current());
 std::string to_string(StoreType type);
 
-/// Shrinks the gradients that are sent. What a code leaves out is added to the next gradient.
-/// `distribute` scales one- and two-bit codes to the gradients, and uses only the type. A `KVStore` has
-/// MXNet's codes, which are described here.
+/// Compresses the gradients that are sent. The quantization error is added to the next gradient (error
+/// feedback). `distribute` scales one- and two-bit quantization to the gradients, and uses only the type. A
+/// `KVStore` uses MXNet's quantization, which is described here.
 struct Compression {
   enum class Type : std::uint8_t {
     none,

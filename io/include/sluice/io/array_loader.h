@@ -1,4 +1,4 @@
-// Batches of anything: rows of features, sequences, pairs of images. See docs/data.md.
+// `ArrayLoader` batches any data, such as rows of features, sequences or pairs of images. See docs/data.md.
 //
 //   io::ArrayLoader loader(io::make_array_dataset({features, labels}), {.batch_size = 32, .shuffle = true});
 //   for (const io::ArrayBatch& batch : loader.epoch(0)) step(batch.arrays[0], batch.arrays[1]);
@@ -11,12 +11,12 @@
 namespace sluice::detail {
 class SampleSource;
 class Batcher;
-struct SamplePlace;
+struct SampleDestination;
 }  // namespace sluice::detail
 
 namespace sluice::io {
 
-/// One of the arrays that every sample of a data set has. A batch has the same, with an axis in front.
+/// Describes one of the arrays in every sample. A batch has the same arrays with a leading batch axis.
 struct Field {
   Shape shape{};
   DType dtype = DType::float32;
@@ -24,61 +24,61 @@ struct Field {
   bool is_image = false;
 };
 
-/// A sample's place in its batch, which lasts until `ArrayDataset::get` returns. Fields count from 0, and a
-/// call that does not suit the field throws.
+/// Writes one sample into its batch. It is valid until `ArrayDataset::get` returns. Fields count from 0, and
+/// a call that does not suit the field throws.
 class SampleWriter {
  public:
-  /// The field's values in row-major order, which start as zeros. `T` must be the field's type.
+  /// Returns the field's row-major values, which start as zeros. `T` must match the field's dtype.
   template <Element T>
   [[nodiscard]] std::span<T> values(std::size_t field) {
     const std::span<std::byte> memory = open(field, dtype_of<T>);
     return {reinterpret_cast<T*>(memory.data()), memory.size() / sizeof(T)};
   }
-  /// The same memory, whatever the type.
+  /// Returns the field's memory as raw bytes, whatever its dtype.
   [[nodiscard]] std::span<std::byte> bytes(std::size_t field);
-  /// Scales, augments, crops and normalises as the loader's options say. Each field has its own random
-  /// choices.
+  /// Writes the image after scaling, augmenting, cropping and normalising it as the loader's options say.
+  /// Each field gets its own random choices.
   void set_image(std::size_t field, const Image& image);
 
-  /// For the data set's own random choices: a function of the loader's seed, the epoch and the sample's
-  /// index.
+  /// Returns a seed for the data set's own random choices. It is a function of the loader's seed, the epoch
+  /// and the sample's index.
   [[nodiscard]] std::uint64_t seed() const;
 
  private:
   friend class detail::SampleSource;
-  explicit SampleWriter(detail::SamplePlace& place) : place_(&place) {}
+  explicit SampleWriter(detail::SampleDestination& place) : place_(&place) {}
   std::span<std::byte> open(std::size_t field, DType dtype);
 
-  detail::SamplePlace* place_;
+  detail::SampleDestination* place_;
 };
 
-/// Samples by index, each made of up to 64 arrays. Its methods are called from several threads at once.
+/// A map-style data set with up to 64 arrays per sample. Its methods are called from several threads at once.
 class ArrayDataset {
  public:
   virtual ~ArrayDataset() = default;
 
   [[nodiscard]] virtual std::size_t size() const = 0;
   [[nodiscard]] virtual std::vector<Field> fields() const = 0;
-  /// Writes every field. Throws if the sample is bad, with only the cause: the loader adds `describe`.
+  /// Writes every field. Throws for a bad sample, giving only the cause, since the loader adds `describe`.
   virtual void get(std::size_t index, SampleWriter& sample) const = 0;
   /// Tells a user where to find a sample.
   [[nodiscard]] virtual std::string describe(std::size_t index) const;
 };
 
-/// Sample i is row i of each array. Waits for the values and copies them. Throws unless the arrays' first
-/// axes are equal.
+/// Returns a data set whose sample i is row i of each array. Waits for the values and copies them. Throws
+/// unless the arrays have the same number of rows.
 std::shared_ptr<ArrayDataset> make_array_dataset(const std::vector<Array>& arrays);
 
-/// It is filled in the background, as a `Batch` is.
+/// The arrays are filled in the background, like those of a `Batch`.
 struct ArrayBatch {
-  /// One for each field.
+  /// There is one array for each field.
   std::vector<Array> arrays{};
   /// See `Batch::filler`.
   int filler = 0;
 };
 
-/// `Loader` for an `ArrayDataset`: it has the same members and rules, and with the same options the same
-/// order. The options about images apply only to the fields that are images.
+/// Loads batches from an `ArrayDataset`. It has the same members and rules as `Loader`, and the same options
+/// give the same sample order. The image options apply only to the fields that are images.
 class ArrayLoader {
  public:
   using Epoch = detail::EpochOf<ArrayLoader>;

@@ -1,4 +1,4 @@
-// Files of arrays: safetensors, NumPy's .npy and .npz, and MXNet's .params. See docs/formats.md.
+// Reads and writes files of arrays: safetensors, NumPy .npy and .npz, and MXNet .params. See docs/formats.md.
 #pragma once
 
 #include <sluice/array.h>
@@ -17,11 +17,11 @@ struct NamedArray {
   Array value;
 };
 
-/// What a file of arrays holds.
+/// Holds the contents of a file of arrays.
 struct ArrayFile {
-  /// In the file's order. Arrays that have no names there are `arr_0`, `arr_1` and so on.
+  /// The arrays are in file order. Unnamed arrays are called `arr_0`, `arr_1` and so on.
   std::vector<NamedArray> arrays{};
-  /// Only safetensors has a place for this; the other formats are written without it.
+  /// Only safetensors stores metadata; the other formats are written without it.
   std::map<std::string, std::string> metadata{};
 
   [[nodiscard]] bool contains(std::string_view name) const;
@@ -29,11 +29,11 @@ struct ArrayFile {
   [[nodiscard]] const Array& at(std::string_view name) const;
 };
 
-/// Reads a file of any of the formats, which is told by its contents and not by its name. Types that `DType`
-/// lacks are widened, and sparse arrays are made dense. Throws, naming the file and the place, if it is cut
-/// off or damaged.
+/// Reads a file in any of the formats, which is detected from the contents and not the name. Element types
+/// that `DType` lacks are widened, and sparse arrays are made dense. Throws, naming the file and the
+/// position, if the file is truncated or corrupt.
 ArrayFile load_arrays(const std::filesystem::path& path, Device device = default_device());
-/// The same for a file of one array. Throws if it has any other number.
+/// Reads a file that holds one array, as `load_arrays` does. Throws if it holds any other number.
 Array load_array(const std::filesystem::path& path, Device device = default_device());
 
 /// Waits for the values, and writes the format that the extension names: `.safetensors`, `.npz`, `.params`,
@@ -44,17 +44,17 @@ void save_array(const std::filesystem::path& path, const Array& array);
 
 enum class ArrayFormat : std::uint8_t { safetensors, npy, npz, mxnet_params };
 
-/// "safetensors", "NumPy .npy", "NumPy .npz" or "MXNet .params".
+/// Returns "safetensors", "NumPy .npy", "NumPy .npz" or "MXNet .params".
 std::string to_string(ArrayFormat format);
-/// What a file's first bytes say that it is, if any of these. Throws if it cannot be read or is empty.
+/// Detects the format, if any, from the file's first bytes. Throws if the file is unreadable or empty.
 std::optional<ArrayFormat> array_format_of(const std::filesystem::path& path);
 
 struct ArrayDescription {
   std::string name;
   Shape shape;
-  /// The type that it is loaded as.
+  /// The array is loaded with this dtype.
   DType dtype = DType::float32;
-  /// The type in the file, such as "float32", "int8" or "float32 (CSR)".
+  /// Names the element type in the file, such as "float32", "int8" or "float32 (CSR)".
   std::string stored_type;
 };
 

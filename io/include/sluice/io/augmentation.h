@@ -1,4 +1,4 @@
-// Random changes to a loader's images. See docs/data.md.
+// These options configure the random augmentation of a loader's images. See docs/data.md.
 #pragma once
 
 #include <optional>
@@ -12,28 +12,28 @@ struct Interval {
   friend bool operator==(const Interval&, const Interval&) = default;
 };
 
-/// One bilinear warp about the image's centre.
+/// Describes one affine warp about the image's centre, with bilinear sampling.
 struct Warp {
-  /// In degrees, either way.
+  /// The image is rotated by at most this many degrees in either direction.
   double max_rotation = 0;
   /// (x, y) becomes (x + m·y, y), where m is at most this far from 0.
   double max_shear = 0;
-  /// Of the picture, and of its frame.
+  /// Scales both the picture and the frame that holds it.
   Interval scale{};
-  /// The picture's vertical stretch over its horizontal one.
+  /// Sets the ratio of the vertical stretch to the horizontal stretch.
   Interval aspect{};
   friend bool operator==(const Warp&, const Warp&) = default;
 };
 
-/// A random rectangle, which is then scaled. The defaults are those usual for ImageNet.
+/// Crops a random rectangle and then resizes it. The defaults are the usual ones for ImageNet.
 struct ResizedCrop {
-  /// Its share of the image.
+  /// The crop covers this fraction of the image's area.
   Interval area{.min = 0.08, .max = 1};
-  /// Its width over its height or, for half of the images, the inverse.
+  /// Sets the crop's ratio of width to height. For half of the images, the ratio is inverted.
   Interval aspect{.min = 3.0 / 4, .max = 4.0 / 3};
 };
 
-/// Each is multiplied by a factor that is at most this far from 1. Their order is random.
+/// Each property is multiplied by a factor that is at most this far from 1. They are applied in random order.
 struct ColorJitter {
   double brightness = 0;
   double contrast = 0;
@@ -41,32 +41,32 @@ struct ColorJitter {
   friend bool operator==(const ColorJitter&, const ColorJitter&) = default;
 };
 
-/// Changes to each image, made in this order.
+/// The augmentations are applied to each image in the order of these members.
 struct Augmentation {
   Warp warp{};
-  /// Pixels of the value `fill` added on all four sides. It also fills what a warp uncovers.
+  /// Adds this many pixels of the value `fill` on all four sides. `fill` also fills what a warp uncovers.
   int pad = 0;
   int fill = 127;
   /// Crops at a random place instead of the centre.
   bool random_crop = false;
-  /// The crop has the loader's `image_shape`, unless one of these two is set; then it is scaled to that.
-  /// The first is the side of a square, in whole pixels.
+  /// The crop has the loader's `image_shape`, unless one of these two options is set, in which case it is
+  /// resized to that shape. `crop_size` is the side of a square, in whole pixels.
   std::optional<Interval> crop_size{};
   std::optional<ResizedCrop> resized_crop{};
   ColorJitter jitter{};
-  /// The largest shifts of hue (on a scale of 0 to 180), saturation and lightness (0 to 255), as
-  /// MXNet's `random_h`, `random_s` and `random_l`. A grey batch takes only the last.
+  /// These bound the shifts of hue (on a scale of 0 to 180), saturation and lightness (0 to 255), like
+  /// MXNet's `random_h`, `random_s` and `random_l`. Only the lightness applies to a greyscale batch.
   int max_hue = 0;
   int max_saturation = 0;
   int max_lightness = 0;
-  /// AlexNet's lighting noise: the standard deviation along each principal component of ImageNet's
-  /// colours, as a share of its eigenvalue.
+  /// Adds AlexNet's lighting noise. The value is the standard deviation along each principal component of
+  /// ImageNet's colours, as a fraction of the component's eigenvalue.
   double pca_noise = 0;
-  /// Swaps left and right in half of the images.
+  /// Flips half of the images horizontally.
   bool random_mirror = false;
-  /// With `random_mirror`, each image is mirrored in every second epoch, and not by a new draw in each.
+  /// With `random_mirror`, flips each image in every second epoch instead of at random in each epoch.
   bool alternate_mirror = false;
-  /// The padding is the image's reflection about its outermost pixels, in place of `fill`.
+  /// Pads with the image's reflection about its outermost pixels instead of with `fill`.
   bool reflect_padding = false;
 };
 

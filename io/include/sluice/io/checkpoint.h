@@ -27,61 +27,61 @@
 namespace sluice::io {
 
 struct RestoreOptions {
-  /// Throws if the file lacks something that is tracked, or has it in another shape. Otherwise that keeps
-  /// its value, and any file of weights will do. The weights must fit in either case.
+  /// If true, `restore` throws when a tracked item is missing from the file or has another shape. If false,
+  /// the item keeps its value, and any weights file is accepted. The weights must fit in either case.
   bool strict = true;
 };
 
 struct RestoreReport {
-  /// What `save` was given, and the format's own keys.
+  /// Holds the metadata that was passed to `save`, and the format's own keys.
   std::map<std::string, std::string> metadata{};
-  /// A sentence for each reason why the run will not go on as it would have.
+  /// Holds a sentence for each reason why the resumed run will differ from an uninterrupted one.
   std::vector<std::string> differences{};
 
   [[nodiscard]] bool exact() const { return differences.empty(); }
 };
 
-/// Knows what a run's future depends on: the model's parameters and buffers, the place in the sequence of
-/// random draws, and whatever it is told to track.
+/// Saves and restores the state of a training run: the model's parameters and buffers, the state of the
+/// random number generator, and everything passed to `track`.
 ///
-/// In a job of several ranks each makes one, after `parallel::distribute`, and all call `track`, `save` and
-/// `restore` alike. Only rank 0 touches files, so only its paths and metadata count. Use it from one thread,
-/// outside compiled functions.
+/// In a distributed job, each rank creates one after `parallel::distribute`, and all ranks make the same
+/// calls to `track`, `save` and `restore`. Only rank 0 touches files, so only its paths and metadata count.
+/// Use a checkpointer from one thread, outside compiled functions.
 class Checkpointer {
  public:
-  /// The model must outlive it.
+  /// The model must outlive the checkpointer.
   explicit Checkpointer(nn::Module& model, const parallel::Communicator& world = {});
   /// Finishes the save that is under way. A failure that no call has thrown is printed to stderr.
   ~Checkpointer();
   Checkpointer(const Checkpointer&) = delete;
   Checkpointer& operator=(const Checkpointer&) = delete;
 
-  /// Each takes a name that is new, not empty, and without a slash, or else throws.
+  /// Each overload throws unless the name is new, not empty, and free of slashes.
   ///
-  /// An optimiser's state, rate, loss scale, accumulated gradients and compression residuals. Its other
-  /// options are the program's.
+  /// Tracks an optimiser's state, learning rate, loss scale, accumulated gradients and compression residuals.
+  /// Its other options are not saved, so the program must set them.
   void track(const std::string& name, const optim::Optimizer& optimizer, Where where = Where::current());
   void track(const std::string& name, const metrics::Metric& metric, Where where = Where::current());
-  /// Variables, which must outlive it. Each rank gets its own array or number back, but rank 0's text. An
-  /// array has one shape on all ranks, and `restore` overwrites it in place.
+  /// These track variables, which must outlive the checkpointer. Each rank gets back its own array or number,
+  /// but rank 0's text. An array must have one shape on all ranks, and `restore` overwrites it in place.
   void track(const std::string& name, Array& array, Where where = Where::current());
   void track(const std::string& name, std::int64_t& number, Where where = Where::current());
   void track(const std::string& name, double& number, Where where = Where::current());
   void track(const std::string& name, std::string& text, Where where = Where::current());
 
-  /// Queues a copy of all that, as it will be once the work queued so far has run, and returns. Another
+  /// Queues a copy of all the state, as it will be once the work queued so far has run, and returns. Another
   /// thread writes the copy to a temporary file, syncs it and renames it to `path`, which must end in
-  /// ".safetensors". It first calls `wait`, so that one save is under way at most.
+  /// ".safetensors". It calls `wait` first, so at most one save is in progress.
   void save(const std::filesystem::path& path, std::map<std::string, std::string> metadata = {},
             Where where = Where::current());
-  /// Whether `wait` would have to.
+  /// Returns whether a save is still in progress, so that `wait` would block.
   [[nodiscard]] bool saving() const;
-  /// Returns once the last save is on the disk, or throws, once, why it failed. A failed save changes no
-  /// file. On ranks other than 0 it does nothing.
+  /// Blocks until the last save is on disk. If that save failed, it throws the cause, only once. A failed
+  /// save changes no file. On ranks other than 0, this does nothing.
   void wait();
 
-  /// Puts back what was saved. If the file is damaged, of a newer version or for another model, every rank
-  /// throws and nothing is changed. It takes a file that another number of ranks saved, and reports that.
+  /// Restores the saved state. If the file is corrupt, of a newer version or for another model, every rank
+  /// throws and nothing is changed. A file saved by another number of ranks is accepted, and reported.
   RestoreReport restore(const std::filesystem::path& path, const RestoreOptions& options = {},
                         Where where = Where::current());
 

@@ -1,4 +1,4 @@
-// The "binary version" of CIFAR-10 and CIFAR-100: files of labelled RGB images of 32x32.
+// Reads the "binary version" of CIFAR-10 and CIFAR-100, whose files hold labelled 32x32 RGB images.
 #pragma once
 
 #include <sluice/io/dataset.h>
@@ -11,22 +11,22 @@
 
 namespace sluice::io {
 
-/// CIFAR-100 has 100 fine classes in 20 coarse ones. CIFAR-10 has one set, which either names.
+/// CIFAR-100 has 100 fine classes in 20 coarse ones. For CIFAR-10, both values select the same labels.
 enum class CifarLabels : std::uint8_t { fine, coarse };
 
-/// The images of the files, in order. Their contents tell CIFAR-10 from CIFAR-100. Throws if a file is cut
-/// off, has a label out of range, or is not of the same kind as the first.
+/// Opens the images of the files, in order, and detects CIFAR-10 or CIFAR-100 from the contents. Throws if a
+/// file is truncated, has a label out of range, or is not of the same kind as the first.
 std::shared_ptr<Dataset> open_cifar_dataset(const std::vector<std::filesystem::path>& files,
                                             CifarLabels labels = CifarLabels::fine);
 
 struct CifarFolder {
   std::vector<std::filesystem::path> train{};
   std::vector<std::filesystem::path> test{};
-  /// The name of each label, or its number if the folder lacks the list of names.
+  /// Holds the name of each label, or its number if the folder lacks the list of names.
   std::vector<std::string> classes{};
 };
 
-/// Finds the files under the names that the archives give them. Returns nothing if there are none.
+/// Finds the files by the names that they have in the CIFAR archives. Returns nullopt if there are none.
 std::optional<CifarFolder> scan_cifar_folder(const std::filesystem::path& folder,
                                              CifarLabels labels = CifarLabels::fine);
 

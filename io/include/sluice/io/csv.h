@@ -1,4 +1,4 @@
-// Tables in text files, parted by commas, tabs or semicolons. See docs/data.md.
+// Reads tables from text files that are delimited by commas, tabs or semicolons. See docs/data.md.
 //
 //   const io::Table table = io::read_csv("iris.csv");
 //   const Array features = table.columns({"petal length", "petal width"});
@@ -16,53 +16,54 @@
 
 namespace sluice::io {
 
-/// What is not set is found from the file. Where the file leaves it open, the error names the member to set.
+/// Unset options are inferred from the file. If the file is ambiguous, the error names the option to set.
 struct CsvOptions {
-  /// A comma, a tab, a semicolon and `|` are found. A space stands for any run of spaces.
+  /// A comma, a tab, a semicolon and `|` are detected automatically. A space stands for any run of spaces.
   std::optional<char> delimiter{};
-  /// '.' or ','. The other may group thousands.
+  /// The decimal mark is '.' or ','. The other of the two may be the thousands separator.
   std::optional<char> decimal_mark{};
-  /// Whether a row of names is above the values.
+  /// Says whether a row of column names precedes the values.
   std::optional<bool> header{};
-  /// Lines at the top to leave out, whatever they hold.
+  /// This many lines at the top are skipped, whatever they hold.
   int skip_lines = 0;
-  /// The number for an empty cell, or one that says NA, N/A, #N/A, null, None or ?. Unless set, it is an
-  /// error.
+  /// This number replaces a cell that is empty or says NA, N/A, #N/A, null, None or ?. If the option is
+  /// unset, such a cell is an error.
   std::optional<double> missing{};
-  /// Whether a line of only empty cells, such as `,,`, is a row of missing values, as pandas writes one, and
-  /// not a spreadsheet's blank row. Unless set, it is a row if `missing` is set and values follow it.
+  /// Says whether a line of empty cells, such as `,,`, is a row of missing values, as pandas writes one, and
+  /// not a spreadsheet's blank row. By default, it is a row if `missing` is set and values follow it.
   std::optional<bool> keep_empty_rows{};
-  /// Whether every line that starts with # is a comment. Unless set, only one that cannot be a row is.
+  /// Says whether every line that starts with # is a comment. By default, only one that cannot be a row is.
   std::optional<bool> comments{};
 };
 
-/// A column of names, as numbers.
+/// Holds a categorical column, encoded as integer labels.
 struct Categories {
-  /// int64, (rows).
+  /// The labels are int64, with shape (rows).
   Array labels{};
-  /// The name of each label.
+  /// Holds the class name of each label.
   std::vector<std::string> classes{};
 };
 
-/// Cells stay text until their column is asked for as numbers. An error names the file, the line and the
-/// column. Copies share the cells, and any number of threads may read them.
+/// A table keeps its cells as text until their column is requested as numbers. An error names the file, the
+/// line and the column. Copies share the cells, and any number of threads may read them.
 class Table {
  public:
   [[nodiscard]] std::int64_t rows() const;
-  /// A column that has no name goes by its position: "0", "1" and so on.
+  /// Returns the column names. An unnamed column is named by its position: "0", "1" and so on.
   [[nodiscard]] const std::vector<std::string>& names() const;
 
-  /// (rows). Throws at a cell that is no number, or that the type cannot hold. true and false are 1 and 0.
+  /// Returns the column as (rows), with true and false as 1 and 0. Throws at a cell that is not a number, or
+  /// that the dtype cannot hold.
   [[nodiscard]] Array column(std::string_view name, const ArrayOptions& options = {}) const;
-  /// The same for several columns, as (rows, columns).
+  /// Returns several columns with shape (rows, columns), converted as by `column`.
   [[nodiscard]] Array columns(const std::vector<std::string>& names, const ArrayOptions& options = {}) const;
-  /// The same for all of them.
+  /// Returns all columns with shape (rows, columns), converted as by `column`.
   [[nodiscard]] Array to_array(const ArrayOptions& options = {}) const;
 
-  /// The cells as they are written, less their quotes and the spaces outside those.
+  /// Returns the cells as written, without their quotes or the spaces outside the quotes.
   [[nodiscard]] std::vector<std::string> text(std::string_view name) const;
-  /// The column's different texts, sorted by byte, get the labels 0, 1, 2 and so on. Given `classes`, such as
-  /// those of the training table, the labels follow them instead, and any other text is an error.
+  /// Labels the column's distinct strings 0, 1, 2 and so on, in byte order. If `classes` is given, such as
+  /// the training table's, the labels follow that list instead, and any other string is an error.
   [[nodiscard]] Categories categories(std::string_view name, const std::vector<std::string>& classes = {},
                                       Device device = default_device()) const;
 
@@ -74,8 +75,8 @@ class Table {
   std::shared_ptr<const State> state_;
 };
 
-/// Reads a UTF-8 file into memory. Blank lines, comments and titles are left out. Throws, naming the line, if
-/// a row has too few or too many cells, a quote is not closed, or a line may or may not be a row.
+/// Reads a UTF-8 file into memory. Blank lines, comments and titles are skipped. Throws, naming the line, if
+/// a row has too few or too many cells, a quote is not closed, or it is ambiguous whether a line is a row.
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 
 }  // namespace sluice::io

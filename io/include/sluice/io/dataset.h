@@ -1,4 +1,4 @@
-// Data sets of labelled images. The functions that open one throw if a file is missing or of another kind.
+// These data sets hold labelled images. Opening one throws if a file is missing or in another format.
 #pragma once
 
 #include <sluice/io/image.h>
@@ -16,7 +16,7 @@ struct Sample {
   std::int64_t label = 0;
 };
 
-/// Labelled images by index. Implement it to feed a `Loader` from any source. Its methods are
+/// A map-style data set of labelled images. Implement it to feed a `Loader` from any source. Its methods are
 /// called from several threads at once.
 class Dataset {
  public:
@@ -27,18 +27,18 @@ class Dataset {
   [[nodiscard]] virtual Sample get(std::size_t index) const = 0;
   /// Tells a user where to find a sample, as in "train.rec, record 17".
   [[nodiscard]] virtual std::string describe(std::size_t index) const;
-  /// Whether `get` is slow and always gives the same sample for an index, so that a loader should keep what
-  /// it gives. See `LoaderOptions::cache_bytes`.
+  /// Returns whether `get` is slow and always returns the same sample for an index, so that a loader should
+  /// cache the samples. See `LoaderOptions::cache_bytes`.
   [[nodiscard]] virtual bool is_cacheable() const { return false; }
 };
 
-/// The images of a RecordIO file, each with one label that is a whole number. The arguments are
-/// those of `RecordReader`. InsightFace's files are known by their header: only the images that it names
-/// are samples, and each has its first label.
+/// Opens a RecordIO file of images, each with one integer label. The arguments are those of `RecordReader`.
+/// InsightFace's files are recognised by their header record: only the images that it lists are samples, and
+/// each takes its first label.
 std::shared_ptr<Dataset> open_record_dataset(const std::filesystem::path& path,
                                              const std::filesystem::path& index = {});
 
-/// A pair of IDX files as MNIST has them, plain or gzipped. Both are read into memory.
+/// Opens a pair of IDX files, as MNIST uses, either plain or gzipped. Both are read into memory.
 std::shared_ptr<Dataset> open_idx_dataset(const std::filesystem::path& images,
                                           const std::filesystem::path& labels);
 

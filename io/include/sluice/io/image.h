@@ -1,5 +1,5 @@
-// Images in memory. A function that takes one throws unless it has 1 or 3 channels, and `pixels` fits its
-// sizes.
+// Decodes, encodes and resizes images in memory. A function that takes an image throws unless it has 1 or 3
+// channels and the length of `pixels` matches its sizes.
 #pragma once
 
 #include <sluice/error.h>
@@ -10,20 +10,20 @@
 
 namespace sluice::io {
 
-/// An 8-bit image, row by row from the top, with each pixel's channels side by side.
+/// Holds an 8-bit image in HWC order: rows run from the top, and each pixel's channels are interleaved.
 struct Image {
-  /// Larger images are refused, before any memory is taken for them.
+  /// Larger images are rejected before any memory is allocated for them.
   static constexpr std::int64_t kMaxPixels = std::int64_t{1} << 27U;
 
   int height = 0;
   int width = 0;
-  /// 1 for grey, 3 for red, green and blue.
+  /// There is 1 channel for greyscale, and there are 3 for RGB.
   int channels = 0;
   std::vector<std::uint8_t> pixels{};
 };
 
 struct DecodeOptions {
-  /// Turns and mirrors the pixels as the file's EXIF orientation says, which is how viewers show it.
+  /// Rotates and flips the pixels according to the file's EXIF orientation, as image viewers do.
   bool upright = true;
 };
 
@@ -33,15 +33,15 @@ struct DecodeOptions {
 Image decode_image(std::span<const std::uint8_t> file, const DecodeOptions& options = {});
 
 struct JpegOptions {
-  /// From 1 to 100.
+  /// The quality ranges from 1 to 100.
   int quality = 95;
 };
 
-/// These return the bytes of a file.
+/// These return the bytes of the encoded file.
 std::vector<std::uint8_t> encode_jpeg(const Image& image, const JpegOptions& options = {});
 std::vector<std::uint8_t> encode_png(const Image& image);
 
-/// Bicubic, and antialiased when it shrinks.
+/// Resizes with bicubic interpolation, and antialiases when downscaling.
 Image resize(const Image& image, int height, int width);
 
 }  // namespace sluice::io

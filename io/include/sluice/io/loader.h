@@ -18,7 +18,7 @@
 
 namespace sluice::detail {
 
-/// The batches of one epoch, as a range that is its own iterator.
+/// Iterates over the batches of one epoch. The range is its own iterator.
 template <typename Owner>
 class EpochOf {
  public:
@@ -47,54 +47,54 @@ class EpochOf {
 
 namespace sluice::io {
 
-/// What to do when an epoch's samples do not fill its last batch.
+/// Selects what happens when an epoch's samples do not fill its last batch.
 enum class LastBatch : std::uint8_t {
   smaller,
-  /// Fills it with the epoch's first samples; see `Batch::filler`.
+  /// Pads the batch with the epoch's first samples; see `Batch::filler`.
   wrap,
   drop,
 };
 
 struct LoaderOptions {
   int batch_size = 128;
-  /// (channels, height, width), with 1 or 3 channels. Images are converted to grey or RGB to suit.
+  /// The shape is (channels, height, width), with 1 or 3 channels. Images are converted to grey or RGB.
   Shape image_shape{};
   bool shuffle = false;
-  /// With the epoch and a sample's index, it decides every random choice.
+  /// The seed, the epoch and a sample's index together determine every random choice.
   std::uint64_t seed = 0;
   LastBatch last_batch = LastBatch::smaller;
-  /// For data parallelism: loaders that differ only in `shard`, from 0 to `shards` − 1, split each
-  /// batch of `shards` × `batch_size` samples. All get as many batches, of the same sizes.
+  /// For data parallelism: loaders that differ only in `shard`, from 0 to `shards` − 1, split each batch of
+  /// `shards` × `batch_size` samples. All shards get equally many batches, of the same sizes.
   int shard = 0;
   int shards = 1;
   /// If not 0, each image is first scaled so that its shorter side has this many pixels.
   int shorter_side = 0;
   Augmentation augment{};
-  /// Pixels, from 0 to 255, become (pixel - mean) / stddev. One value, or one for each channel.
+  /// A pixel (0 to 255) becomes (pixel - mean) / stddev. Give one value, or one for each channel.
   std::vector<float> mean{0.0F};
   std::vector<float> stddev{1.0F};
-  /// Puts a random good sample in the place of a bad one, instead of failing the batch.
+  /// Replaces a bad sample with a random good one, instead of failing the batch.
   bool skip_bad_samples = false;
   Device device = default_device();
-  /// Threads that read and decode. Their number never changes the results.
+  /// This many threads read and decode the samples. Their number never changes the results.
   int threads = 4;
-  /// Bounds the batches that are prefetched, or handed over and still awaited by queued work.
-  /// Two batches are always allowed.
+  /// Limits the memory of the batches that are prefetched, or returned but still needed by queued work. Two
+  /// batches are always allowed.
   std::size_t prefetch_bytes = std::size_t{32} << 20U;
-  /// A `Loader` keeps the decoded images of a cacheable data set, such as records or a folder, if they fit
-  /// in this. It changes no result.
+  /// A `Loader` caches the decoded images of a cacheable data set, such as RecordIO or an image folder, if
+  /// they fit in this many bytes. Caching never changes the results.
   std::size_t cache_bytes = std::size_t{256} << 20U;
 };
 
 /// Like an operator's results, the arrays are filled in the background, and a failure to load them
 /// is thrown by a wait for anything that depends on them.
 struct Batch {
-  /// float32, (samples, channels, height, width).
+  /// The images are float32, with shape (samples, channels, height, width).
   Array images{};
-  /// int64, (samples).
+  /// The labels are int64, with shape (samples).
   Array labels{};
-  /// How many samples at the end only fill the batch up: under `LastBatch::wrap`, or to make
-  /// the shards equal.
+  /// This many samples at the end of the batch are only padding, added by `LastBatch::wrap` or to make the
+  /// shards equal.
   int filler = 0;
 };
 
@@ -113,16 +113,16 @@ class Loader {
 
   [[nodiscard]] std::int64_t batches_per_epoch() const;
 
-  /// The batches of an epoch, for a range-based `for`. The loop may be left at any point. The loader must
-  /// outlive the range, and not be moved meanwhile.
+  /// Returns the batches of an epoch, for a range-based `for`. The loop may be left at any point. The loader
+  /// must outlive the range, and not be moved meanwhile.
   [[nodiscard]] Epoch epoch(std::int64_t number, Where where = Where::current());
 
-  /// Any batch of any epoch, both counted from 0. The batches that follow it are prefetched, into
-  /// the next epoch. It waits only while earlier batches hold all of `prefetch_bytes`. Throws if there is no
-  /// such batch, and inside a compiled function.
+  /// Returns any batch of any epoch, both counted from 0. The batches that follow it are prefetched, into the
+  /// next epoch. The call blocks only while earlier batches hold all of `prefetch_bytes`. Throws if there is
+  /// no such batch, or if called inside a compiled function.
   [[nodiscard]] Batch batch(std::int64_t epoch, std::int64_t index, Where where = Where::current());
 
-  /// One line for each bad sample that `skip_bad_samples` has met so far: its place and its fault.
+  /// Returns a line with the location and the error of each bad sample that has been skipped so far.
   [[nodiscard]] std::vector<std::string> skipped() const;
 
  private:

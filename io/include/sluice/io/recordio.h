@@ -1,4 +1,4 @@
-// MXNet's RecordIO: a `.rec` file is a run of byte strings, and its `.idx` lists where each starts.
+// In MXNet's RecordIO, a `.rec` file is a sequence of byte strings, and its `.idx` lists where each starts.
 #pragma once
 
 #include <sluice/error.h>
@@ -13,18 +13,18 @@
 
 namespace sluice::io {
 
-/// Reads records by their place in the file. Any number of threads may read at once.
+/// Reads records by their position in the file. Any number of threads may read at once.
 class RecordReader {
  public:
-  /// Finds the records by walking the file once or, if `index` names a `.idx` file, takes those
-  /// that it lists. Throws if the file is missing, empty, cut off or not RecordIO. A `.idx` of the same
-  /// name, given or not, must not go on past the file's end, and if given must not stop short of it.
+  /// Finds the records by scanning the file once or, if `index` names a `.idx` file, takes the records that
+  /// it lists. Throws if the file is missing, empty, truncated or not RecordIO. A `.idx` of the same name,
+  /// given or not, must not point past the file's end, and if given must not stop short of it.
   explicit RecordReader(const std::filesystem::path& path, const std::filesystem::path& index = {});
 
   [[nodiscard]] std::size_t size() const;
   /// Records count from 0. Throws if there is no such record, or if it is damaged.
   [[nodiscard]] std::vector<std::uint8_t> read(std::size_t record) const;
-  /// The key that the index lists a record under, if an index was given and its keys are whole numbers.
+  /// Returns the record's key in the index, if an index was given and its keys are integers.
   [[nodiscard]] std::optional<std::uint64_t> key(std::size_t record) const;
 
  private:
@@ -44,7 +44,7 @@ class RecordWriter {
 
   /// Appends a record of less than 512 MiB, which the index lists under `key`.
   void write(std::uint64_t key, std::span<const std::uint8_t> record);
-  /// After this, `write` and `commit` throw.
+  /// Finishes both files and moves them into place. After this, `write` and `commit` throw.
   void commit();
 
  private:
@@ -52,19 +52,19 @@ class RecordWriter {
   std::unique_ptr<State> state_;
 };
 
-/// What a record holds in a file of images.
+/// Holds the contents of one record in a RecordIO file of images.
 struct ImageRecord {
-  /// At least one.
+  /// A record has at least one label.
   std::vector<float> labels{};
   std::uint64_t id = 0;
   std::uint64_t id2 = 0;
-  /// The bytes of an image file; see `decode_image`.
+  /// Holds the bytes of an encoded image; see `decode_image`.
   std::vector<std::uint8_t> image{};
 };
 
-/// Throws if it has no label.
+/// Serialises the record. Throws if it has no label.
 std::vector<std::uint8_t> pack_image_record(const ImageRecord& record);
-/// Throws if the bytes cannot hold the header and its labels.
+/// Parses a record. Throws if it is too short to hold the header and its labels.
 ImageRecord unpack_image_record(std::vector<std::uint8_t> record);
 
 }  // namespace sluice::io

@@ -1,4 +1,4 @@
-// A module's parameters and buffers, to and from files, by name. See docs/checkpoints.md.
+// Saves and loads a module's parameters and buffers by name. See docs/checkpoints.md.
 #pragma once
 
 #include <sluice/io/arrays.h>
@@ -12,21 +12,21 @@
 
 namespace sluice::io {
 
-/// Copies of the module's parameters, then of its buffers, under their dotted names and on their devices.
+/// Returns copies of the module's parameters and then its buffers, with their dotted names and devices.
 ArrayFile weights_of(const nn::Module& module);
-/// As `save_arrays(path, weights_of(module))`, without the copies.
+/// Works like `save_arrays(path, weights_of(module))`, but makes no copies.
 void save_weights(const std::filesystem::path& path, const nn::Module& module);
 
 struct LoadWeightsOptions {
-  /// Throws, and changes nothing, unless the report would be `complete`. Otherwise it loads what fits.
+  /// If true, loading throws and changes nothing unless the report is `complete`. If false, what fits loads.
   bool strict = true;
-  /// Is given each name in the file, less MXNet's "arg:" or "aux:", and returns the one to look for in the
-  /// module. An empty one leaves the array out, of the report too.
+  /// Maps each name in the file, without MXNet's "arg:" or "aux:", to the name to look for in the module. An
+  /// empty result skips the array and leaves it out of the report.
   std::function<std::string(const std::string& name)> rename{};
 };
 
 struct LoadWeightsReport {
-  /// An array whose name fits, but not its shape; or one of the two holds floats and the other does not.
+  /// Describes an array whose name matches, but whose shape differs or which is a float on only one side.
   struct Mismatch {
     std::string name;
     Shape in_module;
@@ -35,26 +35,26 @@ struct LoadWeightsReport {
     DType type_in_file;
   };
 
-  /// By the module's names. What is missing or mismatched keeps its values.
+  /// These lists use the module's names. Missing and mismatched arrays keep their values.
   std::vector<std::string> loaded{};
   std::vector<std::string> missing{};
   std::vector<Mismatch> mismatched{};
-  /// By the file's names, after `rename`.
+  /// This list uses the file's names, after `rename`.
   std::vector<std::string> unused{};
 
   [[nodiscard]] bool complete() const { return missing.empty() && mismatched.empty() && unused.empty(); }
 };
 
-/// One line, with the first few names of each list.
+/// Formats the report as one line, with the first few names of each list.
 std::string to_string(const LoadWeightsReport& report);
 std::ostream& operator<<(std::ostream& out, const LoadWeightsReport& report);
 
-/// Overwrites the module's parameters and buffers with the arrays of the same names, in the module's types
-/// and on its devices. Optimisers and compiled functions see the new values. A name that fits none exactly is
+/// Overwrites the module's parameters and buffers with the arrays of the same names, in the module's dtypes
+/// and on its devices. Optimisers and compiled functions see the new values. A name with no exact match is
 /// tried as MXNet and PyTorch spell it, so "arg:unit1_bn_gamma" and "unit1.bn.weight" both load
-/// "unit1.bn.gamma". Of a checkpoint, only the weights count.
+/// "unit1.bn.gamma". From a checkpoint, only the weights are loaded.
 ///
-/// Throws what `load_arrays` does, and if two arrays have one name after `rename`.
+/// Throws what `load_arrays` does, and if two arrays have the same name after `rename`.
 LoadWeightsReport load_weights(nn::Module& module, const std::filesystem::path& path,
                                const LoadWeightsOptions& options = {}, Where where = Where::current());
 LoadWeightsReport load_weights(nn::Module& module, const ArrayFile& file,

@@ -1,28 +1,28 @@
-// The non-linear functions between layers.
+// These are the activation functions.
 #pragma once
 
 #include <sluice/ops/elementwise.h>
 
 namespace sluice {
 
-/// max(x, 0). NaN stays NaN.
+/// Returns max(x, 0). NaN stays NaN.
 Array relu(const Array& x, Where where = Where::current());
-/// x where it is positive, and slope·x elsewhere.
+/// Returns x where it is positive, and slope·x elsewhere.
 Array leaky_relu(const Array& x, double slope = 0.01, Where where = Where::current());
-/// The same with slopes that can be learned: one, or one for each channel of x (N, C, ...).
+/// Works like `leaky_relu` with learnable slopes: a single slope, or one for each channel of x (N, C, ...).
 Array prelu(const Array& x, const Array& slopes, Where where = Where::current());
-/// x where it is positive, and alpha·(eˣ − 1) elsewhere.
+/// Returns x where it is positive, and alpha·(eˣ − 1) elsewhere.
 Array elu(const Array& x, double alpha = 1, Where where = Where::current());
-/// x times the normal distribution's cumulative function, not its approximation by tanh.
+/// Returns x times the normal CDF of x. This is the exact GELU, not the tanh approximation.
 Array gelu(const Array& x, Where where = Where::current());
 Array sigmoid(const Array& x, Where where = Where::current());
-/// x·sigmoid(x).
+/// Returns x·sigmoid(x).
 Array silu(const Array& x, Where where = Where::current());
-/// log(1 + eˣ).
+/// Returns log(1 + eˣ).
 Array softplus(const Array& x, Where where = Where::current());
-/// clip(x / 6 + 1/2, 0, 1).
+/// Returns clip(x / 6 + 1/2, 0, 1).
 Array hard_sigmoid(const Array& x, Where where = Where::current());
-/// x·hard_sigmoid(x).
+/// Returns x·hard_sigmoid(x).
 Array hard_swish(const Array& x, Where where = Where::current());
 
 Array softmax(const Array& x, int axis = -1, Where where = Where::current());

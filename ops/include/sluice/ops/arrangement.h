@@ -1,4 +1,6 @@
-// Operators that reorder, cut and join arrays. Unlike NumPy's, their results are copies, not views.
+// These operators reorder, slice and join arrays. Their results are values of their own, which a later write
+// to an operand does not change. A slice or a transpose is copied only when it has to be. For a view that can
+// be written through, use `x(...)` from <sluice/ops/indexing.h>.
 #pragma once
 
 #include <sluice/array.h>
@@ -13,7 +15,7 @@ Array transpose(const Array& x, const std::vector<int>& axes = {}, Where where =
 Array swapaxes(const Array& x, int first, int second, Where where = Where::current());
 Array flip(const Array& x, int axis, Where where = Where::current());
 
-/// Python's `start:stop:step`. Negative bounds count from the end, and those out of range are clamped.
+/// Mirrors Python's `start:stop:step`. Negative bounds count from the end. Out-of-range bounds are clamped.
 struct Slice {
   std::optional<std::int64_t> start{};
   std::optional<std::int64_t> stop{};
@@ -24,19 +26,19 @@ struct Slice {
 Array slice(const Array& x, const std::vector<Slice>& slices, Where where = Where::current());
 /// Slices one axis.
 Array slice(const Array& x, int axis, const Slice& range, Where where = Where::current());
-/// `target[slices] = values`, for every handle to `target`. The values are broadcast and converted.
+/// Performs `target[slices] = values`, for every handle to `target`. The values are broadcast and converted.
 Array& assign_slice(Array& target, const std::vector<Slice>& slices, const Array& values,
                     Where where = Where::current());
 
-/// Joins arrays along an axis that they have, or along a new one, and promotes their types.
+/// These join arrays along an existing axis (`concatenate`) or a new axis (`stack`), and promote their types.
 Array concatenate(const std::vector<Array>& arrays, int axis = 0, Where where = Where::current());
 Array stack(const std::vector<Array>& arrays, int axis = 0, Where where = Where::current());
-/// Into `sections` equal parts.
+/// Splits x along an axis into `sections` equal parts.
 std::vector<Array> split(const Array& x, std::int64_t sections, int axis = 0, Where where = Where::current());
-/// Into parts of these sizes, which add up to that of the axis.
+/// Splits x into parts of these sizes, which must add up to the size of the axis.
 std::vector<Array> split_sizes(const Array& x, const std::vector<std::int64_t>& sizes, int axis = 0,
                                Where where = Where::current());
-/// One array for each index of the axis, which they lack.
+/// Returns one array for each index of the axis, with that axis removed.
 std::vector<Array> unstack(const Array& x, int axis = 0, Where where = Where::current());
 
 /// Repeats the whole array along each axis. The counts are aligned with the last axes.
@@ -56,11 +58,11 @@ struct PadOptions {
   double value = 0;
 };
 
-/// The widths are those of the last axes, in order.
+/// Pads the last axes of x. `widths` has one entry for each of those axes, in order.
 Array pad(const Array& x, const std::vector<PadWidth>& widths, const PadOptions& options = {},
           Where where = Where::current());
 
-/// Zeros what lies above, or below, diagonal `k` of the last two axes.
+/// These zero the elements above (`tril`) or below (`triu`) diagonal `k` of the last two axes.
 Array tril(const Array& x, std::int64_t k = 0, Where where = Where::current());
 Array triu(const Array& x, std::int64_t k = 0, Where where = Where::current());
 

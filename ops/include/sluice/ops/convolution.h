@@ -1,4 +1,4 @@
-// Convolutions of x (N, C, ...) over its last one, two or three axes. As usual, they are cross-correlations.
+// These convolve x (N, C, ...) over its last one, two or three axes. As usual, they are cross-correlations.
 #pragma once
 
 #include <sluice/array.h>
@@ -9,11 +9,11 @@ namespace sluice {
 template <typename Size>
 struct ConvOptions {
   Size stride = 1;
-  /// Zeros added on each side.
+  /// This many zeros are added on each side.
   Size padding = 0;
-  /// How far apart the window's taps are.
+  /// The dilation is the spacing between the window's elements.
   Size dilation = 1;
-  /// The channels and the filters are cut into this many groups, and each group of filters sees only its own.
+  /// The channels and filters are split into this many groups. Each filter sees only its group's channels.
   int groups = 1;
 };
 using Conv1dOptions = ConvOptions<int>;
@@ -28,12 +28,12 @@ Array conv2d(const Array& x, const Array& weight, const Conv2dOptions& options =
 Array conv3d(const Array& x, const Array& weight, const Conv3dOptions& options = {},
              Where where = Where::current());
 
-/// Those of the convolution whose gradient this is.
+/// These are the options of the convolution whose gradient the transposed convolution computes.
 template <typename Size>
 struct ConvTransposeOptions {
   Size stride = 1;
   Size padding = 0;
-  /// Added to the end of the result, since inputs of several sizes convolve to one. Less than the stride.
+  /// Extends the result's end, as several input sizes convolve to one size. It must be less than the stride.
   Size output_padding = 0;
   Size dilation = 1;
   int groups = 1;

@@ -1,4 +1,4 @@
-// Operators that make an array from numbers.
+// These operators create an array from numbers.
 #pragma once
 
 #include <sluice/array.h>
@@ -14,7 +14,7 @@ struct ArrayOptions {
   Device device = default_device();
 };
 
-/// For operators that count.
+/// These options default to int64, for operators that produce integers.
 struct IntegerOptions {
   DType dtype = DType::int64;
   Device device = default_device();
@@ -25,21 +25,21 @@ Array ones(const Shape& shape, const ArrayOptions& options = {}, Where where = W
 Array full(const Shape& shape, double value, const ArrayOptions& options = {},
            Where where = Where::current());
 
-/// With the shape, type and device of `x`.
+/// These create an array with the shape, type and device of `x`.
 Array zeros_like(const Array& x, Where where = Where::current());
 Array ones_like(const Array& x, Where where = Where::current());
 Array full_like(const Array& x, double value, Where where = Where::current());
 
-/// 0, 1 and so on below `stop`; or from `start`, in steps.
+/// Returns 0, 1 and so on below `stop`. The last overload counts from `start` in increments of `step`.
 Array arange(std::int64_t stop, const IntegerOptions& options = {}, Where where = Where::current());
 template <std::floating_point Fraction>
 Array arange(Fraction, const IntegerOptions& = {}) = delete;  // write arange(0, stop, 1)
 Array arange(double start, double stop, double step, const ArrayOptions& options = {},
              Where where = Where::current());
-/// `count` evenly spaced values, with both ends among them.
+/// Returns `count` evenly spaced values, including both ends.
 Array linspace(double start, double stop, std::int64_t count, const ArrayOptions& options = {},
                Where where = Where::current());
-/// The identity matrix.
+/// Returns the identity matrix.
 Array eye(std::int64_t size, const ArrayOptions& options = {}, Where where = Where::current());
 
 /// Copies `values`, given in row-major order, into an array of their type. They may be a vector, a span or a
@@ -59,7 +59,7 @@ Array array(std::span<const std::uint8_t> values, const Shape& shape, Device dev
 Array array(std::span<const bool> values, const Shape& shape, Device device = default_device(),
             Where where = Where::current());
 
-/// With one axis, on the default device.
+/// These create a one-dimensional array on the default device.
 Array array(std::initializer_list<float> values);
 template <typename Values>
   requires requires(const Values& values) { std::span(values); }

@@ -1,41 +1,13 @@
-// Element-wise operators, with NumPy's broadcasting.
+// These operators are element-wise, with NumPy's broadcasting.
 //
-// Two arrays are brought to `promote_types` of theirs. A number takes the type of the array beside it, except
-// that a floating one makes integers float32, and an integer makes booleans int64. Division, and the
-// functions whose results are fractions, turn integers into float32.
+// Two arrays are promoted with `promote_types`. A scalar takes the type of the other operand, except that a
+// floating-point scalar makes integers float32, and an integer scalar makes booleans int64. Division, and the
+// functions whose results are fractional, turn integers into float32.
 #pragma once
 
-#include <sluice/array.h>
-
-#include <type_traits>
+#include <sluice/operand.h>
 
 namespace sluice {
-
-/// An array or a number. It also carries the line of the call, for which an arithmetic operator has no
-/// argument. It is only ever made implicitly.
-class Operand {
- public:
-  // NOLINTBEGIN(google-explicit-constructor)
-  Operand(const Array& array, Where where = Where::current()) : array_(&array), where_(where) {}
-  template <typename Number>
-    requires std::is_arithmetic_v<Number>
-  Operand(Number number, Where where = Where::current())
-      : number_(static_cast<double>(number)), where_(where) {
-    if constexpr (std::is_integral_v<Number>) {
-      whole_ = static_cast<std::int64_t>(number);
-      kind_ = std::is_same_v<Number, bool> ? DType::boolean : DType::int64;
-    }
-  }
-  // NOLINTEND(google-explicit-constructor)
-
- private:
-  friend struct detail::ArrayAccess;
-  const Array* array_ = nullptr;
-  double number_ = 0;
-  std::int64_t whole_ = 0;
-  DType kind_ = DType::float32;
-  Where where_;
-};
 
 Array operator+(const Operand& a, const Operand& b);
 Array operator-(const Operand& a, const Operand& b);
@@ -50,20 +22,20 @@ Array& operator-=(Array& target, const Operand& b);
 Array& operator*=(Array& target, const Operand& b);
 Array& operator/=(Array& target, const Operand& b);
 
-/// Between integers, a negative exponent gives the quotient rounded toward 0.
+/// For integer operands, a negative exponent gives the quotient rounded toward 0.
 Array power(const Operand& base, const Operand& exponent);
 /// These round the quotient down, so the remainder has the sign of `b`. Integers divided by 0 give 0.
 Array floor_divide(const Operand& a, const Operand& b);
 Array remainder(const Operand& a, const Operand& b);
 Array arctan2(const Operand& y, const Operand& x);
-/// NaN if either is. Two arrays that tie share the gradient; an array that ties with a number takes it all.
+/// These propagate NaN. Two arrays that tie share the gradient; an array that ties with a scalar takes all.
 Array maximum(const Operand& a, const Operand& b);
 Array minimum(const Operand& a, const Operand& b);
 Array clip(const Array& x, const Operand& low, const Operand& high);
-/// `a` where `condition` is not 0, and `b` elsewhere.
+/// Returns `a` where `condition` is not 0, and `b` elsewhere.
 Array where(const Array& condition, const Operand& a, const Operand& b);
 
-/// These give booleans.
+/// These return boolean arrays.
 Array operator==(const Operand& a, const Operand& b);
 Array operator!=(const Operand& a, const Operand& b);
 Array operator<(const Operand& a, const Operand& b);
@@ -78,13 +50,13 @@ Array isnan(const Array& x, Where where = Where::current());
 Array isinf(const Array& x, Where where = Where::current());
 Array isfinite(const Array& x, Where where = Where::current());
 
-/// These keep the type.
+/// These keep the input's type.
 Array abs(const Array& x, Where where = Where::current());
 Array sign(const Array& x, Where where = Where::current());
 Array square(const Array& x, Where where = Where::current());
 Array floor(const Array& x, Where where = Where::current());
 Array ceil(const Array& x, Where where = Where::current());
-/// Halves go to the even neighbour.
+/// Rounds to the nearest integer, with ties to even.
 Array round(const Array& x, Where where = Where::current());
 
 Array sqrt(const Array& x, Where where = Where::current());

@@ -1,11 +1,11 @@
-// Operators that bring values to the mean 0 and the variance 1, then scale and shift them.
+// These operators normalise values to mean 0 and variance 1, then scale and shift them.
 #pragma once
 
 #include <sluice/array.h>
 
 namespace sluice {
 
-/// What batch norm keeps for each channel.
+/// Holds the per-channel parameters and running statistics of batch norm.
 struct BatchNormState {
   Array gamma;
   Array beta;
@@ -14,26 +14,26 @@ struct BatchNormState {
 };
 
 struct BatchNormOptions {
-  /// Normalises by the batch's own statistics and updates the running ones in place. Otherwise
-  /// normalises by the running ones.
+  /// In training, batch norm uses the batch's own statistics and updates the running statistics in place.
+  /// Otherwise it uses the running statistics.
   bool training = true;
-  /// running = momentum·running + (1 − momentum)·batch, as in MXNet; PyTorch's is 1 − momentum.
-  /// The running variance takes the batch's unbiased one. A statistic that is not finite is left out.
+  /// The update is running = momentum·running + (1 − momentum)·batch, as in MXNet. PyTorch's momentum is 1
+  /// minus this. The batch's variance is taken unbiased, and a statistic that is not finite is skipped.
   double momentum = 0.9;
   double epsilon = 1e-5;
 };
 
-/// gamma·(x − mean) / sqrt(variance + epsilon) + beta, for each channel of x (N, C, ...).
+/// Returns gamma·(x − mean) / sqrt(variance + epsilon) + beta, for each channel of x (N, C, ...).
 Array batch_norm(const Array& x, const BatchNormState& state, const BatchNormOptions& options = {},
                  Where where = Where::current());
 
-/// The same, with the mean and the variance taken over the last axes of x, which have the shape of gamma and
-/// beta.
+/// Normalises like `batch_norm`, with the mean and the variance taken over the last axes of x. Those axes
+/// have the shape of gamma and beta.
 Array layer_norm(const Array& x, const Array& gamma, const Array& beta, double epsilon = 1e-5,
                  Where where = Where::current());
 
-/// The same, with them taken over each of `groups` runs of the channels of each sample. gamma and beta are
-/// (C).
+/// Normalises like `batch_norm`, with the mean and the variance taken over each of `groups` groups of
+/// consecutive channels in each sample. gamma and beta are (C).
 Array group_norm(const Array& x, std::int64_t groups, const Array& gamma, const Array& beta,
                  double epsilon = 1e-5, Where where = Where::current());
 

@@ -1,11 +1,11 @@
-// Operators that run along one axis in order.
+// These operators scan or sort along one axis.
 #pragma once
 
 #include <sluice/array.h>
 
 namespace sluice {
 
-/// Running totals. Integers and booleans give int64.
+/// Returns the cumulative sum. Integers and booleans give int64.
 Array cumsum(const Array& x, int axis, Where where = Where::current());
 
 /// Sorting is stable, and takes NaN as larger than any number.
@@ -15,12 +15,12 @@ struct SortOptions {
 };
 
 Array sort(const Array& x, const SortOptions& options = {}, Where where = Where::current());
-/// The int64 indices that sort x.
+/// Returns the int64 indices that sort x.
 Array argsort(const Array& x, const SortOptions& options = {}, Where where = Where::current());
 
 struct TopKOptions {
   int axis = -1;
-  /// Otherwise, the smallest.
+  /// If this is false, the smallest values are returned.
   bool largest = true;
 };
 
@@ -29,7 +29,7 @@ struct TopK {
   Array indices;
 };
 
-/// The `k` largest values, the largest first, and their int64 indices.
+/// Returns the `k` largest values, the largest first, and their int64 indices.
 TopK topk(const Array& x, std::int64_t k, const TopKOptions& options = {}, Where where = Where::current());
 
 }  // namespace sluice

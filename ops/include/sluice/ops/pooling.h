@@ -1,4 +1,4 @@
-// Pooling and resizing of x (N, C, ...), over its last axes.
+// These operators pool and resize x (N, C, ...) over its last axes.
 #pragma once
 
 #include <sluice/array.h>
@@ -11,13 +11,13 @@ namespace sluice {
 template <typename Size>
 struct PoolOptions {
   Size window = 2;
-  /// The window's size, if unset.
+  /// The stride defaults to the window's size.
   std::optional<Size> stride{};
-  /// On each side; less than the window.
+  /// The padding is added on each side, and must be less than the window.
   Size padding = 0;
   /// Keeps a last window that runs past the padding, if it starts before the input's end.
   bool ceil_mode = false;
-  /// An average counts the padding as zeros. Otherwise it leaves that out.
+  /// If this is set, an average counts the padding as zeros. Otherwise it excludes the padding.
   bool count_padding = true;
 };
 using Pool1dOptions = PoolOptions<int>;
@@ -33,7 +33,7 @@ Array avg_pool1d(const Array& x, const Pool1dOptions& options = {}, Where where 
 Array avg_pool2d(const Array& x, const Pool2dOptions& options = {}, Where where = Where::current());
 Array avg_pool3d(const Array& x, const Pool3dOptions& options = {}, Where where = Where::current());
 
-/// The mean of each channel, as (N, C, 1, 1).
+/// Returns the mean of each channel, as (N, C, 1, 1).
 Array global_avg_pool2d(const Array& x, Where where = Where::current());
 
 /// Pools the last axes down to `sizes`. Window i of m runs from ⌊i·n / m⌋ to ⌈(i + 1)·n / m⌉.
@@ -44,11 +44,11 @@ enum class Interpolation : std::uint8_t { nearest, linear };
 
 struct ResizeOptions {
   Interpolation mode = Interpolation::linear;
-  /// For `linear`: lines up the centres of the corner pixels, and not their outer edges.
+  /// In `linear` mode, this aligns the centres of the corner pixels instead of their outer edges.
   bool align_corners = false;
 };
 
-/// Resamples the last axes to `sizes`, as PyTorch's `interpolate` does. It does not blur before it shrinks.
+/// Resamples the last axes to `sizes`, as PyTorch's `interpolate` does. It does not antialias.
 Array resize(const Array& x, const Shape& sizes, const ResizeOptions& options = {},
              Where where = Where::current());
 

@@ -10,12 +10,12 @@ namespace sluice {
 /// own. The first seed is 0. Throws inside a compiled function.
 void seed(std::uint64_t value);
 
-/// Uniform on [0, 1). 16-bit floats are drawn in float32 and rounded, and float64 is drawn with 53 bits.
+/// Draws uniformly from [0, 1). 16-bit floats are drawn in float32 and rounded, and float64 gets 53 bits.
 Array rand(const Shape& shape, const ArrayOptions& options = {}, Where where = Where::current());
-/// Normal with mean 0 and variance 1.
+/// Draws from the normal distribution with mean 0 and variance 1.
 Array randn(const Shape& shape, const ArrayOptions& options = {}, Where where = Where::current());
 
-/// On [low, high), after rounding too.
+/// Draws uniformly from [low, high). The values stay in that range after rounding.
 Array uniform(double low, double high, const Shape& shape, const ArrayOptions& options = {},
               Where where = Where::current());
 Array normal(double mean, double deviation, const Shape& shape, const ArrayOptions& options = {},
@@ -23,16 +23,16 @@ Array normal(double mean, double deviation, const Shape& shape, const ArrayOptio
 Array exponential(double mean, const Shape& shape, const ArrayOptions& options = {},
                   Where where = Where::current());
 
-/// Uniform on [low, high), which may hold up to 2³² integers. The type must hold them all.
+/// Draws uniformly from [low, high), which may hold up to 2³² integers. The type must hold them all.
 Array randint(std::int64_t low, std::int64_t high, const Shape& shape, const IntegerOptions& options = {},
               Where where = Where::current());
-/// The numbers below `count`, shuffled.
+/// Returns a random permutation of the integers below `count`.
 Array permutation(std::int64_t count, const IntegerOptions& options = {}, Where where = Where::current());
-/// Booleans, each true with its probability. One that is not from 0 to 1 fails the operator, and the next
-/// wait throws an error that names it.
+/// Returns booleans, each true with its given probability. A probability outside [0, 1] fails the operator,
+/// and the next wait throws an error that names it.
 Array bernoulli(const Array& probabilities, Where where = Where::current());
-/// An int64 index along the last axis, drawn with the probabilities softmax(logits). A row with a NaN or
-/// +∞, or of only −∞, fails the operator likewise.
+/// Draws an int64 index along the last axis, with the probabilities softmax(logits). A row that has a NaN or
+/// +∞, or only −∞, fails the operator, and the next wait throws.
 Array categorical(const Array& logits, Where where = Where::current());
 
 /// Zeros each element with this probability, and scales the others so that the mean is kept. Unlike

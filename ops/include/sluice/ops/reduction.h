@@ -1,4 +1,4 @@
-// Operators that combine the values along some axes.
+// These operators reduce the values along some axes.
 #pragma once
 
 #include <sluice/array.h>
@@ -8,7 +8,7 @@
 namespace sluice {
 
 struct ReduceOptions {
-  /// The axes to reduce, negative from the end. With none, all are reduced.
+  /// These axes are reduced. A negative axis counts from the end, and an empty list means all axes.
   std::vector<int> axes{};
   /// Keeps the reduced axes, with size 1.
   bool keepdims = false;
@@ -17,34 +17,34 @@ struct ReduceOptions {
 /// Integers and booleans give int64.
 Array sum(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 Array prod(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
-/// NaN if any value is. Equal extremes share the gradient.
+/// These return NaN if any value is NaN. Values that tie share the gradient.
 Array max(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 Array min(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
-/// Whether any value, or every one, is not 0.
+/// These return whether any value, or every value, is nonzero.
 Array any(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 Array all(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 
 /// With these, and with `var` and `stddev`, integers and booleans give float32.
 Array mean(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 Array logsumexp(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
-/// The Euclidean length, even where the squares are out of range. Its gradient at 0 is 0, where that of
-/// `sqrt(sum(square(x)))` is NaN.
+/// Returns the Euclidean (L2) norm, even where the squares are out of range. Its gradient at 0 is 0, whereas
+/// that of `sqrt(sum(square(x)))` is NaN.
 Array norm(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
-/// `x` over its `norm` along `axis`, or over 1e-12 if that is 0.
+/// Divides `x` by its `norm` along `axis`, or by 1e-12 if the norm is 0.
 Array normalize(const Array& x, int axis = -1, Where where = Where::current());
 
 struct VarianceOptions {
   /// See `ReduceOptions`.
   std::vector<int> axes{};
   bool keepdims = false;
-  /// The squared deviations are divided by their count less this.
+  /// The sum of squared deviations is divided by their count minus `ddof`.
   int ddof = 0;
 };
 
 Array var(const Array& x, const VarianceOptions& options = {}, Where where = Where::current());
 Array stddev(const Array& x, const VarianceOptions& options = {}, Where where = Where::current());
 
-/// The int64 index of the first extreme along `axis`, or of the first NaN.
+/// These return the int64 index of the first extreme along `axis`, or of the first NaN.
 Array argmax(const Array& x, int axis, Where where = Where::current());
 Array argmin(const Array& x, int axis, Where where = Where::current());
 

@@ -1,4 +1,4 @@
-// Jobs of several ranks, and the operators that they call together. See docs/distributed.md.
+// Declares multi-rank jobs and their collective operators. See docs/distributed.md.
 #pragma once
 
 #include <sluice/array.h>
@@ -16,19 +16,19 @@ struct CommunicatorAccess;
 
 namespace sluice::parallel {
 
-/// What a rank has handed to collectives and servers. What the transport adds is not counted.
+/// Counts what a rank has handed to collectives and servers, without the transport's overhead.
 struct Traffic {
   std::int64_t transfers = 0;
   std::int64_t bytes_pushed = 0;
 };
 
-/// A rank's place in its job. Copies name the same rank.
+/// Identifies a rank within its job. Copies name the same rank.
 class Communicator {
  public:
-  /// The only rank of a job of one, on the default device.
+  /// Creates the only rank of a single-rank job, on the default device.
   Communicator() = default;
 
-  /// Each device of each working process is a rank. A process's ranks are consecutive.
+  /// Each device of each worker process is a rank. A process's ranks are consecutive.
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
   [[nodiscard]] Device device() const;
@@ -37,9 +37,9 @@ class Communicator {
   [[nodiscard]] int processes() const;
   [[nodiscard]] int servers() const;
 
-  /// Counts the transfers that have started, so wait for those of interest first.
+  /// Counts only the transfers that have started, so wait for the transfers of interest first.
   [[nodiscard]] Traffic traffic() const;
-  /// A line for each rank and server: where it is, and which GPUs it has peer access to.
+  /// Returns a line for each rank and server, with its location and the GPUs to which it has peer access.
   [[nodiscard]] std::string describe() const;
 
  private:
@@ -48,28 +48,28 @@ class Communicator {
 };
 
 struct LaunchOptions {
-  /// All CPUs or all GPUs; with none, the default device. The working processes of one host share
-  /// out a list of several GPUs evenly. Any other list serves each process whole.
+  /// The devices must be all CPUs or all GPUs; an empty list means the default device. The worker processes
+  /// of one host divide a list of several GPUs evenly. With any other list, each process uses the whole list.
   std::vector<Device> devices{};
-  /// If not 0, a process uses no more of its share than this.
+  /// If this is not 0, a process uses at most this many devices of its share.
   int devices_per_process = 0;
-  /// The last so many processes sum gradients or hold weights for the others.
+  /// The last `servers` processes are parameter servers, which sum gradients or hold weights.
   int servers = 0;
   /// A process that is silent for this long, because it is dead, stopped or cut off, ends the job.
   /// Processes must reach their first `launch` within five times this of each other.
   double timeout_seconds = 60;
-  /// So does a rank that is alive but keeps another waiting for this long.
+  /// A rank that is alive but keeps another rank waiting for this long also ends the job.
   double patience_seconds = 1800;
 };
 
-/// Calls `body` once for each of this process's ranks, side by side, and returns when every rank of
-/// the job has finished. Under `mpirun` or `srun` the job takes in all their processes, and those on
-/// one host share out its cores if no array has been made yet. A server never calls `body`. MPI
-/// asks that the first call be on the main thread.
+/// Calls `body` concurrently, once for each of this process's ranks, and returns when every rank of the job
+/// has finished. Under `mpirun` or `srun` the job includes all their processes, and the processes of one host
+/// divide its cores if no array has been made yet. A server never calls `body`. MPI requires the first call
+/// to be on the main thread.
 ///
-/// A rank has its own default device and its own random numbers. If one fails, the job ends: a lone
-/// process throws the first failure from here, and several print it and exit. It also throws if another
-/// `launch` is running in this process.
+/// Each rank has its own default device and random numbers. If a rank fails, the job ends: a single process
+/// throws the first failure from here, and several processes print it and exit. `launch` also throws if
+/// another `launch` is running in this process.
 void launch(const std::function<void(const Communicator& world)>& body, const LaunchOptions& options = {},
             Where where = Where::current());
 
@@ -79,15 +79,15 @@ enum class Reduce : std::uint8_t { sum, mean, max, min };
 // size and type. They are operators like any other: they do not wait, and can be compiled. All but `max` and
 // `min` can be differentiated, if every rank does so; the gradient is that of the sum of the ranks' outputs.
 
-/// The ranks' arrays combined, element by element. Every rank gets the same bits.
+/// Returns the elementwise reduction of the ranks' arrays. Every rank gets the same bits.
 Array all_reduce(const Array& x, const Communicator& world, Reduce how = Reduce::sum,
                  Where where = Where::current());
-/// The array of rank `root`.
+/// Returns the array of rank `root` on every rank.
 Array broadcast(const Array& x, const Communicator& world, int root = 0, Where where = Where::current());
-/// This rank's part of `all_reduce`, which is cut evenly along its first axis.
+/// Returns this rank's part of the result of `all_reduce`, which is split evenly along its first axis.
 Array reduce_scatter(const Array& x, const Communicator& world, Reduce how = Reduce::sum,
                      Where where = Where::current());
-/// The ranks' arrays joined along their first axis. Scalars make a vector.
+/// Returns the ranks' arrays concatenated along their first axis. Scalars make a vector.
 Array all_gather(const Array& x, const Communicator& world, Where where = Where::current());
 
 /// Waits until every rank has called it and has finished its work so far. In a graph it does not

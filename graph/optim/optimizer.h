@@ -1,0 +1,189 @@
+// Declares what all optimisers share, which is the path from a loss to each parameter's update.
+#pragma once
+
+#include <sluice/nn/freeze.h>
+#include <sluice/optim.h>
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graph/autograd/gradients.h"
+#include "graph/optim/loss_scale.h"
+#include "graph/optim/skipped_steps.h"
+#include "ops/core/apply.h"
+#include "ops/core/call_settings.h"
+#include "ops/optimizer/sgd_step.h"
+
+namespace sluice::detail {
+
+/// Caches copies of a one-element array, made on demand for each device.
+class PerDevice {
+ public:
+  explicit PerDevice(const Array& first) : copies_{first} {}
+  Array on(Device device);
+
+ private:
+  std::vector<Array> copies_;
+};
+
+/// Holds the gradient that one step has computed for one parameter.
+struct SlotGradient {
+  /// The gradient is undefined if no loss of the step depends on the parameter.
+  Array value;
+  /// If only the device knows whether a loss depends on the parameter, this boolean scalar holds the answer.
+  Array is_used{};
+};
+
+/// Replaces the local `minimize` when other ranks take part in the step.
+class SharedStep {
+ public:
+  virtual ~SharedStep() = default;
+  virtual void minimize(OptimizerState& optimizer, const Array& loss, Where where) = 0;
+
+  /// Returns the error that gradient compression has accumulated on this rank so far.
+  [[nodiscard]] virtual std::vector<nn::Buffer> residuals(const OptimizerState& optimizer) const = 0;
+  /// These functions copy the weights and the optimiser's state from the parameter servers, if there are any,
+  /// and back to them. Every rank must call them.
+  virtual void fetch_state(const OptimizerState& optimizer) const = 0;
+  virtual void publish_state(const OptimizerState& optimizer) const = 0;
+};
+
+class OptimizerState {
+ public:
+  struct Slot {
+    std::string name;
+    Array weight;
+    float weight_decay;
+    double rate_factor;
+    /// Slots with the same device and rate factor share this learning rate.
+    Array rate;
+    /// Holds the update rule's own arrays, such as the velocity.
+    std::vector<Array> state{};
+    /// Sums the gradients of micro-batches, if there are any, with a dynamic loss scale divided out.
+    Array accumulated{};
+
+    [[nodiscard]] bool is_frozen() const { return nn::is_frozen(weight); }
+  };
+
+  OptimizerState(const std::vector<optim::Group>& groups, double rate, double weight_decay,
+                 const optim::StepOptions& step);
+  virtual ~OptimizerState() = default;
+
+  /// Returns the update operator: (weight, state..., gradient, rate, gate) -> (weight, state...).
+  [[nodiscard]] virtual OpPtr formula(float weight_decay, bool scales) const = 0;
+  /// Returns a name for each array of a slot's state. Checkpoints use the names, and no two rules share one.
+  [[nodiscard]] virtual std::vector<std::string> state_names() const = 0;
+  /// Updates one parameter unless the gate is NaN. With `scales`, the gate also multiplies the gradient.
+  virtual void update(const Slot& slot, const Array& gradient, const Array& gate, bool scales) const;
+  /// These functions return the update rule's name and its settings for one slot, for use in messages.
+  [[nodiscard]] virtual std::string name() const { return std::string(formula(0, false)->name()); }
+  [[nodiscard]] virtual std::string describe(const Slot& slot) const {
+    return to_string(*formula(slot.weight_decay, false));
+  }
+  /// Returns the rule for parameter servers, if they support it. They multiply its decay of 1 by each slot's.
+  [[nodiscard]] virtual std::optional<SgdRule> rule_for_servers() const { return {}; }
+
+  [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
+  [[nodiscard]] const optim::StepOptions& options() const { return options_; }
+  [[nodiscard]] double rate() const { return rate_; }
+  void set_rate(double rate);
+
+  /// These functions return all state besides the weights that a step depends on, under its names in
+  /// checkpoints. The common state is the same on all ranks, and the own state differs between them.
+  [[nodiscard]] std::vector<nn::Buffer> common_state() const;
+  [[nodiscard]] std::vector<nn::Buffer> own_state() const;
+
+  [[nodiscard]] bool scales_dynamically(const Array& loss) const;
+  [[nodiscard]] bool scales(const Array& loss) const {
+    return options_.loss_scale.value_or(1) != 1 || scales_dynamically(loss);
+  }
+
+  void accumulate(const Array& loss, Where where);
+  /// Returns a scalar that is finite only if every loss of this step is finite. Call it once per step.
+  Array take_gate(const Array& loss);
+  /// Streams the gradients, plus any accumulated ones, as `stream_gradients` does. Frozen slots get none.
+  void backward(const Array& loss, const std::function<void(std::size_t, SlotGradient)>& sink, Where where);
+
+  /// Gradients are divided by the number of ranks, so that summing them over the ranks gives their mean.
+  int ranks = 1;
+  std::unique_ptr<SharedStep> shared;
+  DynamicScale dynamic_scale;
+  /// No step depends on these counts, so checkpoints leave them out.
+  std::shared_ptr<SkippedSteps> skipped;
+  /// Becomes true once a step has been queued or recorded.
+  bool used = false;
+
+ protected:
+  std::vector<Slot> slots_;
+
+ private:
+  void add_slot(const nn::Parameter& parameter, const optim::Group& group, double weight_decay);
+  /// Passes each gradient to `sink`, with the dynamic loss scale that the gradient carries, or null.
+  void stream(const Array& loss, const std::function<void(std::size_t, Array, PerDevice*)>& sink,
+              Where where);
+
+  optim::StepOptions options_;
+  double rate_;
+  /// Pairs each learning-rate array with its rate factor.
+  std::vector<std::pair<Array, double>> rates_;
+  Array accumulated_loss_;
+  Array accumulated_count_;
+};
+
+/// Returns a vector on `device` whose sum is the joint squared norm of the arrays.
+Array squared_norms(std::span<const Array> arrays, Device device);
+
+/// Holds a step's updates until the last gradient arrives, since one non-finite gradient cancels them all.
+class Updates {
+ public:
+  Updates(OptimizerState& optimizer, const Array& loss);
+
+  /// Returns whether the gradients are multiplied by a factor that clips them or undoes the loss scale.
+  [[nodiscard]] bool scales() const { return scales_; }
+  void add(std::size_t slot, SlotGradient gradient);
+  /// Returns the squared norms of the gradients added so far, on the device that decides the step.
+  [[nodiscard]] Array squares() const;
+  /// Decides whether to skip the step, counts a skip, and applies the updates. Gradients that are added later
+  /// are applied at once. See `StepGate`.
+  void decide(const Array& losses, const Array& squares);
+  /// Returns the gradient factor that `decide` computed, which is NaN if the step is skipped.
+  [[nodiscard]] Array factor();
+
+ private:
+  void apply(std::size_t slot, const SlotGradient& gradient);
+  void prefetch_after(std::size_t index) const;
+
+  OptimizerState& optimizer_;
+  bool is_dynamic_;
+  bool scales_;
+  std::optional<PerDevice> factor_;
+  std::vector<std::pair<std::size_t, SlotGradient>> waiting_;
+};
+
+/// Throws unless `value` is finite and not negative.
+void check_setting(const char* name, double value);
+SgdRule checked_rule(const optim::SgdOptions& options);
+
+inline std::vector<optim::Group> one_group(const std::vector<nn::Parameter>& parameters) {
+  return {optim::Group{.parameters = parameters}};
+}
+
+template <typename State, typename Options>
+std::shared_ptr<OptimizerState> make_optimizer(const char* name, const std::vector<optim::Group>& groups,
+                                               const Options& options, const optim::StepOptions& step,
+                                               Where where) {
+  const Attribution attribution(where);
+  const NoImplicitConversions placed;
+  return checked_call(name, where, [&] { return std::make_shared<State>(groups, options, step); });
+}
+
+struct OptimizerAccess {
+  static OptimizerState& state(const optim::Optimizer& optimizer) { return *optimizer.state_; }
+};
+
+}  // namespace sluice::detail

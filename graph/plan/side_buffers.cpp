@@ -1,0 +1,118 @@
+// Background steps stay out of the arenas, because the foreground steps would have to wait for them before
+// reusing their memory.
+#include <algorithm>
+
+#include "graph/plan/plan.h"
+#include "memory/exact.h"
+#include "ops/comm/flat.h"
+
+namespace sluice::detail {
+namespace {
+
+class SidePlacement {
+ public:
+  SidePlacement(Plan& plan, const Dataflow& flow) : plan_(plan), program_(plan.program), flow_(flow) {}
+
+  void run() {
+    for (std::size_t index = 0; index < program_.steps.size(); ++index) {
+      if (program_.steps[index].as<PackFlat>() != nullptr) place_packed(index);
+    }
+    for (std::size_t index = 0; index < program_.steps.size(); ++index) {
+      if (program_.steps[index].background) place_operands(index);
+    }
+    for (const Step& step : program_.steps) {
+      if (!step.device.is_gpu()) continue;
+      for (const ValueRef& input : step.inputs) pin(input.value, step.device);
+      for (const ValueId output : step.outputs) pin(output, step.device);
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_placed(ValueId value) const { return plan_.values[value].base != Address::kUnplaced; }
+  [[nodiscard]] bool is_in_side_buffer(ValueId value) const {
+    return is_placed(value) && plan_.values[value].base >= plan_.first_side_buffer();
+  }
+  /// Returns whether the step is the last to read the value, and reads it once.
+  [[nodiscard]] bool ends_at(ValueId value, std::size_t index) const {
+    const std::span readers = flow_.readers[value];
+    return readers.back() == index && std::ranges::count(readers, index) == 1;
+  }
+
+  Address new_buffer(Device device, std::size_t bytes) {
+    plan_.side_buffers.push_back({.device = device, .user = device, .bytes = bytes});
+    plan_.memory.arena += bytes;
+    plan_.memory.peak_live += bytes;
+    plan_.memory.unshared += bytes;
+    return {.base = plan_.first_arena() - 1};
+  }
+
+  void place(ValueId value) {
+    if (!is_placed(value))
+      plan_.values[value] = new_buffer(program_.values[value].device, program_.values[value].bytes());
+  }
+
+  void place_inside(ValueId flat, const std::vector<ValueId>& arrays, const std::vector<bool>& allowed) {
+    if (allocates_exactly()) return;
+    std::vector<TensorType> types;
+    for (const ValueId value : arrays) types.push_back(program_.values[value]);
+    const std::vector<Range> ranges = flat_ranges(types);
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      if (!allowed[i] || is_placed(arrays[i])) continue;
+      plan_.values[arrays[i]] = plan_.values[flat];
+      plan_.values[arrays[i]].offset += ranges[i].begin * sizeof(float);
+    }
+  }
+
+  void place_packed(std::size_t index) {
+    const Step& step = program_.steps[index];
+    place(step.outputs[0]);
+    std::vector<ValueId> arrays;
+    std::vector<bool> allowed;
+    for (const ValueRef& input : step.inputs) {
+      arrays.push_back(input.value);
+      allowed.push_back(ends_at(input.value, index));
+    }
+    if (is_in_side_buffer(step.outputs[0])) place_inside(step.outputs[0], arrays, allowed);
+  }
+
+  void place_operands(std::size_t index) {
+    const Step& step = program_.steps[index];
+    for (const ValueRef& input : step.inputs) place(input.value);
+    const auto is_free = [&](ValueId value) { return is_in_side_buffer(value) && ends_at(value, index); };
+    if (step.as<UnpackFlat>() != nullptr && is_free(step.inputs[0].value)) {
+      place_inside(step.inputs[0].value, step.outputs, std::vector(step.outputs.size(), true));
+    }
+    Slots taken = 0;
+    for (std::size_t output = 0; output < step.outputs.size(); ++output) {
+      const ValueId value = step.outputs[output];
+      for (std::size_t i = 0; i < step.inputs.size() && !is_placed(value); ++i) {
+        const ValueRef& input = step.inputs[i];
+        if (contains(step.op->in_place(output) & ~taken, i) && is_free(input.value) &&
+            program_.type_of(input) == program_.values[value]) {
+          plan_.values[value] = plan_.values[input.value];
+          taken |= slot(i);
+        }
+      }
+      place(value);
+    }
+    if (step.kernel != nullptr && step.kernel->needs().workspace > 0) {
+      plan_.workspaces[index] = new_buffer(step.device, step.kernel->needs().workspace);
+    }
+  }
+
+  void pin(ValueId value, Device gpu) {
+    if (!is_in_side_buffer(value)) return;
+    BlockSize& buffer = plan_.side_buffers[plan_.values[value].base - plan_.first_side_buffer()];
+    if (!buffer.user.is_gpu()) buffer.user = gpu;
+  }
+
+  Plan& plan_;
+  const Program& program_;
+  const Dataflow& flow_;
+};
+
+}  // namespace
+
+void place_side_buffers(Plan& plan, const Dataflow& flow) { SidePlacement(plan, flow).run(); }
+
+}  // namespace sluice::detail

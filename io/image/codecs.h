@@ -1,0 +1,35 @@
+// Declares the helpers that the image codecs and the pixel operations share.
+#pragma once
+
+#include <sluice/io/image.h>
+
+#include <string_view>
+
+namespace sluice::detail {
+
+/// Throws unless there are from 1 to `Image::kMaxPixels` pixels.
+void check_image_size(std::int64_t height, std::int64_t width);
+/// Throws unless the sizes are valid and the pixels agree with them.
+void check_image(const io::Image& image);
+/// Checks the size, and returns a black image.
+io::Image blank_image(std::int64_t height, std::int64_t width, int channels);
+
+/// Throws if `file_bytes` cannot hold an image that needs `least_bytes`, however well it is compressed.
+void check_file_holds(std::int64_t height, std::int64_t width, std::uint64_t least_bytes,
+                      std::size_t file_bytes);
+
+/// This marker starts the EXIF segment of a JPEG file.
+inline constexpr std::string_view kExifMark{"Exif\0\0", 6};
+/// Returns the orientation, from 1 (upright) to 8. Returns 1 if the segment has none or is corrupt.
+int exif_orientation(std::span<const std::uint8_t> segment);
+io::Image upright(io::Image stored, int orientation);
+
+struct DecodedImage {
+  io::Image stored;
+  int orientation = 1;
+};
+
+DecodedImage decode_jpeg(std::span<const std::uint8_t> file);
+DecodedImage decode_png(std::span<const std::uint8_t> file);
+
+}  // namespace sluice::detail

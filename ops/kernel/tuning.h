@@ -1,0 +1,24 @@
+// The autotuning cache stores on disk the choices that are made by timing or by a trial run, so that a later
+// process repeats neither.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace sluice::detail {
+
+/// These read and write a cached choice. The key and the choice are single lines. A cache that is damaged, of
+/// another version or not writable remembers nothing.
+std::optional<std::string> recall_choice(const std::string& key);
+void remember_choice(const std::string& key, const std::string& choice);
+
+/// Returns the candidate cached for `key`, or else times each with `seconds` and caches the fastest. Infinity
+/// rules a candidate out, and the result is empty if all are ruled out. NaN rules one out for this call only,
+/// and then nothing is cached. The key must hold everything that the timings depend on.
+std::optional<std::size_t> fastest(const std::string& key, std::span<const std::string> candidates,
+                                   const std::function<double(std::size_t)>& seconds);
+
+}  // namespace sluice::detail

@@ -1,0 +1,14 @@
+#include "ops/optimizer/adaptive_cuda.h"
+
+#include "ops/cuda/launch.cuh"
+
+namespace sluice::detail::cuda {
+
+template struct Launcher<ForEach<AdvanceClock>>;
+template struct Launcher<ForEachOf<AdvanceClock>>;
+template struct Launcher<ForEach<StepAdam>>;
+template struct Launcher<ForEachOf<StepAdam>>;
+template struct Launcher<ForEach<StepRmsProp>>;
+template struct Launcher<ForEachOf<StepRmsProp>>;
+
+}  // namespace sluice::detail::cuda

@@ -1,0 +1,23 @@
+#include "ops/optimizer/gate.h"
+
+#include "ops/core/checks.h"
+#include "ops/cpu/on_cpu.h"
+
+namespace sluice::detail {
+namespace {
+
+const bool registered = register_kernel<StepGate, StepGateKernel<OnCpu>>(Device::Kind::cpu);
+
+}  // namespace
+
+void StepGate::describe(Attributes& attributes) const {
+  if (clip_norm != 0) attributes.add("clip_norm", clip_norm);
+  if (scale != 1) attributes.add("scale", scale);
+}
+
+std::vector<TensorType> StepGate::infer(std::span<const TensorType> inputs) const {
+  require_float32(inputs.first(kSkips));
+  return {inputs[kLosses].with(Shape{}), inputs[kSkips]};
+}
+
+}  // namespace sluice::detail

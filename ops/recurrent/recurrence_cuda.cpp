@@ -1,0 +1,10 @@
+#include "ops/cuda/on_gpu.h"
+#include "ops/recurrent/kernels.h"
+
+namespace sluice::detail::cuda {
+namespace {
+
+const bool registered = register_recurrence_kernels<OnGpu>();
+
+}  // namespace
+}  // namespace sluice::detail::cuda
