@@ -9,6 +9,7 @@
 #include <cstring>
 #include <deque>
 #include <numeric>
+#include <utility>
 
 #include "engine/scheduler/shared_loop.h"
 #include "graph/ir/trace.h"
@@ -112,7 +113,13 @@ double now() {
 class Recorder final : public LoopRunner {
  public:
   Recorder(const StepKernel& kernel, bool times) : kernel_(*kernel.kernel), times_(times) {
-    for (const TensorType& type : kernel.inputs) inputs_.push_back(allocate(type.bytes(), type.dtype));
+    std::vector<TensorType> inputs = kernel.inputs;
+    for (std::size_t stage = 0; const OpPtr& packing : kernel_.needs().packing) {
+      const TensorType packed = packing->infer({&inputs[1], 1})[0];
+      const TensorType before = std::exchange(inputs[1], packed);
+      if (stage++ > 0) inputs.push_back(before);
+    }
+    for (const TensorType& type : inputs) inputs_.push_back(allocate(type.bytes(), type.dtype));
     for (const TensorType& type : kernel.outputs) outputs_.push_back(allocate(type.bytes(), type.dtype));
     workspace_ = allocate(kernel_.needs().workspace, DType::float32);
   }
