@@ -40,10 +40,10 @@ class Planner {
         precedence_(steps),
         tenant_of_(buffers.size()) {}
 
-  ArenaPlan plan() {
+  ArenaPlan plan(size_t allowance) {
     form_tenants();
     const size_t peak = peak_of_live_bytes();
-    const Packing packing = best_packing(peak);
+    const Packing packing = best_packing(peak + allowance);
     order_reuse(packing);
 
     ArenaPlan plan{.offsets = {}, .edges = {}, .sizes = {.arena = packing.arena, .peak_live = peak}};
@@ -113,13 +113,13 @@ class Planner {
   }
 
   /// Optimal packing is NP-hard. Each of these greedy orders suits some schedules.
-  [[nodiscard]] Packing best_packing(size_t peak) const {
+  [[nodiscard]] Packing best_packing(size_t target) const {
     using Rank = std::pair<size_t, size_t> (*)(size_t bytes, size_t span);
     constexpr std::array<Rank, 3> kRanks = {
         [](size_t bytes, size_t span) { return std::pair(bytes, span); },
         [](size_t bytes, size_t span) { return std::pair(span, bytes); },
         [](size_t bytes, size_t span) { return std::pair(bytes * span, bytes); }};
-    const size_t good_enough = peak + (peak / 100);
+    const size_t good_enough = target + (target / 100);
     // Avoiding new edges compares every pair of tenants, so it is tried only up to this many.
     constexpr size_t kMostToCompare = 4096;
 
@@ -132,7 +132,7 @@ class Planner {
         std::ranges::stable_sort(order, std::greater(), [&](size_t index) {
           return rank(tenants_[index].bytes, tenants_[index].last_step - tenants_[index].first_step + 1);
         });
-        Packing packing = pack(order, spare_edges ? peak : 0);
+        Packing packing = pack(order, spare_edges ? target : 0);
         if (packing.arena < best.arena) best = std::move(packing);
         if (best.arena <= good_enough) return best;
       }
@@ -230,8 +230,8 @@ class Planner {
 }  // namespace
 
 ArenaPlan plan_arena(const std::vector<PlanStep>& steps, const std::vector<PlanBuffer>& buffers,
-                     size_t alignment) {
-  return Planner(steps, buffers, alignment).plan();
+                     size_t alignment, size_t allowance) {
+  return Planner(steps, buffers, alignment).plan(allowance);
 }
 
 }  // namespace sluice::detail

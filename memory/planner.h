@@ -38,8 +38,9 @@ struct ArenaPlan {
   MemoryPlan sizes;
 };
 
-/// Assigns each buffer an offset in one arena. Sizes are rounded up to `alignment`, a power of two.
+/// Assigns each buffer an offset in one arena. Sizes are rounded up to `alignment`, a power of two. The arena
+/// may grow by `allowance` bytes if that avoids edges.
 ArenaPlan plan_arena(const std::vector<PlanStep>& steps, const std::vector<PlanBuffer>& buffers,
-                     std::size_t alignment);
+                     std::size_t alignment, std::size_t allowance = 0);
 
 }  // namespace sluice::detail

@@ -42,11 +42,11 @@ class Stream {
   /// Records an event with a timestamp, which costs more than `record`.
   virtual std::unique_ptr<Event> record_time() = 0;
 
-  /// Returns a second stream of lower priority. The caller makes the branch wait for this stream first, and
-  /// makes this stream wait for the branch at the end.
-  virtual Stream& branch() = 0;
-  /// Captures what `work` queues on this stream and its branch, without running it. `work` may wait only for
-  /// events that it has recorded. Returns null if the capture fails or `work` throws.
+  /// Returns one of this stream's further streams, of which the first has a lower priority. The caller makes
+  /// a branch wait for this stream first, and makes this stream wait for the branch at the end.
+  virtual Stream& branch(std::size_t index) = 0;
+  /// Captures what `work` queues on this stream and its branches, without running it. `work` may wait only
+  /// for events that it has recorded. Returns null if the capture fails or `work` throws.
   virtual std::unique_ptr<Capture> capture(const std::function<void()>& work) = 0;
   virtual void replay(Capture& work) = 0;
 

@@ -141,6 +141,8 @@ struct Node {
   /// The node is not urgent, so the workers may admit it from the `Inbox` at their own pace.
   bool is_deferrable = false;
   std::uint64_t sequence = 0;
+  /// Sums the `bytes` of all earlier nodes.
+  std::uint64_t bytes_before = 0;
   /// These link the list of unfinished nodes.
   Node* older = nullptr;
   Node* newer = nullptr;

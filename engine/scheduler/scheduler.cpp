@@ -236,10 +236,12 @@ bool Scheduler::has_work() {
 }
 
 bool Scheduler::is_far_ahead(const Node& node) const {
+  constexpr std::uint64_t kWindowBytes = std::uint64_t{4} << 20U;
   const std::uint64_t window = 2 * static_cast<std::uint64_t>(threads() + 1);
   return node.bytes > 0 && node.priority <= 0 &&
          std::ranges::any_of(running_eagerly_, [&](const Node* running) {
-           return running->eager_caller == node.eager_caller && running->sequence + window < node.sequence;
+           return running->eager_caller == node.eager_caller && running->sequence + window < node.sequence &&
+                  running->bytes_before + kWindowBytes < node.bytes_before;
          });
 }
 
@@ -307,6 +309,7 @@ bool Scheduler::admit(Node& node, Backlog& backlog) {
   node.scheduler = this;
   node.backlog = &backlog;
   node.sequence = next_sequence_++;
+  node.bytes_before = std::exchange(bytes_admitted_, bytes_admitted_ + node.bytes);
   node.older = std::exchange(newest_, &node);
   (node.older == nullptr ? oldest_ : node.older->newer) = &node;
   ++backlog.nodes;

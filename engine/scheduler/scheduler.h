@@ -88,8 +88,8 @@ class Scheduler {
   /// The inbox stays open only while all the workers are active, since each checks it before going idle.
   void read_inbox(bool may_stay_open);
   bool has_work();
-  /// Returns whether the node should wait for a running operator that its thread called much earlier.
-  /// Otherwise results would pile up in front of a slow reader.
+  /// Returns whether the node should wait for a running operator that its thread called many operators and
+  /// many bytes earlier. Otherwise results would pile up in front of a slow reader.
   [[nodiscard]] bool is_far_ahead(const Node& node) const;
   [[nodiscard]] bool is_full(const Backlog& backlog) const;
   /// Implements every wait for nodes, and reports stalls. It checks `done` at least every `poll` seconds.
@@ -144,6 +144,7 @@ class Scheduler {
   Node* oldest_ = nullptr;
   Node* newest_ = nullptr;
   std::uint64_t next_sequence_ = 0;
+  std::uint64_t bytes_admitted_ = 0;
   std::uint64_t retired_ = 0;
   /// Holds the value of `retired_` at the last reported stall.
   std::uint64_t stalled_at_ = UINT64_MAX;

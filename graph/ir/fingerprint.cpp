@@ -99,10 +99,6 @@ void take_fingerprint(const Program& program, Fingerprint& print) {
     for (const ValueRef& input : step.inputs) out.put_ref(program, input);
     for (const ValueId output : step.outputs) out.put(output);
   }
-  for (const CompositeCall& composite : program.composites) {
-    put_operator(out, *composite.call.op, print.numbers);
-    out.put(composite.position, composite.has_kernel);
-  }
   for (const ValueRef& result : program.results) out.put_ref(program, result);
 }
 

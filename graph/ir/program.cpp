@@ -105,8 +105,9 @@ std::string to_string(const Program& program) {
   }
   for (const Step& step : program.steps) {
     const std::string_view algorithm = step.kernel == nullptr ? "" : step.kernel->algorithm();
-    text += fmt::format("{} = {}({}){}{}\n", list(step.outputs, declared), to_string(*step.op),
-                        list(step.inputs, used), algorithm.empty() ? "" : " by ", algorithm);
+    text += fmt::format("{} = {}({}){}{}{}\n", list(step.outputs, declared), to_string(*step.op),
+                        list(step.inputs, used), algorithm.empty() ? "" : " by ", algorithm,
+                        step.lane == 0 ? "" : fmt::format(" in lane {}", step.lane));
   }
   return text + fmt::format("return {}\n", list(program.results, used));
 }

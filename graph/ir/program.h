@@ -36,6 +36,10 @@ struct Step {
   /// Marks a step that converts the result of an operator with the `weight_gradient` trait, and runs on the
   /// same stream as that operator.
   bool on_branch_stream = false;
+  /// Adjacent steps whose lanes are not 0 may run beside those of other lanes. See graph/passes/lanes.cpp.
+  int lane = 0;
+  /// On the CPU, the step starts an engine node, so that lanes can wait for each other.
+  bool starts_node = false;
 
   /// Returns the step's operator if it is an `OpType`, and otherwise null.
   template <typename OpType>
@@ -47,7 +51,7 @@ struct Step {
   }
 };
 
-/// Records a composite operator that has not been lowered yet. Its decomposition is among the steps.
+/// Records a composite call in a graph that is being exported. Its decomposition is among the steps.
 struct CompositeCall {
   /// This step has no outputs.
   Step call;
@@ -55,8 +59,6 @@ struct CompositeCall {
   std::vector<ValueRef> results;
   /// Counts the steps up to the end of the decomposition.
   std::size_t position;
-  /// Is true if the device has a kernel for the whole operator, and no gradient needs the decomposition.
-  bool has_kernel;
 };
 
 /// Describes storage that exists before a run and outlasts it.

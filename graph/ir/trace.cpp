@@ -37,14 +37,13 @@ bool Guards::hold() const {
 }
 
 Trace::Trace(TraceOptions options)
-    : Recorder(options.executes_immediately),
+    : Recorder(options.purpose, options.executes_immediately),
       program_(std::move(options.recycled)),
       constants_(options.constants != nullptr ? options.constants : &own_constants_) {
   captured_.reserve(program_.externals.capacity());
   current_.reserve(program_.externals.capacity());
   program_.values.clear();
   program_.externals.clear();
-  program_.composites.clear();
   program_.results.clear();
   program_.draws = 0;
 }
@@ -199,7 +198,7 @@ std::vector<ValueRef> Trace::refs_of(std::span<const Array> operands) {
   return refs;
 }
 
-std::vector<Array> Trace::record_composite(const OpPtr& op, std::span<const Array> inputs, bool has_kernel,
+std::vector<Array> Trace::record_composite(const OpPtr& op, std::span<const Array> inputs,
                                            const Decomposition& decompose) {
   Step call{.op = op,
             .inputs = refs_of(inputs),
@@ -208,8 +207,7 @@ std::vector<Array> Trace::record_composite(const OpPtr& op, std::span<const Arra
             .background = call_settings().background,
             .priority = call_settings().priority};
   std::vector<Array> results = decompose();
-  program_.composites.push_back(
-      {.call = std::move(call), .results = refs_of(results), .position = steps_, .has_kernel = has_kernel});
+  program_.composites.push_back({.call = std::move(call), .results = refs_of(results), .position = steps_});
   return results;
 }
 

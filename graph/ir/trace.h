@@ -47,6 +47,7 @@ struct Guards {
 };
 
 struct TraceOptions {
+  Recorder::Purpose purpose = Recorder::Purpose::run;
   /// See `Recorder::executes_immediately`.
   bool executes_immediately = false;
   /// Points to the constants of the function's earlier traces, which must outlive the recording.
@@ -96,7 +97,7 @@ class Trace final : public Recorder {
   std::vector<Array> record(const OpPtr& op, std::span<const Array> inputs,
                             std::span<const TensorType> outputs, std::span<const Array> targets,
                             Where where) override;
-  std::vector<Array> record_composite(const OpPtr& op, std::span<const Array> inputs, bool has_kernel,
+  std::vector<Array> record_composite(const OpPtr& op, std::span<const Array> inputs,
                                       const Decomposition& decompose) override;
   Array constant(const Array& host, Device device, Where where) override;
   Draw next_draw(Device device) override;

@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
-#include "graph/autograd/gradients.h"
 #include "graph/optim/loss_scale.h"
 #include "graph/optim/skipped_steps.h"
+#include "ops/autograd/gradients.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/optimizer/sgd_step.h"

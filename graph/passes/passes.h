@@ -28,9 +28,6 @@ void fold_batch_norms(Program& program);
 /// packed weights and keep images channels-last.
 void use_packed_weights(Program& program);
 
-/// Fuses chains of element-wise operators in which each operator is the only reader of the previous one.
-void fuse_elementwise(Program& program);
-
 /// Prepares each step's kernel for the layouts that its inputs have, and adds a conversion wherever
 /// a kernel, a reshape or a write-back needs another.
 /// A kernel that takes strides reads a slice in place, unless that is of one of the `constants`, which will
@@ -44,6 +41,11 @@ void hoist_updates(Program& program);
 /// Reorders the conversions of weights and of their gradients, and the updates, so that kernels that can
 /// share a launch are adjacent.
 void gather_small_kernels(Program& program);
+
+/// Gives independent steps lanes of their own, and orders them to match, where the costs say that they would
+/// finish sooner side by side. Returns the bytes of memory that the saved time is worth, or 0 if nothing has
+/// changed.
+std::size_t assign_lanes(Program& program);
 
 /// On a GPU, fuses a residual sum into the batch norm that directly follows it. The results are bitwise
 /// identical, so this pass runs after rematerialization.

@@ -12,6 +12,8 @@ namespace {
 
 using std::size_t;
 
+constexpr size_t kWeightGradients = 1;
+
 struct Touch {
   size_t base;
   size_t begin;
@@ -72,11 +74,16 @@ class LaunchPlanner {
            !step.kernel->needs().checks_values && std::ranges::none_of(touches, moves);
   }
 
+  /// The first lane stays on the main stream.
+  [[nodiscard]] size_t stream_of(const Step& step) const {
+    if (runs_on_branch_stream(segment_, step)) return kWeightGradients;
+    return step.lane > 1 ? step.lane : 0;
+  }
+
   [[nodiscard]] bool extends_last_launch(size_t index, const Footprint& touches) const {
     if (group_.launches.empty() || group_.launches.back().end != index) return false;
     return can_share_launch(steps_[index - 1], steps_[index]) &&
-           group_.launches.back().on_branch == runs_on_branch_stream(segment_, steps_[index]) &&
-           !clash(footprints_.back(), touches);
+           group_.launches.back().stream == stream_of(steps_[index]) && !clash(footprints_.back(), touches);
   }
 
   void add(size_t index) {
@@ -85,37 +92,45 @@ class LaunchPlanner {
     if (steady != is_steady_) end_group();
     is_steady_ = steady;
     if (!extends_last_launch(index, touches)) {
-      group_.launches.push_back(
-          {.begin = index, .end = index, .on_branch = runs_on_branch_stream(segment_, steps_[index])});
+      group_.launches.push_back({.begin = index, .end = index, .stream = stream_of(steps_[index])});
       footprints_.emplace_back();
     }
     ++group_.launches.back().end;
     footprints_.back().insert(footprints_.back().end(), touches.begin(), touches.end());
   }
 
-  void join_branch() {
-    constexpr size_t kMostBehind = 32;
+  void add_waits() {
     std::vector<Launch>& launches = group_.launches;
-    std::deque<size_t> unjoined;  // the latest launch comes first
+    const size_t streams = std::ranges::max(launches, {}, &Launch::stream).stream + 1;
+    // For each pair of streams, this lists the launches of the second that the first has not waited for,
+    // latest first.
+    std::vector<std::deque<size_t>> unseen(streams * streams);
     for (size_t place = 0; place < launches.size(); ++place) {
-      if (launches[place].on_branch) {
-        unjoined.push_front(place);
-        continue;
+      const size_t own = launches[place].stream;
+      for (size_t other = 0; other < streams; ++other) {
+        if (other == own) continue;
+        unseen[(other * streams) + own].push_front(place);
+        wait_for_some(place, unseen[(own * streams) + other], own == kWeightGradients && other == 0);
       }
-      auto awaited = std::ranges::find_if(
-          unjoined, [&](size_t other) { return clash(footprints_[other], footprints_[place]); });
-      if (awaited == unjoined.end() && unjoined.size() > kMostBehind)
-        awaited = unjoined.begin() + kMostBehind;
-      if (awaited == unjoined.end()) continue;
-      launches[place].joins = *awaited;
-      launches[*awaited].is_joined = true;
-      unjoined.erase(awaited, unjoined.end());
     }
+  }
+
+  /// Makes a launch wait for the latest that it must follow among `unseen`, or with `all` for the latest
+  /// there.
+  void wait_for_some(size_t place, std::deque<size_t>& unseen, bool all) {
+    constexpr size_t kMostBehind = 32;
+    auto awaited = std::ranges::find_if(
+        unseen, [&](size_t other) { return all || clash(footprints_[other], footprints_[place]); });
+    if (awaited == unseen.end() && unseen.size() > kMostBehind) awaited = unseen.begin() + kMostBehind;
+    if (awaited == unseen.end()) return;
+    group_.launches[place].waits.push_back(*awaited);
+    group_.launches[*awaited].is_awaited = true;
+    unseen.erase(awaited, unseen.end());
   }
 
   void end_group() {
     if (group_.launches.empty()) return;
-    if (segment_.device.is_gpu()) join_branch();
+    if (segment_.device.is_gpu()) add_waits();
     if (is_steady_ && group_.launches.size() > 1) {
       group_.capture = plan_.captures++;
       std::set<size_t> bases;

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include <tuple>
 #include "graph/passes/passes.h"
 #include "memory/exact.h"
 #include "memory/planner.h"
@@ -21,7 +22,8 @@ void sort_unique(std::vector<T>& items) {
 
 class Placement {
  public:
-  Placement(Plan& plan, bool merge_nodes) : plan_(plan), steps_(plan.program.steps), flow_(plan.program) {
+  Placement(Plan& plan, bool merge_nodes, size_t allowance)
+      : plan_(plan), allowance_(allowance), steps_(plan.program.steps), flow_(plan.program) {
     place_outside_values();
     place_side_buffers(plan, flow_);
     form_segments(plan, flow_, merge_nodes);
@@ -55,19 +57,35 @@ class Placement {
 
   void order_steps(bool merge_nodes) {
     place_in_order_.resize(steps_.size());
+    // Steps on the same stream stay in order, but for their lanes, so they share memory as one node would.
+    std::map<std::tuple<Device::Kind, int, StreamRole>, LaneEnds> streams;
     for (size_t number = 0; number < plan_.segments.size(); ++number) {
       const Segment& segment = plan_.segments[number];
       segment_of_.resize(segment.end, number);
-      for (size_t index = segment.begin; index < segment.end; ++index) order_step(segment, index);
-      if (!merge_nodes || segment.background) continue;
-      // Segments on the same stream stay in order, so they share memory as one node would.
-      for (size_t earlier = number; earlier-- > 0;) {
-        const Segment& other = plan_.segments[earlier];
-        if (other.background || other.device != segment.device || other.role != segment.role) continue;
-        follow(other.end - 1, segment.begin);
-        break;
+      LaneEnds own;
+      LaneEnds& ends = merge_nodes && !segment.background
+                           ? streams[{segment.device.kind, segment.device.index, segment.role}]
+                           : own;
+      for (size_t index = segment.begin; index < segment.end; ++index) {
+        order_step(segment, index);
+        follow_lanes(ends, index);
       }
     }
+  }
+
+  /// Holds the latest step of each lane, or `kNoStep`.
+  using LaneEnds = std::vector<size_t>;
+
+  /// Lane 0 follows all the lanes, and each other lane starts from it.
+  void follow_lanes(LaneEnds& ends, size_t index) {
+    const auto lane = static_cast<size_t>(steps_[index].lane);
+    ends.resize(std::max(ends.size(), lane + 1), kNoStep);
+    for (size_t other = 0; other < ends.size(); ++other) {
+      const bool precedes = lane == 0 || other == lane || (other == 0 && ends[lane] == kNoStep);
+      if (precedes && ends[other] != kNoStep) follow(ends[other], index);
+    }
+    if (lane == 0) ends.resize(1);
+    ends[lane] = index;
   }
 
   void order_step(const Segment& segment, size_t index) {
@@ -80,10 +98,10 @@ class Placement {
                         ? kSideStreamSlack
                         : 0});
     }
-    if (index > segment.begin) follow(index - 1, index);
     for (const ValueRef& input : steps_[index].inputs) {
       const size_t producer = flow_.producer[input.value];
-      if (producer != kNoStep && producer < segment.begin) follow(producer, index);
+      if (producer != kNoStep && (producer < segment.begin || steps_[producer].lane != steps_[index].lane))
+        follow(producer, index);
     }
   }
 
@@ -126,7 +144,12 @@ class Placement {
       if (!contains(allowed, slot)) continue;
       const ValueRef& input = step.inputs[slot];
       const auto buffer = buffer_of.find(input.value);
-      bool fits = buffer != buffer_of.end();
+      // Overwriting what another lane reads would make this one wait for it.
+      const auto is_beside = [&](size_t reader) {
+        return steps_[reader].lane != 0 && steps_[reader].lane != step.lane;
+      };
+      bool fits = buffer != buffer_of.end() && (step.lane == 0 || step.op->traits().updates_part ||
+                                                std::ranges::none_of(flow_.readers[input.value], is_beside));
       for (size_t i = 0; i < step.inputs.size() && fits; ++i) {  // an input may repeat
         fits = step.inputs[i].value != input.value ||
                (contains(allowed, i) && step.inputs[i].view == nullptr &&
@@ -168,7 +191,7 @@ class Placement {
     }
     if (buffers.empty()) return;
 
-    const ArenaPlan arena = plan_arena(order_, buffers, user.is_gpu() ? 256 : 64);
+    const ArenaPlan arena = plan_arena(order_, buffers, user.is_gpu() ? 256 : 64, allowance_);
     // Exact allocations change only the addresses, so a memory checker sees the usual steps in the usual
     // order.
     const bool exact = allocates_exactly();
@@ -206,6 +229,7 @@ class Placement {
   }
 
   Plan& plan_;
+  size_t allowance_;
   const std::vector<Step>& steps_;
   Dataflow flow_;
   std::vector<size_t> segment_of_;
@@ -221,10 +245,10 @@ class Placement {
 
 }  // namespace
 
-Plan place_in_memory(Program program, bool merge_nodes) {
+Plan place_in_memory(Program program, bool merge_nodes, size_t allowance) {
   Plan plan;
   plan.program = std::move(program);
-  const Placement placement(plan, merge_nodes);
+  const Placement placement(plan, merge_nodes, allowance);
   return plan;
 }
 

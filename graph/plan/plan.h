@@ -32,15 +32,15 @@ struct BlockSize {
 struct Launch {
   std::size_t begin;
   std::size_t end;
-  /// If set, the launch goes to the branch stream, after all earlier work on the main stream.
-  bool on_branch = false;
-  /// Is true for a launch on the branch stream that a later launch `joins`.
-  bool is_joined = false;
-  /// Holds the index, within the group, of the branch-stream launch that this launch must wait for.
-  std::optional<std::size_t> joins{};
+  /// This is 0 for the node's own stream, and otherwise one more than the index of a branch of it.
+  std::size_t stream = 0;
+  /// Lists the launches of other streams that it must wait for, by their indices within the group.
+  std::vector<std::size_t> waits{};
+  bool is_awaited = false;
 };
 
-/// Groups launches. At the end of a group, the main stream has waited for its branch stream.
+/// Groups launches. The branches start after what precedes the group, and the main stream waits for them at
+/// its end.
 struct LaunchGroup {
   std::vector<Launch> launches{};
   /// If the group may be captured as a CUDA graph, this is its index among the plan's capturable groups.
@@ -49,7 +49,7 @@ struct LaunchGroup {
   std::vector<std::size_t> bases{};
 };
 
-/// Covers consecutive steps on one stream, which run as one engine node.
+/// Covers consecutive steps on one stream, which run as one engine node. The first segment may have no steps.
 struct Segment {
   struct BaseUse {
     std::size_t base;
@@ -70,8 +70,6 @@ struct Segment {
   /// Lists the earlier segments that it must follow, to share the arenas safely or to see their failure.
   std::vector<std::size_t> after{};
   std::vector<LaunchGroup> launch_groups{};
-  /// Marks a segment that is a whole plan, so small that the caller finishes it sooner than a worker could.
-  bool cheap = false;
 };
 
 struct Plan {
@@ -88,6 +86,10 @@ struct Plan {
   std::size_t first_foreground = 0;
   /// Counts the launch groups that may be captured as CUDA graphs.
   std::size_t captures = 0;
+  /// The plan is so small that the caller finishes it sooner than a worker could, once these kernels have
+  /// proved quick.
+  bool is_cheap = false;
+  std::vector<const Kernel*> of_unknown_cost;
   /// These sizes are summed over the devices.
   MemoryPlan memory;
 
@@ -106,14 +108,15 @@ void place_side_buffers(Plan& plan, const Dataflow& flow);
 /// Returns whether two adjacent steps can share a launch, provided that their memory does not overlap.
 bool can_share_launch(const Step& first, const Step& second);
 
-/// Returns whether a step of the segment runs on the branch stream.
+/// Returns whether a step of the segment runs on the weight gradients' stream, the first branch.
 bool runs_on_branch_stream(const Segment& segment, const Step& step);
 
 /// Fills each segment's `launch_groups`, once everything has its address.
 void form_launches(Plan& plan, bool replay);
 
 /// Gives every value and workspace of a finished program its address, and groups the steps into segments.
-Plan place_in_memory(Program program, bool merge_nodes);
+/// The arenas may grow by `allowance` bytes, so that lanes need not wait for each other's memory.
+Plan place_in_memory(Program program, bool merge_nodes, std::size_t allowance = 0);
 
 class FrozenWeights;
 

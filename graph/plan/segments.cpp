@@ -74,8 +74,13 @@ void form_segments(Plan& plan, const Dataflow& flow, bool merge_nodes) {
     // state, survive a bad label. A GPU's faults poison no results.
     const bool may_spoil = has_results && !next.device.is_gpu() && steps[index].kernel != nullptr &&
                            steps[index].kernel->needs().checks_values;
-    if (merge_nodes && !awaits_more && !may_spoil && index > 0 && steps[index - 1].runs_with(steps[index]) &&
-        share_a_stream(plan.segments.back(), next)) {
+    // The other segments wait for the first, so that must not be one of several lanes.
+    if (steps[index].starts_node && std::ranges::all_of(plan.segments, &Segment::background))
+      plan.segments.emplace_back(next).end = index;
+    const bool changes_lane = steps[index].starts_node || (!next.device.is_gpu() && index > 0 &&
+                                                           steps[index - 1].lane != steps[index].lane);
+    if (merge_nodes && !awaits_more && !may_spoil && !changes_lane && index > 0 &&
+        steps[index - 1].runs_with(steps[index]) && share_a_stream(plan.segments.back(), next)) {
       ++plan.segments.back().end;
     } else {
       plan.segments.push_back(std::move(next));
@@ -84,7 +89,13 @@ void form_segments(Plan& plan, const Dataflow& flow, bool merge_nodes) {
     has_results |=
         std::ranges::any_of(steps[index].outputs, [&](ValueId output) { return is_result[output]; });
   }
-  if (plan.segments.size() == 1) plan.segments[0].cheap = is_cheap_program(plan.program);
+  for (const Step& step : steps) {
+    if (step.kernel != nullptr && step.kernel->needs().has_unknown_cost)
+      plan.of_unknown_cost.push_back(step.kernel.get());
+  }
+  const bool has_lanes = std::ranges::any_of(steps, &Step::starts_node);
+  plan.is_cheap = (plan.segments.size() == 1 || (has_lanes && !plan.of_unknown_cost.empty())) &&
+                  is_cheap_program(plan.program);
   while (plan.first_foreground < plan.segments.size() && plan.segments[plan.first_foreground].background) {
     ++plan.first_foreground;
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include "engine/scheduler/pushing.h"
 #include "engine/scheduler/scheduler.h"
 #include "engine/support/fork.h"
@@ -89,6 +90,7 @@ std::vector<Array> Executable::launch(std::vector<StoragePtr> externals, Where w
   }
   const auto run = std::make_shared<Run>(
       Run{.shared = shared_, .lease = arenas_->lease(*plan_), .storage = std::move(externals)});
+  run->is_cheap = plan_->is_cheap && std::ranges::all_of(plan_->of_unknown_cost, &Kernel::is_quick);
   const std::vector<StoragePtr>& side_buffers = run->lease.side_buffers();
   if (plan_->captures > 0 && run->lease.side_buffers_last()) {
     std::call_once(keeping_, [&] { kept_side_buffers_ = side_buffers; });

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
 
+#include "engine/support/bounded_cache.h"
 #include "graph/runtime/executable.h"
 
 namespace sluice::detail {
@@ -21,8 +21,9 @@ struct CachedPlan {
 };
 using PlanPtr = std::shared_ptr<CachedPlan>;
 
-/// Caches the 32 plans that a compiled function or a predictor used last, and the arenas that they share. The
-/// cache is thread-safe, and making a plan does not block threads that find theirs.
+/// Caches the plans of a compiled function or a predictor, and the arenas that they share. It keeps 32 plans,
+/// or as many more as take 128 MiB. The cache is thread-safe, and making a plan does not block threads that
+/// find theirs.
 class PlanCache {
  public:
   /// Returns null if there is no such plan.
@@ -37,8 +38,8 @@ class PlanCache {
   const std::shared_ptr<SharedArenas> arenas_ = std::make_shared<SharedArenas>();
   std::atomic<std::size_t> plans_made_{0};
   mutable std::mutex mutex_;
-  /// The most recently used plan comes first.
-  std::list<PlanPtr> plans_;
+  BoundedCache<PlanPtr> plans_{std::size_t{128} << 20U, 32};
+  PlanPtr latest_;
 };
 
 }  // namespace sluice::detail

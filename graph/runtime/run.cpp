@@ -21,7 +21,7 @@ class SegmentNode final : public Node {
     device = segment_.device;
     role = segment_.role;
     channel = segment_.channel;
-    cheap = segment_.cheap;
+    cheap = run_->is_cheap;
     priority = segment_.priority + call_settings().priority;
     where = called_at;
     updates_survive = true;  // a step fails before it writes, or not at all
@@ -99,23 +99,29 @@ class SegmentNode final : public Node {
 
   void queue(const LaunchGroup& group, Stream& stream) {
     std::vector<std::unique_ptr<Event>> ends(group.launches.size());
-    Stream* branch = nullptr;
+    const bool forks = std::ranges::any_of(group.launches, &Launch::stream);
+    const std::unique_ptr<Event> fork = forks ? stream.record() : nullptr;
+    std::vector<Stream*> branches;
+    const auto stream_for = [&](const Launch& next) -> Stream& {
+      if (next.stream == 0) return stream;
+      Stream& branch = stream.branch(next.stream - 1);
+      if (std::ranges::count(branches, &branch) > 0) return branch;
+      branch.wait(*fork);
+      return *branches.emplace_back(&branch);
+    };
     const auto join = [&] {
-      if (branch != nullptr) stream.wait(*branch->record());
+      for (Stream* branch : branches) stream.wait(*branch->record());
     };
     try {
       for (std::size_t place = 0; place < group.launches.size(); ++place) {
         const Launch& next = group.launches[place];
-        if (next.joins.has_value()) stream.wait(*ends[*next.joins]);
-        if (next.on_branch && (place == 0 || !group.launches[place - 1].on_branch)) {
-          branch = &stream.branch();
-          branch->wait(*stream.record());
-        }
-        launch(next, next.on_branch ? branch : &stream);
-        if (next.is_joined) ends[place] = stream.branch().record();
+        Stream& own = stream_for(next);
+        for (const std::size_t awaited : next.waits) own.wait(*ends[awaited]);
+        launch(next, &own);
+        if (next.is_awaited) ends[place] = own.record();
       }
     } catch (...) {
-      join();  // the node's ticket must cover the work on the branch stream
+      join();  // the node's ticket must cover the work on the branches
       throw;
     }
     join();

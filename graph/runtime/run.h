@@ -46,6 +46,7 @@ struct Run {
   SharedArenas::Lease lease;
   /// Holds the externals, the results and the side buffers, in that order.
   std::vector<StoragePtr> storage;
+  bool is_cheap = false;
 
   [[nodiscard]] void* at(const Address& address) const {
     Block& block = address.base < storage.size() ? storage[address.base]->block

@@ -114,7 +114,6 @@ void RunTimeNumbers::rewrite(Program& program) {
     if (leader != kConstant) read_operand(program, step, operand_for(leader, step));
   }
   program.steps.insert(program.steps.begin(), conversions.begin(), conversions.end());
-  for (CompositeCall& composite : program.composites) composite.position += conversions.size();
 }
 
 void RunTimeNumbers::add_operands(std::span<const double> numbers, std::vector<StoragePtr>& externals,

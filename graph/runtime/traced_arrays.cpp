@@ -38,7 +38,6 @@ class Rematerialization final : public DeferredValues {
     if (arrays.empty()) return;
 
     Program again = program_;
-    again.composites.clear();
     std::erase_if(again.steps, [&](const Step& step) { return is_lost[step.outputs[0]]; });
     for (External& external : again.externals) external.written.reset();
     again.results.clear();

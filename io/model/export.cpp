@@ -123,7 +123,7 @@ std::array<std::vector<int64_t>, 2> probes_near(const std::vector<int64_t>& firs
 
 Recording record(const nn::Module& module, const ExportedFunction& function,
                  std::span<const TensorType> types, const ExportOptions& options) {
-  const auto trace = std::make_shared<Trace>();
+  const auto trace = std::make_shared<Trace>(TraceOptions{.purpose = Recorder::Purpose::export_model});
   Returns returns(module);
   Program program;
   {

@@ -5,11 +5,15 @@
 #include <cmath>
 #include <limits>
 
+#include <array>
+#include "ops/attention/blocked.h"
+#include "ops/autograd/gradients.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
+#include "ops/core/tape.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/matmul/matmul.h"
 
@@ -23,7 +27,7 @@ constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
 ReduceOptions along(int axis) { return {.axes = {axis}, .keepdims = true}; }
 
-/// Returns a float32 1 for each finite row, and 0 for the others. It avoids comparisons, which do not fuse.
+/// Returns a float32 1 for each finite row, and 0 for the others.
 Array finite_rows(const Array& x) {
   if (x.shape()[-1] == 0) return ones({x.shape()[-2], 1}, {.device = x.device()});
   const Array one_or_nan = astype((mean(detail::alias_of(x), along(-1)) * 0) + 1, DType::float32);
@@ -75,7 +79,110 @@ Array masked_attention(const Array& query, const Array& key, const Array& value,
   return with_nan(rows_kept(result, sees_any), sum(visible * swapaxes(spoilt, -1, -2), along(-1)));
 }
 
+Array decomposed(const Shape& scores, const Array& query, const Array& key, const Array& value,
+                 const AttentionOptions& options) {
+  const Array bias = detail::attention_bias(scores, query, key, options);
+  if (!bias.defined() || scores.size() == 0) return weighted_values(query, key, value, {}, options);
+  return masked_attention(query, key, value, bias, detail::may_leave_out(scores, options), options);
+}
+
+Shape batch_of(const Array& x) { return detail::axes_of(x.shape(), 0, x.rank() - 2); }
+
+std::int64_t causal_offset(const Shape& scores, const AttentionOptions& options) {
+  const std::int64_t queries = scores[-2];
+  const std::int64_t keys = scores[-1];
+  require(queries == keys || options.alignment.has_value(),
+          "a causal mask of {} queries and {} keys needs an alignment: CausalAlignment::bottom_right if the "
+          "queries are the last tokens, or top_left if they are the first",
+          queries, keys);
+  return options.alignment == CausalAlignment::bottom_right ? keys - queries : 0;
+}
+
+bool can_run_in_blocks(const Shape& scores, const Array& query, const Array& key, const Array& value,
+                       const AttentionOptions& options) {
+  const bool learns_mask = options.mask.defined() && detail::carries_gradient(options.mask);
+  return detail::may_use_cpu_operator(query) && options.dropout == 0 && !learns_mask && scores.rank() <= 4 &&
+         detail::require_floats({query, key, value}) != DType::float64 &&
+         std::min({query.size(), key.size(), value.size()}) > 0 &&
+         detail::broadcasts_to(batch_of(value), detail::axes_of(scores, 0, scores.rank() - 2));
+}
+
+Array in_blocks(const Shape& scores, const Array& query, const Array& key, const Array& value,
+                const AttentionOptions& options) {
+  const Shape batch = detail::axes_of(scores, 0, scores.rank() - 2);
+  // A lone batch axis comes first, where it leaves the result in order.
+  const auto with_heads = [&](const Array& x) {
+    Shape shape{1, 1, x.shape()[-2], x.shape()[-1]};
+    for (int axis = 1; axis <= x.rank() - 2; ++axis) shape[batch.rank() - axis] = x.shape()[-2 - axis];
+    return x.shape() == shape ? x : reshape(x, shape);
+  };
+  const auto spread = [](const Array& x, const Shape& shape) {
+    return x.shape() == shape ? x : broadcast_to(x, shape);
+  };
+  std::vector<Array> operands;
+  for (const Array& x : {query, key, value})
+    operands.push_back(with_heads(spread(x, detail::joined(batch, {x.shape()[-2], x.shape()[-1]}))));
+  if (options.mask.defined()) {
+    const Array bias = detail::attention_bias(scores, query, key, {.mask = options.mask});
+    operands.push_back(
+        with_heads(spread(bias, detail::joined(batch_of(bias), {bias.shape()[-2], scores[-1]}))));
+  }
+  const detail::ScoreRule rule{scale_of(query, options),
+                               options.causal ? std::optional(causal_offset(scores, options)) : std::nullopt};
+  const Array result =
+      detail::apply_into(std::make_shared<detail::BlockedAttention>(rule), operands, {}, Where::current())[0];
+  if (batch.rank() == 2) return swapaxes(result, 1, 2);
+  return reshape(result, detail::joined(batch, {scores[-2], value.shape()[-1]}));
+}
+
+detail::TensorType by_token(const detail::TensorType& x) {
+  return x.with(Shape{x.shape[0], x.shape[2], x.shape[1], x.shape[3]});
+}
+
 }  // namespace
+
+namespace detail {
+
+std::vector<TensorType> BlockedAttention::infer(std::span<const TensorType> inputs) const {
+  TensorType result = by_token(inputs[0]);
+  result.shape[3] = inputs[2].shape[3];
+  return {result, inputs[0].with(axes_of(inputs[0].shape, 0, 3)).with(DType::float32)};
+}
+
+double BlockedAttention::flops(std::span<const TensorType> inputs) const {
+  return 2 * static_cast<double>(inputs[0].shape[2]) *
+         static_cast<double>(inputs[1].shape.size() + inputs[2].shape.size());
+}
+
+std::vector<Array> BlockedAttention::gradient(const Backward& backward) const {
+  const std::span<const Array> inputs = backward.inputs;
+  if (is_taping()) {
+    const AttentionOptions options{
+        .mask = inputs.size() > 3 ? inputs[3] : Array(),
+        .causal = rule.causal_offset.has_value(),
+        .scale = rule.scale,
+        .alignment = rule.causal_offset == 0 ? CausalAlignment::top_left : CausalAlignment::bottom_right};
+    const Shape scores = joined(axes_of(inputs[0].shape(), 0, 3), {inputs[1].shape()[2]});
+    const auto decomposition = [&](std::span<const Array> x) {
+      return std::vector{swapaxes(decomposed(scores, x[0], x[1], x[2], options), 1, 2)};
+    };
+    return pull_back(decomposition, inputs, backward.wanted, backward.gradients);
+  }
+  std::vector operands{inputs[0],           inputs[1],           inputs[2],
+                       backward.gradient(), backward.outputs[0], backward.outputs[1]};
+  if (inputs.size() > 3) operands.push_back(inputs[3]);
+  std::vector<Array> gradients =
+      apply_into(std::make_shared<BlockedAttentionBackward>(rule), operands, {}, Where::current());
+  for (Array& gradient : gradients) gradient = swapaxes(gradient, 1, 2);
+  gradients.resize(inputs.size());
+  return gradients;
+}
+
+std::vector<TensorType> BlockedAttentionBackward::infer(std::span<const TensorType> inputs) const {
+  return {by_token(inputs[0]), by_token(inputs[1]), by_token(inputs[2])};
+}
+
+}  // namespace detail
 
 Array detail::attention_bias(const Shape& scores, const Array& query, const Array& key,
                              const AttentionOptions& options) {
@@ -96,16 +203,11 @@ Array detail::attention_bias(const Shape& scores, const Array& query, const Arra
     while (bias.rank() < 2) bias = expand_dims(bias, 0);
   }
   if (!options.causal) return bias;
-  const std::int64_t queries = scores[-2];
-  const std::int64_t keys = scores[-1];
-  require(queries == keys || options.alignment.has_value(),
-          "a causal mask of {} queries and {} keys needs an alignment: CausalAlignment::bottom_right if the "
-          "queries are the last tokens, or top_left if they are the first",
-          queries, keys);
+  const std::int64_t offset = causal_offset(scores, options);
   const IntegerOptions indices{.device = device};
-  Array last_seen = expand_dims(arange(queries, indices), 1);
-  if (options.alignment == CausalAlignment::bottom_right) last_seen = last_seen + (keys - queries);
-  return where(arange(keys, indices) <= last_seen, bias.defined() ? bias : nothing, kHidden);
+  Array last_seen = expand_dims(arange(scores[-2], indices), 1);
+  if (options.alignment == CausalAlignment::bottom_right) last_seen = last_seen + offset;
+  return where(arange(scores[-1], indices) <= last_seen, bias.defined() ? bias : nothing, kHidden);
 }
 
 Array detail::is_visible(const Array& bias) { return bias != kHidden; }
@@ -119,7 +221,6 @@ Array attention(const Array& query, const Array& key, const Array& value, const 
             "needs a query (..., queries, width), a key (..., keys, width) and a value (..., keys, any), but "
             "got {}, {} and {}",
             query.shape(), key.shape(), value.shape());
-    const auto batch_of = [](const Array& x) { return detail::axes_of(x.shape(), 0, x.rank() - 2); };
     const Shape scores = detail::joined(detail::broadcast_shapes(batch_of(query), batch_of(key)),
                                         {query.shape()[-2], key.shape()[-2]});
     return detail::composite("attention", {query, key, value, options.mask},
@@ -128,11 +229,9 @@ Array attention(const Array& query, const Array& key, const Array& value, const 
                               {"causal", options.causal},
                               {"bottom_right", options.alignment == CausalAlignment::bottom_right}},
                              [&] {
-                               const Array bias = detail::attention_bias(scores, query, key, options);
-                               if (!bias.defined() || scores.size() == 0)
-                                 return weighted_values(query, key, value, {}, options);
-                               return masked_attention(query, key, value, bias,
-                                                       detail::may_leave_out(scores, options), options);
+                               const bool is_blocked = can_run_in_blocks(scores, query, key, value, options);
+                               return (is_blocked ? in_blocks : decomposed)(scores, query, key, value,
+                                                                            options);
                              });
   });
 }

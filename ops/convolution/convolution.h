@@ -46,4 +46,9 @@ struct Convolution final : OpWithEpilogue {
   bool float32_result = false;
 };
 
+struct KernelRequest;
+
+/// Returns whether the CPU multiplies the call's operands as bfloat16, and does not widen them first.
+bool convolves_in_bfloat16(const Op& op, const KernelRequest& request);
+
 }  // namespace sluice::detail

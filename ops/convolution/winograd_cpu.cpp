@@ -332,7 +332,8 @@ bool accepts(const Op& call, const KernelRequest& request) {
   const auto& [x, weight, y] = op.shapes;
   // With few tiles, transforming the filters costs more than it saves.
   const int64_t fewest_tiles = std::max(x[1], y[1]) > 128 ? 96 : 12;
-  return fits_winograd(op) && count_tiles(x) >= fewest_tiles && !is_float64_or_integral(op, request);
+  return fits_winograd(op) && count_tiles(x) >= fewest_tiles && !is_float64_or_integral(op, request) &&
+         !convolves_in_bfloat16(op, request);
 }
 
 std::unique_ptr<Kernel> make(const Op& call, const KernelRequest& /*request*/) {

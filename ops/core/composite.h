@@ -1,7 +1,6 @@
-// A composite operator is a call such as `attention` or `layer_norm`, together with its decomposition into
-// simpler operators. A graph records both, and keeps the call whole until it is lowered: an exporter or a
-// device that has the whole operator takes it, and any other gets the decomposition. Gradients follow the
-// decomposition.
+// A composite is a call such as `attention` or `layer_norm`, together with its decomposition into simpler
+// operators. A graph that is being exported records both. An exporter that has the whole operator takes it,
+// and any other gets the decomposition.
 #pragma once
 
 #include <initializer_list>
@@ -23,12 +22,11 @@ struct CallOption {
 };
 using CallOptions = std::initializer_list<CallOption>;
 
-/// To give a composite a kernel, derive a class with a type rule from this, and register the kernel for that.
-struct Composite : Op {
+struct Composite final : Op {
   Composite(std::string_view called, CallOptions listed) : function(called), options(listed) {}
   [[nodiscard]] std::string_view name() const override { return function; }
   void describe(Attributes& attributes) const override;
-  /// Unless a subclass overrides this, the results have the types that the decomposition gave them.
+  /// Throws, since the results have the types that the decomposition gave them.
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 
   std::string_view function;
@@ -42,11 +40,13 @@ struct Composite : Op {
 std::vector<Array> composite_of_several(std::string_view function, std::span<const Array> operands,
                                         CallOptions options, const Decomposition& decompose);
 
-/// Returns whether the graph that is being recorded, if any, has a use for a composite that has no kernel.
-/// The trace of one compiled call has none, since it is only ever lowered for a device.
 inline bool records_composites() {
-  return active_recorder() != nullptr && !active_recorder()->executes_immediately;
+  return active_recorder() != nullptr && active_recorder()->purpose == Recorder::Purpose::export_model;
 }
+
+/// Returns whether a call on `x` may use an operator that only the CPU has a kernel for, in place of its
+/// decomposition.
+bool may_use_cpu_operator(const Array& x);
 
 /// Works like `composite_of_several`, for a call with one result.
 template <typename Decompose>
@@ -56,11 +56,6 @@ Array composite(std::string_view function, std::initializer_list<Array> operands
   return composite_of_several(function, {operands.begin(), operands.size()}, options,
                               [&] { return std::vector{decompose()}; })[0];
 }
-
-/// Applies a composite that has its own class. It runs as a single operator if it has a kernel and no
-/// gradient flows through it.
-Array composite(const std::shared_ptr<const Composite>& op, std::initializer_list<Array> operands,
-                const std::function<Array()>& decompose);
 
 /// Runs a public function whose entire body is one composite. See `composed`.
 template <typename Decompose>

@@ -44,7 +44,7 @@ class KernelNode final : public Node {
     };
     for (const Array& input : inputs) use(input, Access::read);
     for (const Array& output : outputs) use(output, output_access);
-    cheap = is_cheap(touched);
+    cheap = is_cheap(touched) && kernel_->is_quick();
   }
 
   /// Makes the input point this many bytes into its storage.
@@ -174,6 +174,14 @@ std::vector<Array> lazy_outputs(const Op& op, const Array& input, std::size_t co
   return outputs;
 }
 
+/// Returns a broadcast as a lazy copy, which most kernels read in place, or else an undefined array.
+Array lazy_broadcast(const Op& op, std::span<const Array> inputs, const TensorType& result, Where where) {
+  if (typeid(op) != typeid(Copy) || static_cast<const Copy&>(op).layout != Layout::row_major ||
+      result.shape.size() == inputs[0].size())
+    return {};
+  return copy_lazily(inputs[0], Region::broadcast(inputs[0].shape(), result.shape), where);
+}
+
 }  // namespace
 
 void push_copy(const LazyCopy& copy, const StoragePtr& target) {
@@ -240,6 +248,9 @@ std::vector<Array> run_eagerly(const Op& op, std::span<const Array> inputs,
       return lazy;
   }
 
+  if (Array lazy = targets.empty() ? lazy_broadcast(op, inputs, output_types[0], where) : Array();
+      lazy.defined())
+    return {std::move(lazy)};
   std::vector<WriteGuard> writing;
   for (const Array& target : targets) {
     if (target.defined()) writing.emplace_back(data_of(target).storage);

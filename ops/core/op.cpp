@@ -44,6 +44,7 @@ std::string to_string(const Op& op) {
     void add(std::string_view name, double value) override {
       text += fmt::format("{}{}={:g}", text.empty() ? "" : ", ", name, value);
     }
+    void add_text(std::string_view more) override { text.append(text.empty() ? "" : ", ").append(more); }
     std::string text;
   } attributes;
   op.describe(attributes);

@@ -54,6 +54,9 @@ struct Traits {
   Slots strided_inputs = 0;
   /// In place, it writes only a part of its target, so a plan must not copy the rest.
   bool updates_part = false;
+  /// Its kernels also work without the outputs after the first, so a memory budget can recompute that one
+  /// alone.
+  bool first_output_stands_alone = false;
 };
 
 /// Lists the inputs and outputs that are saved for a gradient rule to read.
@@ -82,6 +85,8 @@ class Attributes {
  public:
   virtual ~Attributes() = default;
   virtual void add(std::string_view name, double value) = 0;
+  /// Adds an option that is not a number.
+  virtual void add_text(std::string_view text) { add(text, 0); }
 };
 
 class Op {

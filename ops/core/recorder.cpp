@@ -32,7 +32,8 @@ void track_symbolic(const std::shared_ptr<ArrayData>& data) {
   if (const std::shared_ptr<Recorder> recorder = symbol->recorder.lock()) add_to(*recorder);
 }
 
-Recorder::Recorder(bool at_once) : executes_immediately(at_once), first_sequence(next_tape_sequence()) {}
+Recorder::Recorder(Purpose use, bool at_once)
+    : purpose(use), executes_immediately(at_once), first_sequence(next_tape_sequence()) {}
 
 Recorder* active_recorder() { return active; }
 

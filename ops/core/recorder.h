@@ -29,7 +29,16 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   using Labels = std::vector<std::pair<Array, std::string>>;
   using Hook = std::function<void(Where)>;
 
-  explicit Recorder(bool at_once);
+  enum class Purpose : std::uint8_t {
+    /// The graph will be planned for its devices.
+    run,
+    /// It keeps composites, and has no operator that only some device knows.
+    export_model,
+    /// It becomes one kernel. See ops/expression/formula.h.
+    formula,
+  };
+
+  Recorder(Purpose use, bool at_once);
   virtual ~Recorder() = default;
 
   /// Returns the symbolic array that stands for a concrete array. The same array always gives the same one.
@@ -44,7 +53,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
                                     std::span<const TensorType> outputs, std::span<const Array> targets,
                                     Where where) = 0;
   /// Records a composite call around the operators that `decompose` calls, and returns its results.
-  virtual std::vector<Array> record_composite(const OpPtr& op, std::span<const Array> inputs, bool has_kernel,
+  virtual std::vector<Array> record_composite(const OpPtr& op, std::span<const Array> inputs,
                                               const Decomposition& decompose) = 0;
   /// Returns a new host array as a constant on `device`. The result may be shared, so nothing may write it.
   virtual Array constant(const Array& host, Device device, Where where) = 0;
@@ -57,6 +66,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   /// Registers host code to be called before each run is queued.
   virtual void before_each_run(Hook hook, Where where) = 0;
 
+  const Purpose purpose;
   /// If set, the graph stands for one call, which is queued as soon as it has been traced. It then shares the
   /// tape and the versions of the arrays that it captures, as eager code would. Otherwise the graph is run
   /// later, any number of times.

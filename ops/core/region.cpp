@@ -9,6 +9,17 @@ Region::Region(const Shape& whole) : shape(whole), strides(whole) {
   for (int axis = whole.rank() - 1; axis >= 0; stride *= whole[axis--]) strides[axis] = stride;
 }
 
+Region Region::broadcast(const Shape& stored, const Shape& wanted) {
+  Region region(wanted);
+  std::int64_t stride = 1;
+  for (int axis = -1; axis >= -wanted.rank(); --axis) {
+    const std::int64_t size = -axis > stored.rank() ? 1 : stored[axis];
+    region.strides[axis] = size == 1 ? 0 : stride;
+    stride *= size;
+  }
+  return region;
+}
+
 Region& Region::cut(int axis, std::int64_t first, std::int64_t count, std::int64_t step) {
   if (count > 0) offset += first * strides[axis];
   if (count > 1) strides[axis] *= step;

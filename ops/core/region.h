@@ -7,11 +7,14 @@
 
 namespace sluice::detail {
 
-/// A strided view of a row-major array, in which no element appears twice. Strides and the offset count
-/// elements.
+/// A strided view of a row-major array. No element appears twice, except along a broadcast axis, whose stride
+/// is 0. Strides and the offset count elements.
 struct Region {
   /// Covers all of an array.
   explicit Region(const Shape& whole);
+  /// Covers an array of the shape `stored`, broadcast to `wanted`.
+  static Region broadcast(const Shape& stored, const Shape& wanted);
+
   /// Keeps `count` indices of an axis.
   Region& cut(int axis, std::int64_t first, std::int64_t count, std::int64_t step = 1);
 

@@ -63,10 +63,14 @@ dnnl::primitive_attr onednn_attributes(bool adds) {
   return attributes;
 }
 
+dnnl::memory::data_type onednn_type(DType dtype) {
+  return dtype == DType::bfloat16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+}
+
 dnnl::memory::desc onednn_desc(const TensorType& type) {
   using Tag = dnnl::memory::format_tag;
   constexpr std::array kTags = {Tag::nchw, Tag::nhwc, Tag::nChw8c, Tag::nChw16c};
-  return {dnnl::memory::dims(type.shape.begin(), type.shape.end()), dnnl::memory::data_type::f32,
+  return {dnnl::memory::dims(type.shape.begin(), type.shape.end()), onednn_type(type.dtype),
           kTags.at(static_cast<std::size_t>(type.layout))};
 }
 
@@ -80,8 +84,10 @@ dnnl::reorder::primitive_desc onednn_reorder(const dnnl::memory::desc& from, con
 }
 
 OnednnStep::OnednnStep(const dnnl::primitive_desc_base& description, std::size_t& workspace)
-    : primitive_(make_primitive(description)),
-      scratch_(workspace, description.scratchpad_desc().get_size()) {}
+    : primitive_(make_primitive(description)), scratch_(workspace, description.scratchpad_desc().get_size()) {
+  constexpr std::size_t kGeneratedCode = std::size_t{64} << 10U;
+  add_to_footprint(kGeneratedCode);
+}
 
 void OnednnStep::run(std::initializer_list<Argument> arguments, void* workspace) const {
   const dnnl::engine& engine = onednn_engine();

@@ -19,6 +19,8 @@ dnnl::primitive_attr onednn_attributes();
 /// Returns attributes that also make the primitive accumulate into its result, if `adds` is set.
 dnnl::primitive_attr onednn_attributes(bool adds);
 
+/// These take float32 or bfloat16.
+dnnl::memory::data_type onednn_type(DType dtype);
 dnnl::memory::desc onednn_desc(const TensorType& type);
 
 /// Rethrows a oneDNN error as an `Error`, the only type that gets the operator's name and the user's line.
@@ -59,27 +61,8 @@ class OnednnStep {
 /// Returns whether oneDNN uses this instruction set on this machine.
 bool onednn_has(dnnl::cpu_isa wanted);
 
-/// Describes c = a·b, or c += a·b if `adds` is set. All three are dense, and c is (rows, columns).
-struct Gemm {
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t depth;
-  bool transpose_a;
-  bool transpose_b;
-  bool adds;
-
-  /// Calls `sgemm` with the BLAS arguments, followed by `more`.
-  template <typename Sgemm, typename... More>
-  dnnl::status call(Sgemm sgemm, const float* a, const float* b, float* c, More... more) const {
-    return sgemm(transpose_a ? 'T' : 'N', transpose_b ? 'T' : 'N', rows, columns, depth, 1.0F, a,
-                 transpose_a ? rows : depth, b, transpose_b ? depth : columns, adds ? 1.0F : 0.0F, c, columns,
-                 more...);
-  }
-};
-
 // The build picks the version of these functions that suits oneDNN's threading runtime.
 dnnl::stream onednn_stream(const dnnl::engine& engine);
 void set_onednn_threads(int threads);
-[[nodiscard]] dnnl::status onednn_gemm(const Gemm& gemm, const float* a, const float* b, float* c);
 
 }  // namespace sluice::detail

@@ -7,8 +7,4 @@ dnnl::stream onednn_stream(const dnnl::engine& engine) { return dnnl::stream(eng
 
 void set_onednn_threads(int /*threads*/) {}
 
-dnnl::status onednn_gemm(const Gemm& gemm, const float* a, const float* b, float* c) {
-  return gemm.call(dnnl::sgemm, a, b, c);
-}
-
 }  // namespace sluice::detail

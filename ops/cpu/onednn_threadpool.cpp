@@ -36,8 +36,4 @@ dnnl::stream onednn_stream(const dnnl::engine& engine) {
 
 void set_onednn_threads(int threads) { dnnl_threadpool_interop_set_max_concurrency(threads); }
 
-dnnl::status onednn_gemm(const Gemm& gemm, const float* a, const float* b, float* c) {
-  return gemm.call(dnnl::threadpool_interop::sgemm, a, b, c, engine_threads());
-}
-
 }  // namespace sluice::detail

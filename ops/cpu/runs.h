@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "engine/scheduler/parallel.h"
@@ -22,6 +23,14 @@ inline std::int64_t grain_for(std::int64_t elements) {
 /// Returns the load balance: the fraction of the workers' time that this many equal tasks fill.
 inline double load_balance(std::int64_t tasks, std::int64_t workers) {
   return static_cast<double>(tasks) / static_cast<double>(round_up(tasks, workers));
+}
+
+/// Calls `body(scratch)` with this many bytes of the thread's stack, aligned to 64. A worker has megabytes of
+/// stack, which stay in its own cache. A cheap kernel may run on any thread, but it needs little.
+template <typename Body>
+[[gnu::noinline]] void with_stack_scratch(std::int64_t bytes, const Body& body) {
+  constexpr std::size_t kAlignmentInBits = 512;
+  body(static_cast<std::byte*>(__builtin_alloca_with_align(bytes + 1, kAlignmentInBits)));
 }
 
 /// Calls `visit(step, offsets, count)` for each run along the last axis in steps [begin, end) of a walk.

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) && !defined(__CUDACC_RTC__)
 #include <cooperative_groups.h>
 #endif
 
@@ -55,6 +55,7 @@ __global__ void __launch_bounds__(kThreads) run_program(const __grid_constant__ 
   program.run(block, shared);
 }
 
+#ifndef __CUDACC_RTC__
 /// A grid-wide barrier needs every block to be resident at once, so the grid may have fewer blocks than the
 /// program. Two blocks must fit on a multiprocessor, to keep enough loads in flight.
 template <Staged Program>
@@ -68,5 +69,6 @@ __global__ void __launch_bounds__(kThreads, 2) run_stages(const __grid_constant_
     }
   }
 }
+#endif
 
 }  // namespace sluice::detail::cuda

@@ -109,13 +109,14 @@ std::size_t fold_workspace(const Tiling& tiling) {
 }
 
 /// Queues a reduction as one launch, or as two if the tiling has several parts and is not cooperative. The
-/// results are bit-identical either way.
-template <typename Reducer>
-void fold(Stream& stream, const Tiling& tiling, void* workspace, const Reducer& reducer) {
+/// results are bit-identical either way. `launcher` is called as `Launcher::launch` would be.
+template <typename Reducer, typename Launch>
+void fold(Stream& stream, const Tiling& tiling, void* workspace, const Reducer& reducer,
+          const Launch& launcher) {
   const auto launch = [&](FoldStage first, int stages, int parts) {
     auto* partials = static_cast<typename Reducer::Value*>(workspace);
     const std::int64_t blocks = tiling.tiles * parts;
-    Launcher<Fold<Reducer>>::launch(stream, blocks, {reducer, tiling, first, stages, blocks, partials});
+    launcher(stream, blocks, Fold<Reducer>{reducer, tiling, first, stages, blocks, partials});
   };
   if (tiling.parts == 1) {
     launch(FoldStage::whole, 1, 1);
@@ -125,6 +126,11 @@ void fold(Stream& stream, const Tiling& tiling, void* workspace, const Reducer& 
     launch(FoldStage::split, 1, tiling.parts);
     launch(FoldStage::combine, 1, Spreads<Reducer> ? tiling.parts : 1);
   }
+}
+
+template <typename Reducer>
+void fold(Stream& stream, const Tiling& tiling, void* workspace, const Reducer& reducer) {
+  fold(stream, tiling, workspace, reducer, &Launcher<Fold<Reducer>>::launch);
 }
 
 }  // namespace sluice::detail::cuda

@@ -8,6 +8,7 @@ program_families = [
   'creation/fill',
   'cuda/trial/testbed',
   'elementwise/elementwise',
+  'expression/fused',
   'indexing/indexing',
   'loss/loss',
   'matmul/plain',
@@ -22,7 +23,8 @@ program_families = [
   'optimizer/adaptive',
   'optimizer/sgd',
 ]
-cuda_program_kernels = files('fold_kernel.cpp', 'tiling.cpp', 'trial/trial.cpp', '../recurrent/layer_trial_cuda.cpp')
+cuda_program_kernels = files('fold_kernel.cpp', 'tiling.cpp', 'trial/trial.cpp', '../expression/source_cuda.cpp',
+  '../recurrent/layer_trial_cuda.cpp')
 cuda_program_lists = []
 foreach family : program_families
   cuda_program_kernels += files('..' / family + '_cuda.cpp')
@@ -33,8 +35,8 @@ cuda_option = get_option('cuda')
 cuda_libraries = []
 have_cuda = add_languages('cuda', native: false, required: cuda_option)
 if have_cuda
-  cuda_toolkit = dependency('cuda', version: '>=12.5', modules: ['cudart', 'cublasLt'], include_type: 'system',
-                            required: cuda_option)
+  cuda_toolkit = dependency('cuda', version: '>=12.8', modules: ['cudart', 'cublasLt', 'nvrtc'],
+                            include_type: 'system', required: cuda_option)
   have_cuda = cuda_toolkit.found()
 endif
 if have_cuda
@@ -77,9 +79,36 @@ cudnn_planning = static_library('cudnn_planning',
   dependencies: [sluice_internals, cuda_libraries],
   gnu_symbol_visibility: 'hidden')
 
+# NVRTC compiles generated programs against copies of these headers.
+embedded = []
+foreach header : [
+  'ops/cuda/block.cuh',
+  'ops/cuda/compiler/standard.cuh',
+  'ops/cuda/fold.h',
+  'ops/cuda/grid.h',
+  'ops/cuda/pack.h',
+  'ops/cuda/tiling.h',
+  'ops/elementwise/functions.h',
+  'ops/expression/programs_cuda.h',
+  'ops/expression/term.h',
+  'ops/include/sluice/dtype.h',
+  'ops/kernel/elements.h',
+  'ops/kernel/half.h',
+  'ops/kernel/host_device.h',
+  'ops/kernel/math.h',
+  'ops/kernel/rounding.h',
+]
+  embedded += '{"@0@", R"header(@1@)header"}'.format(header.replace('ops/include/', ''), fs.read('../..' / header))
+endforeach
+cuda_compiler = static_library('cuda_compiler', 'compiler/nvrtc.cpp',
+  configure_file(input: 'compiler/headers.cpp.in', output: 'headers.cpp', configuration: {'HEADERS': ','.join(embedded)}),
+  dependencies: [sluice_internals, cuda_libraries],
+  gnu_symbol_visibility: 'hidden')
+
 cuda_module_sources = cuda_program_kernels + files(
   'backend.cpp',
   'capture.cpp',
+  'compiler/load.cpp',
   'device_scope.cpp',
   'identity.cpp',
   'stream.cpp',

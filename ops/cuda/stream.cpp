@@ -60,12 +60,12 @@ struct Queue {
   CudnnHandle cudnn;
 };
 
-Queue make_queue(StreamRole role, bool is_branch) {
+Queue make_queue(StreamRole role, bool yields) {
   int lowest = 0;
   int highest = 0;
   check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "read the range of stream priorities");
   // A smaller number is a higher priority.
-  const int usual = is_branch ? lowest : std::max(highest, lowest - 1);
+  const int usual = yields ? lowest : std::max(highest, lowest - 1);
   const int priority = role == StreamRole::communication ? highest : usual;
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority), "create a stream");
@@ -82,7 +82,7 @@ struct Pools {
   Pool<OwnedEvent> events;
   Pool<OwnedEvent> timed_events;
   std::array<Pool<Queue>, kStreamRoles> queues;
-  Pool<Queue> branches;
+  Pool<Queue> yielding_queues;
 };
 
 class CudaEvent final : public Event {
@@ -124,11 +124,11 @@ class CudaEvent final : public Event {
 
 class CudaStream final : public Stream {
  public:
-  CudaStream(int device, StreamRole role, Pools& pools, bool is_branch = false)
+  CudaStream(int device, StreamRole role, Pools& pools, bool yields = false)
       : device_(device),
         pools_(pools),
-        queues_(is_branch ? pools.branches : pools.queues.at(static_cast<std::size_t>(role))),
-        queue_(queues_.take([=] { return make_queue(role, is_branch); })) {}
+        queues_(yields ? pools.yielding_queues : pools.queues.at(static_cast<std::size_t>(role))),
+        queue_(queues_.take([=] { return make_queue(role, yields); })) {}
   ~CudaStream() override { queues_.give(std::move(queue_)); }
 
   std::unique_ptr<Event> record() override { return mark(false); }
@@ -139,9 +139,10 @@ class CudaStream final : public Stream {
           "make a stream wait");
   }
 
-  Stream& branch() override {
-    if (branch_ == nullptr) branch_ = std::make_unique<CudaStream>(device_, StreamRole::side, pools_, true);
-    return *branch_;
+  Stream& branch(std::size_t index) override {
+    while (branches_.size() <= index)
+      branches_.push_back(std::make_unique<CudaStream>(device_, StreamRole::side, pools_, branches_.empty()));
+    return *branches_[index];
   }
 
   std::unique_ptr<Capture> capture(const std::function<void()>& work) override {
@@ -166,7 +167,7 @@ class CudaStream final : public Stream {
   Pools& pools_;
   Pool<Queue>& queues_;
   Queue queue_;
-  std::unique_ptr<CudaStream> branch_;
+  std::vector<std::unique_ptr<CudaStream>> branches_;
 };
 
 }  // namespace

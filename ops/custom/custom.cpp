@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include <chrono>
 #include "engine/scheduler/checking.h"
 #include "engine/scheduler/parallel.h"
 #include "ops/core/apply.h"
@@ -84,12 +85,16 @@ std::vector<Array> Custom::gradient(const Backward& backward) const {
 
 CustomKernel::CustomKernel(const Custom& op, const KernelRequest& request)
     : definition_(op.definition), inputs_(public_types(request.inputs)), outputs_(op.outputs) {
+  needs_.has_unknown_cost = true;
   if (definition_->workspace != nullptr) needs_.workspace = definition_->workspace(inputs_, request.device);
 }
 
 void CustomKernel::run(const KernelCall& call) const {
   const custom::KernelCall shown = public_call(call, nullptr);
+  constexpr std::chrono::microseconds kQuick{20};
+  const auto start = std::chrono::steady_clock::now();
   is_checking() ? run_checked(*definition_, shown, needs_.workspace) : definition_->cpu(shown);
+  is_quick_.store(std::chrono::steady_clock::now() - start < kQuick, std::memory_order_relaxed);
 }
 
 custom::KernelCall CustomKernel::public_call(const KernelCall& call, void* stream) const {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include <atomic>
 #include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
@@ -40,6 +41,7 @@ class CustomKernel : public Kernel {
  public:
   CustomKernel(const Custom& op, const KernelRequest& request);
   void run(const KernelCall& call) const override;
+  [[nodiscard]] bool is_quick() const override { return is_quick_.load(std::memory_order_relaxed); }
 
  protected:
   void run_on_gpu(const KernelCall& call, void* stream) const {
@@ -52,6 +54,8 @@ class CustomKernel : public Kernel {
   std::shared_ptr<const custom::Definition> definition_;
   custom::ArrayTypes inputs_;
   custom::ArrayTypes outputs_;
+  /// This describes the latest run.
+  mutable std::atomic<bool> is_quick_{false};
 };
 
 }  // namespace sluice::detail

@@ -5,14 +5,23 @@
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
+#include "ops/expression/formula.h"
 
 namespace sluice {
 
 using detail::composite_call;
+using detail::one_pass;
+using In = const Array&;
+
+namespace {
+
+constexpr auto kLeaky = [](In x, In slope) { return (minimum(x, 0) * slope) + relu(x); };
+
+}  // namespace
 
 Array leaky_relu(const Array& x, double slope, Where where) {
   return composite_call("leaky_relu", {x}, {{"slope", slope}}, where,
-                        [&] { return (minimum(x, 0) * slope) + relu(x); });
+                        [&] { return one_pass("leaky_relu", kLeaky, x, slope); });
 }
 
 Array prelu(const Array& x, const Array& slopes, Where where) {
@@ -22,34 +31,34 @@ Array prelu(const Array& x, const Array& slopes, Where where) {
                     "needs one slope, or one for each channel of {}, but got {}", x.shape(), slopes.shape());
     const Shape spread = shared ? Shape{} : detail::along_axis(slopes.size(), 1, x.rank());
     const DType dtype = detail::require_floats({x});
-    return (minimum(x, 0) * astype(reshape(slopes, spread), dtype)) + relu(x);
+    return one_pass("prelu", kLeaky, x, astype(reshape(slopes, spread), dtype));
   });
 }
 
 Array elu(const Array& x, double alpha, Where where) {
-  return composite_call("elu", {x}, {{"alpha", alpha}}, where,
-                        [&] { return (expm1(minimum(x, 0)) * alpha) + relu(x); });
+  return composite_call("elu", {x}, {{"alpha", alpha}}, where, [&] {
+    return one_pass("elu", [](In z, In scale) { return (expm1(minimum(z, 0)) * scale) + relu(z); }, x, alpha);
+  });
 }
 
 Array silu(const Array& x, Where where) {
-  return composite_call("silu", {x}, {}, where, [&] { return sigmoid(x) * x; });
+  return composite_call("silu", {x}, {}, where,
+                        [&] { return one_pass("silu", [](In z) { return sigmoid(z) * z; }, x); });
 }
 
 Array softplus(const Array& x, Where where) {
-  return composite_call("softplus", {x}, {}, where, [&] {
-    const Array real = is_floating(x.dtype()) ? x : astype(x, DType::float32);
+  const auto body = [](In z) {
     // Both terms treat 0 as negative, so all derivatives at 0 match log(1 + eˣ). With `abs` they would not.
-    const Array positive = relu(real);
-    return positive + log1p(exp(minimum(real, 0) - positive));
-  });
+    const Array positive = relu(z);
+    return positive + log1p(exp(minimum(z, 0) - positive));
+  };
+  return composite_call("softplus", {x}, {}, where, [&] { return one_pass("softplus", body, x); });
 }
 
 Array hard_sigmoid(const Array& x, Where where) {
-  return composite_call("hard_sigmoid", {x}, {}, where, [&] {
-    // Using `relu` makes the gradient 0 at both corners.
-    const Array y = relu(6 - relu(3 - astype(x, promote_types(x.dtype(), DType::float32)))) / 6;
-    return is_floating(x.dtype()) ? astype(y, x.dtype()) : y;
-  });
+  // Using `relu` makes the gradient 0 at both corners.
+  const auto body = [](In z) { return relu(6 - relu(3 - z)) / 6; };
+  return composite_call("hard_sigmoid", {x}, {}, where, [&] { return one_pass("hard_sigmoid", body, x); });
 }
 
 }  // namespace sluice

@@ -13,11 +13,14 @@
 #include "ops/core/eager.h"
 #include "ops/core/tape.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expression/formula.h"
 #include "ops/kernel/elements.h"
 
 namespace sluice {
 namespace detail {
 namespace {
+
+constexpr double kExactIntegers = 0x1p53;
 
 DType working_type(BinaryFunction function, const Operand& a, const Operand& b) {
   const DType dtype = common_type(a, b);
@@ -35,7 +38,6 @@ Array of_arrays(BinaryFunction function, const Array& a, const Array& b, const A
 
 Array with_number(BinaryFunction function, const Array& x, const Operand& operand, bool number_first,
                   const Array& target, Where where) {
-  constexpr double kExactIntegers = 0x1p53;
   double number = ArrayAccess::number(operand);
   const DType dtype = x.dtype();
   if (!is_floating(dtype) && std::abs(number) >= kExactIntegers) {
@@ -89,6 +91,28 @@ Array& in_place(BinaryFunction function, Array& target, const Operand& b) {
             to_string(target.dtype()), target.shape());
     return target.assign(binary(function, target, b), where);
   });
+}
+
+/// Returns a branch of `where` as an array. A number that the type cannot hold wraps around, as in
+/// arithmetic.
+Array branch_of(const Operand& operand, const ArrayOptions& options) {
+  if (const Array* given = ArrayAccess::array(operand)) return astype(*given, options.dtype);
+  const double number = ArrayAccess::number(operand);
+  if (is_floating(options.dtype) || (number >= 0 && number <= UINT8_MAX)) return full({}, number, options);
+  const ArrayOptions widest{DType::int64, options.device};
+  if (std::abs(number) < kExactIntegers) return astype(full({}, number, widest), options.dtype);
+  const std::int64_t whole = ArrayAccess::whole(operand);
+  require(options.dtype == DType::int64, "{} does not fit {}", whole, to_string(options.dtype));
+  return array(std::span(&whole, 1), {}, options.device);
+}
+
+/// Tests the magnitude of floats in one pass. Other types pass as a finite float would.
+template <typename Test>
+Array test_magnitude(std::string_view name, const Array& x, Where where, Test /*test*/) {
+  static const Formula* const formula = new Formula(std::string(name), [](std::span<const Array> operands) {
+    return std::vector{Test()(abs(operands[0]), std::numeric_limits<double>::infinity())};
+  });
+  return composed(name, {x}, where, [&] { return (*formula)({&x, 1})[0]; });
 }
 
 Array logical(std::string_view name, BinaryFunction function, const Array& a, const Array& b, Where where) {
@@ -165,13 +189,13 @@ Array where(const Array& condition, const Operand& a, const Operand& b) {
     const auto array_of = [](const Operand& each) {
       return ArrayAccess::array(each) != nullptr ? *ArrayAccess::array(each) : Array();
     };
-    return detail::composite(
-        "where", {condition, array_of(a), array_of(b)},
-        {{"a", ArrayAccess::number(a)}, {"b", ArrayAccess::number(b)}}, [&] {
-          const Array chosen = astype(astype(condition, DType::boolean), detail::common_type(a, b));
-          const Array others = chosen.dtype() == DType::boolean ? logical_not(chosen) : 1 - chosen;
-          return detail::masked(a, chosen) + detail::masked(b, others);
-        });
+    return detail::composite("where", {condition, array_of(a), array_of(b)},
+                             {{"a", ArrayAccess::number(a)}, {"b", ArrayAccess::number(b)}}, [&] {
+                               const ArrayOptions options{detail::common_type(a, b), condition.device()};
+                               return detail::apply(detail::Select(), {astype(condition, DType::boolean),
+                                                                       detail::branch_of(a, options),
+                                                                       detail::branch_of(b, options)});
+                             });
   });
 }
 
@@ -192,10 +216,12 @@ Array isnan(const Array& x, Where where) {
   return composed("isnan", {x}, where, [&] { return binary(BinaryFunction::not_equal, x, x); });
 }
 Array isinf(const Array& x, Where where) {
-  return composed("isinf", {x}, where, [&] { return abs(x) == std::numeric_limits<double>::infinity(); });
+  return detail::test_magnitude("isinf", x, where,
+                                [](const Array& size, double limit) { return size == limit; });
 }
 Array isfinite(const Array& x, Where where) {
-  return composed("isfinite", {x}, where, [&] { return abs(x) < std::numeric_limits<double>::infinity(); });
+  return detail::test_magnitude("isfinite", x, where,
+                                [](const Array& size, double limit) { return size < limit; });
 }
 
 }  // namespace sluice

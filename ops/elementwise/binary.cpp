@@ -7,6 +7,7 @@
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expression/formula.h"
 #include "ops/reduction/reduction.h"
 
 namespace sluice::detail {
@@ -41,32 +42,51 @@ Slots read_for(BinaryFunction function, bool of_a) {
   return of_a && (function == divide || function == relu_backward) ? slots(1) : slots(0, 1);
 }
 
+using In = const Array&;
+
 /// `Base` and `Exponent` are arrays or doubles.
 template <typename Base, typename Exponent>
 Array power_gradient(bool of_base, const Array& g, const Base& a, const Exponent& b) {
+  constexpr std::string_view kName = "power_backward";
   // The general rules would give 0·∞ where the power is constant.
   if constexpr (std::is_same_v<Base, double>) {
-    return g * sluice::power(a, b) * (a == 0 ? 0 : std::log(a));
+    return one_pass(
+        kName, [](In dy, In base, In x, In slope) { return dy * sluice::power(base, x) * slope; }, g, a, b,
+        a == 0 ? 0 : std::log(a));
   } else if constexpr (std::is_same_v<Exponent, double>) {
-    return b == 0 ? Array() : g * b * sluice::power(a, b - 1);
+    if (b == 0) return {};
+    if (b == 2) return one_pass(kName, [](In dy, In x) { return dy * 2 * x; }, g, a);
+    return one_pass(kName, [](In dy, In x, In n) { return dy * n * sluice::power(x, n - 1); }, g, a, b);
   } else {
-    if (of_base) return g * b * sluice::power(a, where(logical_or(b, isfinite(1 / a)), b, 1) - 1);
-    return g * sluice::power(a, b) * log(where(a == 0, 1, a));
+    const auto by_base = [](In dy, In x, In n) {
+      return dy * n * sluice::power(x, where(logical_or(n, isfinite(1 / x)), n, 1) - 1);
+    };
+    const auto by_exponent = [](In dy, In x, In n) {
+      return dy * sluice::power(x, n) * log(where(x == 0, 1, x));
+    };
+    return of_base ? one_pass(kName, by_base, g, a, b) : one_pass(kName, by_exponent, g, a, b);
   }
 }
 
-double magnitude(double number) { return std::abs(number); }
-Array magnitude(const Array& x) { return abs(alias_of(x)); }
-
-/// The operands are scaled so that their squares stay in range. The gradient at the origin is 0.
-template <typename Y, typename X>
-Array arctan2_gradient(bool of_y, const Array& g, const Y& y, const X& x) {
-  const Array largest = sluice::maximum(magnitude(y), magnitude(x));
+/// Returns the gradient of arctan2(y, x) by y. The operands are scaled so that their squares stay in range.
+/// The gradient at the origin is 0.
+Array arctan2_gradient(const Array& g, const Array& y, const Array& x) {
+  const Array largest = sluice::maximum(abs(alias_of(y)), abs(alias_of(x)));
   const Array at_origin = largest == 0;
   const Array scale = largest + at_origin;
-  const Array rise = y / scale;
   const Array run = x / scale;
-  return g * ((of_y ? run : -rise) / (square(rise) + square(run) + at_origin) / scale);
+  return g * (run / (square(y / scale) + square(run) + at_origin) / scale);
+}
+
+/// Passes on the gradient where `high` is at least `low`. Two arrays that tie share it.
+template <typename High, typename Low>
+Array extreme_gradient(const Array& g, const High& high, const Low& low) {
+  const auto rule = [](In dy, In above, In below) {
+    if (!std::is_same_v<High, Low>) return masked(dy, binary(at_least, above, below));
+    const Array share = (binary(at_least, above, below) - binary(at_least, below, above) + 1) * 0.5;
+    return masked(dy, share) * share;
+  };
+  return one_pass("extreme_backward", rule, g, high, low);
 }
 
 /// Returns the gradient of a or of b, before summing over broadcast axes. It is undefined if it is 0.
@@ -81,24 +101,26 @@ Array partial(BinaryFunction function, bool of_a, const Array& g, const A& a, co
     case multiply:
       return g * pick(of_a, b, a);
     case divide:
-      return of_a ? g / b : -(g / b) * (a / b);
+      return of_a ? g / b
+                  : one_pass(
+                        "divide_backward", [](In dy, In x, In y) { return -(dy / y) * (x / y); }, g, a, b);
     case relu_backward:
       return masked(g, b);
     case maximum:
-    case minimum: {
-      const bool wins_above = of_a == (function == maximum);
-      const Operand high = pick(wins_above, a, b);
-      const Operand low = pick(wins_above, b, a);
-      if (!std::is_same_v<A, B>) return masked(g, binary(at_least, high, low));
-      const Array share = (binary(at_least, high, low) - binary(at_least, low, high) + 1) * 0.5;
-      return masked(g, share) * share;
-    }
+    case minimum:
+      return of_a == (function == maximum) ? extreme_gradient(g, a, b) : extreme_gradient(g, b, a);
     case power:
       return power_gradient(of_a, g, a, b);
     case remainder:
-      return of_a ? g : -g * sluice::floor_divide(a, b);
+      if (of_a) return g;
+      return one_pass(
+          "remainder_backward", [](In dy, In x, In y) { return -dy * sluice::floor_divide(x, y); }, g, a, b);
     case arctan2:
-      return arctan2_gradient(of_a, g, a, b);
+      if (of_a)
+        return one_pass(
+            "arctan2_backward", [](In dy, In y, In x) { return arctan2_gradient(dy, y, x); }, g, a, b);
+      return one_pass(
+          "arctan2_backward", [](In dy, In y, In x) { return -arctan2_gradient(dy, x, y); }, g, a, b);
     default:
       return {};
   }
@@ -158,6 +180,17 @@ std::vector<Array> BinaryWithNumber::gradient(const Backward& backward) const {
   const Array& g = backward.gradient();
   const Array& x = backward.inputs[0];
   return {number_first ? partial(function, false, g, number, x) : partial(function, true, g, x, number)};
+}
+
+std::vector<TensorType> Select::infer(std::span<const TensorType> inputs) const {
+  return {
+      inputs[1].with(broadcast_shapes(inputs[0].shape, broadcast_shapes(inputs[1].shape, inputs[2].shape)))};
+}
+
+std::vector<Array> Select::gradient(const Backward& backward) const {
+  const Array& condition = backward.inputs[0];
+  return {Array(), backward.wants(1) ? where(condition, backward.gradient(), 0) : Array(),
+          backward.wants(2) ? where(condition, 0, backward.gradient()) : Array()};
 }
 
 }  // namespace sluice::detail

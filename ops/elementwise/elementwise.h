@@ -50,23 +50,18 @@ struct BinaryWithNumber final : Op {
   bool number_first;
 };
 
-/// (x, ...) -> x passed through the links: a fused element-wise operator that makes one pass over memory.
-/// Each `with_input` link takes the next input. Intermediates have the result's shape. Only fusion makes one.
-struct Chain final : FixedResultOp {
-  Chain(std::vector<Link> steps, const TensorType& type) : FixedResultOp(type), links(std::move(steps)) {}
-  [[nodiscard]] std::string_view name() const override { return "chain"; }
-  [[nodiscard]] Traits traits() const override { return {.strided_inputs = kAllSlots}; }
-  void describe(Attributes& attributes) const override;
-  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return kAllSlots; }
-
-  std::vector<Link> links;
+/// (condition, a, b) -> a where the boolean condition holds and b elsewhere, broadcast. The last two have one
+/// type.
+struct Select final : Op {
+  [[nodiscard]] std::string_view name() const override { return "where"; }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = slots(1, 2), .strided_inputs = kAllSlots};
+  }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(1, 2); }
+  [[nodiscard]] Saved saves(Slots /*wanted*/) const override { return {.inputs = slots(0)}; }
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
 };
-
-/// Returns any operator above as a chain from its first input. The result is empty for other operators.
-std::vector<Link> links_of(const Op& op);
-
-/// Returns whether `op` is one of the operators above and has tuned loops for operands of this type.
-bool is_fusable(const Op& op, DType dtype);
 
 /// These promote their operands, as the public functions do.
 Array unary(UnaryFunction function, const Array& x, Where where = Where::current());

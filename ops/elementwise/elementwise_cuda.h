@@ -10,9 +10,9 @@
 
 namespace sluice::detail::cuda {
 
-/// Evaluates a chain of at most `Links` links. Each work item computes one pack of the result.
-template <int Links, int Lanes>
-struct MapChain {
+/// Evaluates one common function of floats. Each work item computes one pack of the result.
+template <int Lanes>
+struct MapCommon {
   struct Input {
     Elements elements;
     /// The input has the same memory order as the result, so the strided walk is not needed.
@@ -21,26 +21,21 @@ struct MapChain {
   };
 
   PacksOf<Lanes> packs;
-  int count;
-  Fixed<Link, Links> links;
-  Fixed<Input, Links + 1> inputs;
+  bool is_unary;
+  UnaryFunction unary;
+  BinaryFunction binary;
+  /// An input with null data is the number.
+  Fixed<Input, 2> inputs;
+  float number;
   Elements result;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t index) const {
     Pack<Lanes> running = read(inputs[0], index);
-    for (int i = 0, last_input = 0; i < count; ++i) {
-      const Link link = links[i];
-      const Pack<Lanes> others =
-          link.kind == Link::Kind::with_input ? read(inputs[++last_input], index) : Pack<Lanes>{};
-      SLUICE_UNROLL
-      for (int lane = 0; lane < Lanes; ++lane) {
-        const float own = running[lane];
-        const float other = link.kind == Link::Kind::with_input ? others[lane] : link.number;
-        running[lane] = link.kind == Link::Kind::unary
-                            ? evaluate(link.unary, own)
-                            : evaluate(link.binary, link.reversed ? other : own, link.reversed ? own : other);
-      }
-    }
+    const Pack<Lanes> others = read(inputs[1], index);
+    SLUICE_UNROLL
+    for (int lane = 0; lane < Lanes; ++lane)
+      running[lane] = is_unary ? evaluate_common(unary, running[lane])
+                               : evaluate_common(binary, running[lane], others[lane]);
     packs.write(result, index, running);
   }
 
@@ -50,7 +45,8 @@ struct MapChain {
     Pack<Lanes> pack{};
     SLUICE_UNROLL
     for (int lane = 0; lane < Lanes; ++lane) {
-      if ((index * Lanes) + lane >= packs.size) continue;
+      pack[lane] = number;
+      if (input.elements.data == nullptr || (index * Lanes) + lane >= packs.size) continue;
       const std::int64_t at = input.walk.at((index * Lanes) + lane).first;
       pack[lane] = input.elements.visit([&](const auto* from) { return widen(from[at]); });
     }

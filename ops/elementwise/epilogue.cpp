@@ -5,6 +5,7 @@
 #include "ops/core/checks.h"
 #include "ops/core/primitives.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expression/fused.h"
 
 namespace sluice::detail {
 
@@ -19,14 +20,18 @@ LibraryEpilogue::LibraryEpilogue(const Epilogue& epilogue, const TensorType& res
   if (library_adds_bias) left_.bias.reset();
   const TensorType plain = result.with(Layout::row_major);
   if (left_.addend) copy_ = prepare_kernel(Cast(result.dtype), {{&plain, 1}, {&plain, 1}, result.device});
-  std::vector<Link> links;
+  if (!left_.bias && !left_.relu) return;
+  ExpressionBuilder builder;
   std::vector inputs{result};
+  std::vector values{builder.input(0, result.dtype)};
   if (left_.bias) {
-    links.push_back({.kind = Link::Kind::with_input, .binary = BinaryFunction::add});
     inputs.push_back(result.with(along_axis(result.shape[1], 1, result.shape.rank())));
+    values.push_back(builder.input(1, result.dtype));
+    values = builder.apply(Binary(BinaryFunction::add), values, result.dtype);
   }
-  if (left_.relu) links.push_back({.unary = UnaryFunction::relu});
-  if (!links.empty()) chain_ = prepare_kernel(Chain(links, plain), {inputs, {&plain, 1}, result.device});
+  if (left_.relu) values = builder.apply(Unary(UnaryFunction::relu), values, result.dtype);
+  builder.add_result(values[0]);
+  rest_ = prepare_kernel(Fused(builder.finish(), plain, 0), {inputs, {&plain, 1}, result.device});
 }
 
 void LibraryEpilogue::load_addend(const KernelCall& call) const {
@@ -36,11 +41,11 @@ void LibraryEpilogue::load_addend(const KernelCall& call) const {
 }
 
 void LibraryEpilogue::finish(const KernelCall& call) const {
-  if (chain_ == nullptr) return;
+  if (rest_ == nullptr) return;
   const std::array<const void*, 2> inputs{call.outputs[0], left_.bias_in(call)};
-  chain_->run({.inputs = std::span(inputs).first(left_.bias ? 2 : 1),
-               .outputs = call.outputs,
-               .stream = call.stream});
+  rest_->run({.inputs = std::span(inputs).first(left_.bias ? 2 : 1),
+              .outputs = call.outputs,
+              .stream = call.stream});
 }
 
 }  // namespace sluice::detail

@@ -74,7 +74,7 @@ class LibraryEpilogue {
   Epilogue left_;
   /// Each kernel is null if it has nothing to do.
   std::shared_ptr<const Kernel> copy_;
-  std::shared_ptr<const Kernel> chain_;
+  std::shared_ptr<const Kernel> rest_;
 };
 
 }  // namespace sluice::detail

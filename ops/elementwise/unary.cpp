@@ -9,6 +9,7 @@
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expression/formula.h"
 
 namespace sluice {
 namespace detail {
@@ -30,37 +31,48 @@ Array density(const Array& x) {
 }
 
 using In = const Array&;
+
+/// Makes a rule of several operators run as one.
+template <UnaryFunction Function, typename Body>
+constexpr auto fused(Body /*body*/) {
+  return [](In g, In value) {
+    static const auto* const name = new std::string(std::string(Unary(Function).name()) + "_backward");
+    return one_pass(*name, Body(), g, value);
+  };
+}
+
+using F = UnaryFunction;
 /// The rules are listed in the order of `UnaryFunction`.
 // clang-format off
 constexpr std::array<Rule, 28> kRules{{
     {"negative", Reads::nothing, [](In g, In) { return -g; }, true},
-    {"square", Reads::input, [](In g, In x) { return 2 * x * g; }, true},
-    {"sqrt", Reads::result, [](In g, In y) { return 0.5 * g / y; }},
+    {"square", Reads::input, fused<F::square>([](In g, In x) { return 2 * x * g; }), true},
+    {"sqrt", Reads::result, fused<F::sqrt>([](In g, In y) { return 0.5 * g / y; })},
     {"exp", Reads::result, [](In g, In y) { return g * y; }},
     {"log", Reads::input, [](In g, In x) { return g / x; }},
-    {"tanh", Reads::result, [](In g, In y) { return g * (1 - square(y)); }},
+    {"tanh", Reads::result, fused<F::tanh>([](In g, In y) { return g * (1 - square(y)); })},
     {"relu", Reads::result, [](In g, In y) { return masked(g, y); }, true},
-    {"abs", Reads::input, [](In g, In x) { return g * sign(x); }, true},
+    {"abs", Reads::input, fused<F::abs>([](In g, In x) { return g * sign(x); }), true},
     {"sign", Reads::nothing, nullptr, true},
-    {"sigmoid", Reads::result, [](In g, In y) { return (1 - y) * y * g; }},
-    {"gelu", Reads::input, [](In g, In x) { return g * unary(UnaryFunction::gelu_slope, x); }},
-    {"gelu_slope", Reads::input, [](In g, In x) { return g * density(x) * (2 - square(x)); }},
-    {"hard_swish", Reads::input, [](In g, In x) { return g * unary(UnaryFunction::hard_swish_slope, x); }},
-    {"hard_swish_slope", Reads::input, [](In g, In x) { return masked(g / 3, 3 - abs(x)); }},
+    {"sigmoid", Reads::result, fused<F::sigmoid>([](In g, In y) { return (1 - y) * y * g; })},
+    {"gelu", Reads::input, fused<F::gelu>([](In g, In x) { return g * unary(F::gelu_slope, x); })},
+    {"gelu_slope", Reads::input, fused<F::gelu_slope>([](In g, In x) { return g * density(x) * (2 - square(x)); })},
+    {"hard_swish", Reads::input, fused<F::hard_swish>([](In g, In x) { return g * unary(F::hard_swish_slope, x); })},
+    {"hard_swish_slope", Reads::input, fused<F::hard_swish_slope>([](In g, In x) { return masked(g / 3, 3 - abs(x)); })},
     {"floor", Reads::nothing, nullptr, true},
     {"ceil", Reads::nothing, nullptr, true},
     {"round", Reads::nothing, nullptr, true},
-    {"log1p", Reads::input, [](In g, In x) { return g / (x + 1); }},
-    {"expm1", Reads::result, [](In g, In y) { return g * (y + 1); }},
-    {"sin", Reads::input, [](In g, In x) { return g * cos(x); }},
-    {"cos", Reads::input, [](In g, In x) { return -g * sin(x); }},
-    {"tan", Reads::result, [](In g, In y) { return g * (1 + square(y)); }},
-    {"arcsin", Reads::input, [](In g, In x) { return g / sqrt(1 - square(x)); }},
-    {"arccos", Reads::input, [](In g, In x) { return -g / sqrt(1 - square(x)); }},
-    {"arctan", Reads::input, [](In g, In x) { return g / (1 + square(x)); }},
-    {"sinh", Reads::input, [](In g, In x) { return g * cosh(x); }},
-    {"cosh", Reads::input, [](In g, In x) { return g * sinh(x); }},
-    {"erf", Reads::input, [](In g, In x) { return g * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi); }},
+    {"log1p", Reads::input, fused<F::log1p>([](In g, In x) { return g / (x + 1); })},
+    {"expm1", Reads::result, fused<F::expm1>([](In g, In y) { return g * (y + 1); })},
+    {"sin", Reads::input, fused<F::sin>([](In g, In x) { return g * cos(x); })},
+    {"cos", Reads::input, fused<F::cos>([](In g, In x) { return -g * sin(x); })},
+    {"tan", Reads::result, fused<F::tan>([](In g, In y) { return g * (1 + square(y)); })},
+    {"arcsin", Reads::input, fused<F::arcsin>([](In g, In x) { return g / sqrt(1 - square(x)); })},
+    {"arccos", Reads::input, fused<F::arccos>([](In g, In x) { return -g / sqrt(1 - square(x)); })},
+    {"arctan", Reads::input, fused<F::arctan>([](In g, In x) { return g / (1 + square(x)); })},
+    {"sinh", Reads::input, fused<F::sinh>([](In g, In x) { return g * cosh(x); })},
+    {"cosh", Reads::input, fused<F::cosh>([](In g, In x) { return g * sinh(x); })},
+    {"erf", Reads::input, fused<F::erf>([](In g, In x) { return g * exp(-square(x)) * (2 * std::numbers::inv_sqrtpi); })},
 }};
 // clang-format on
 

@@ -92,8 +92,12 @@ std::vector<TensorType> Take::infer(std::span<const TensorType> inputs) const {
 
 std::vector<Array> Take::gradient(const Backward& backward) const {
   const Array& g = backward.gradient();
-  const Array nothing = zeros(backward.input_types[0].shape, {g.dtype(), g.device()});
-  return {apply(Scatter("scatter", picking, true), {nothing, backward.inputs[1], g}), {}};
+  // The sums need float32, and the backward pass casts them back.
+  const DType wide = promote_types(g.dtype(), DType::float32);
+  const Array total = zeros(backward.input_types[0].shape, {wide, g.device()});
+  return {
+      apply_into(Scatter("scatter", picking, true), {total, backward.inputs[1], astype(g, wide)}, {total})[0],
+      {}};
 }
 
 void Scatter::describe(Attributes& attributes) const {
@@ -114,9 +118,12 @@ std::vector<Array> Scatter::gradient(const Backward& backward) const {
   if (backward.wants(2)) gradients[2] = apply(take, {g, indices});
   if (backward.wants(2) && !adds &&
       picking.count > 1) {  // of several values for one position, only the last counts
-    const Array order = reshape(arange(picked.size(), {.device = g.device()}), picked);
-    const Array last = apply(*this, {zeros(g.shape(), {DType::int64, g.device()}), indices, order});
-    gradients[2] = masked(gradients[2], apply(take, {last, indices}) == order);
+    const DType counter = picking.count <= INT32_MAX ? DType::int32 : DType::int64;
+    const Array nth = reshape(arange(picking.count, {counter, g.device()}), {picking.count, 1});
+    const Array order = reshape(broadcast_to(nth, {picking.outer, picking.count, picking.inner}), picked);
+    const Array last = zeros(g.shape(), {counter, g.device()});
+    apply_into(*this, {last, indices, order}, {last});
+    gradients[2] = where(apply(take, {last, indices}) == order, gradients[2], 0);
   }
   if (backward.wants(0))
     gradients[0] = adds ? g : apply(*this, {g, indices, zeros(picked, {g.dtype(), g.device()})});

@@ -24,7 +24,9 @@ struct Take final : Op {
       : function(called), picking(how), shape(result) {}
   [[nodiscard]] std::string_view name() const override { return function; }
   void describe(Attributes& attributes) const override;
-  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = slots(0)}; }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = slots(0), .strided_inputs = slots(1)};
+  }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Saved saves(Slots /*wanted*/) const override { return {.inputs = slots(1)}; }
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
@@ -41,7 +43,7 @@ struct Scatter final : Op {
   [[nodiscard]] std::string_view name() const override { return function; }
   void describe(Attributes& attributes) const override;
   [[nodiscard]] Traits traits() const override {
-    return {.differentiable_inputs = slots(0, 2), .updates_part = true};
+    return {.differentiable_inputs = slots(0, 2), .strided_inputs = slots(1), .updates_part = true};
   }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }

@@ -8,6 +8,6 @@ template struct Launcher<ForEach<CheckRange>>;
 template struct Launcher<ForEach<CopyElement>>;
 template struct Launcher<ForEach<FindRow>>;
 template struct Launcher<ForEach<Cells<TakeCell>>>;
-template struct Launcher<ForEach<ScatterBlock>>;
+template struct Launcher<ForEach<ScatterLine>>;
 
 }  // namespace sluice::detail::cuda

@@ -1,4 +1,5 @@
-// These are the portable kernels of `Take` and `Scatter`.
+// These kernels of the indexing operators can run on either device, but the CPU has its own `Take` and
+// `Scatter`.
 #pragma once
 
 #include <algorithm>
@@ -139,16 +140,14 @@ struct CopyElement {
   }
 };
 
-/// Each work item owns a block of the table, and scans all the indices in order for those that fall in its
-/// block. The scatter therefore needs no atomics and is deterministic.
-struct ScatterBlock {
+/// Each work item owns a part of one column of the table, and scans all the indices in order for those that
+/// fall in its part. The scatter therefore needs no atomics and is deterministic.
+struct ScatterLine {
   Picks picks;
   bool adds;
-  /// These give a block's extent along the indexed and inner axes, and the number of blocks along each.
+  /// A column has `down` parts of this height.
   std::int64_t height;
-  std::int64_t width;
   std::int64_t down;
-  std::int64_t across;
   const void* values;
   Elements table;
 
@@ -165,30 +164,18 @@ struct ScatterBlock {
   template <typename T>
   SLUICE_HOST_DEVICE void scatter(std::int64_t item) const {
     const GatherShape& sizes = picks.picking;
-    const std::int64_t left = item % across * width;
-    const std::int64_t right = left + width < sizes.inner ? left + width : sizes.inner;
-    const std::int64_t top = item / across % down * height;
-    const std::int64_t outer = item / across / down;
+    const std::int64_t column = item % sizes.inner;
+    const std::int64_t top = item / sizes.inner % down * height;
+    const std::int64_t outer = item / sizes.inner / down;
+    T* line = table.as<T>() + (outer * sizes.size * sizes.inner) + column;
     for (std::int64_t nth = 0, row = outer * sizes.count; nth < sizes.count; ++nth, ++row) {
-      if (sizes.is_checked && !adds) {  // whole rows are replaced
-        const std::int64_t place = picks.place(row, nth, left);
-        if (place < top || place >= top + height) continue;
-        T* target = table.as<T>() + (((outer * sizes.size) + place) * sizes.inner);
-        const T* source = static_cast<const T*>(values) + (row * sizes.inner);
-        for (std::int64_t column = left; column < right; ++column) target[column] = source[column];
-        continue;
+      const std::int64_t place = picks.place(row, nth, column);
+      if constexpr (std::is_floating_point_v<T>) {  // as in `Take`, a bad index must reach the loss
+        if (top == 0 && place < 0 && !sizes.is_checked) *line = static_cast<T>(NAN);
       }
-      for (std::int64_t column = left; column < right; ++column) {
-        const std::int64_t place = picks.place(row, nth, column);
-        if constexpr (std::is_floating_point_v<T>) {  // as in `Take`, a bad index must reach the loss
-          if (top == 0 && place < 0 && !sizes.is_checked)
-            table.as<T>()[(outer * sizes.size * sizes.inner) + column] = static_cast<T>(NAN);
-        }
-        if (place < top || place >= top + height) continue;
-        T& target = table.as<T>()[(((outer * sizes.size) + place) * sizes.inner) + column];
-        const T value = static_cast<const T*>(values)[(row * sizes.inner) + column];
-        target = adds ? static_cast<T>(target + value) : value;
-      }
+      if (place < top || place >= top + height) continue;
+      const T value = static_cast<const T*>(values)[(row * sizes.inner) + column];
+      line[place * sizes.inner] = adds ? static_cast<T>(line[place * sizes.inner] + value) : value;
     }
   }
 };
@@ -216,11 +203,10 @@ class IndexKernel : public Kernel {
 
   GatherShape picking_;
   DType dtype_;
+  std::int64_t indices_;
 
  private:
   [[nodiscard]] std::int64_t lowest() const { return picking_.wraps ? -picking_.size : 0; }
-
-  std::int64_t indices_;
 };
 
 template <typename On>
@@ -250,21 +236,15 @@ class ScatterKernel final : public IndexKernel<On> {
     const std::int64_t lines = sizes.outer * sizes.inner;
     if (call.inputs[0] != call.outputs[0])
       On::each(call, lines * sizes.size, CopyElement{size_of(this->dtype_), call.inputs[0], call.outputs[0]});
-    // CPU blocks are whole cache lines wide, and GPU blocks are split until there are enough threads.
-    constexpr bool kOnCpu = On::kKind == Device::Kind::cpu;
-    constexpr std::int64_t kWidth = kOnCpu ? 64 : 1;
-    const std::int64_t down = kOnCpu ? 1 : std::clamp<std::int64_t>(32768 / lines, 1, sizes.size);
-    const std::int64_t across = divide_up(sizes.inner, kWidth);
-    On::each(call, sizes.outer * down * across,
-             ScatterBlock{{sizes, call.input<std::int64_t>(1)},
-                          adds_,
-                          divide_up(sizes.size, down),
-                          kWidth,
-                          down,
-                          across,
-                          call.inputs[2],
-                          {call.outputs[0], this->dtype_}},
-             1 + (sizes.count * std::min(kWidth, sizes.inner)));
+    // The blocks are split until there are enough threads.
+    const std::int64_t down = std::clamp<std::int64_t>(32768 / lines, 1, sizes.size);
+    On::each(call, lines * down,
+             ScatterLine{{sizes, call.input<std::int64_t>(1)},
+                         adds_,
+                         divide_up(sizes.size, down),
+                         down,
+                         call.inputs[2],
+                         {call.outputs[0], this->dtype_}});
   }
 
  private:
@@ -272,18 +252,17 @@ class ScatterKernel final : public IndexKernel<On> {
 };
 
 /// Sums of 16-bit values need a widened copy of the table, which a write of a few rows must not pay for.
-inline bool replaces_rows(const Op& op, const KernelRequest& /*request*/) {
+inline bool replaces_rows(const Op& op, const KernelRequest& request) {
   const auto& scatter = static_cast<const Scatter&>(op);
-  return scatter.picking.is_checked && !scatter.adds;
+  return (scatter.picking.is_checked || !request.device.is_gpu()) && !scatter.adds;
 }
 
-template <typename On>
+template <typename On, typename Taking = TakeKernel<On>, typename Scattering = ScatterKernel<On>>
 bool register_indexing_kernels() noexcept {
-  return register_kernel<Take, TakeKernel<On>>(On::kKind, {.floats = Floats::all}) &&
+  return register_kernel<Take, Taking>(On::kKind, {.floats = Floats::all}) &&
          register_kernel<RowIndices, RowIndicesKernel<On>>(On::kKind) &&
-         register_kernel<Scatter, ScatterKernel<On>>(On::kKind) &&
-         register_kernel<Scatter, ScatterKernel<On>>(On::kKind,
-                                                     {.floats = Floats::all, .accepts = replaces_rows});
+         register_kernel<Scatter, Scattering>(On::kKind) &&
+         register_kernel<Scatter, Scattering>(On::kKind, {.floats = Floats::all, .accepts = replaces_rows});
 }
 
 }  // namespace sluice::detail

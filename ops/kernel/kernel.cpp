@@ -4,10 +4,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <list>
 #include <mutex>
-#include <unordered_map>
 
+#include "engine/support/bounded_cache.h"
 #include "memory/heap.h"
 #include "ops/kernel/elements.h"
 
@@ -41,42 +40,34 @@ std::string key_of(const Op& op, const KernelRequest& request) {
   return bytes;
 }
 
-/// Evicts the least recently used kernel, so that ever-changing shapes do not grow the cache without bound.
+/// Sums what `add_to_footprint` has been given on this thread.
+thread_local constinit std::size_t footprint_so_far = 0;
+
 class KernelCache {
  public:
-  std::shared_ptr<const Kernel> find(std::string_view key) {
+  std::shared_ptr<const Kernel> find(const std::string& key) {
     const std::scoped_lock lock(mutex_);
-    const auto found = index_.find(key);
-    if (found == index_.end()) return nullptr;
-    by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
-    return found->second->kernel;
+    const std::shared_ptr<const Kernel>* found = kernels_.find(key);
+    return found == nullptr ? nullptr : *found;
   }
 
   void insert(std::string key, const std::shared_ptr<const Kernel>& kernel) {
     std::unique_lock lock(mutex_);
-    if (index_.contains(key)) return;
-    by_recency_.push_front({.key = std::move(key), .kernel = kernel});
-    index_.emplace(by_recency_.front().key, by_recency_.begin());
-    if (by_recency_.size() <= kCapacity) return;
-    index_.erase(by_recency_.back().key);
-    by_recency_.pop_back();
-    if (++dropped_ % kCapacity != 0) return;
+    for (const auto& evicted : kernels_.insert(std::move(key), kernel, kernel->footprint()))
+      evicted_bytes_ += evicted->footprint();
+    if (evicted_bytes_ < kCapacity) return;
     // Evicted kernels leave holes of about 300 kB in the heap of each thread that created one.
+    evicted_bytes_ = 0;
     lock.unlock();
     release_free_pages();
   }
 
  private:
-  static constexpr std::size_t kCapacity = 1024;
-  struct Entry {
-    std::string key;
-    std::shared_ptr<const Kernel> kernel;
-  };
+  static constexpr std::size_t kCapacity = std::size_t{64} << 20U;
 
   std::mutex mutex_;
-  std::list<Entry> by_recency_;
-  std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
-  std::size_t dropped_ = 0;
+  BoundedCache<std::shared_ptr<const Kernel>> kernels_{kCapacity};
+  std::size_t evicted_bytes_ = 0;
 };
 
 std::string label_of(const Op& op, const KernelRequest& request) {
@@ -109,6 +100,8 @@ Layout Kernel::input_layout(std::size_t index) const {
 Layout Kernel::output_layout(std::size_t index) const {
   return index < needs_.output_layouts.size() ? needs_.output_layouts[index] : Layout::row_major;
 }
+
+void add_to_footprint(std::size_t bytes) { footprint_so_far += bytes; }
 
 bool register_kernel(KernelEntry entry) {
   KernelTable& table = kernel_table();
@@ -149,8 +142,12 @@ std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& 
   const std::optional<KernelEntry> entry = find_kernel(op, request);
   if (!entry.has_value()) throw Error("there is no kernel for " + to_string(request.device));
   const bool widens = entry->options.floats == Floats::float32 && has_16_bit_operand(request);
+  const std::size_t footprint_before = footprint_so_far;
   const std::shared_ptr<Kernel> kernel =
       widens ? make_widened(entry->make, op, request) : entry->make(op, request);
+  // A GPU's kernels hold their libraries' plans, and are part of CUDA graphs.
+  kernel->footprint_ =
+      (std::size_t{request.device.is_gpu() ? 16U : 4U} << 10U) + footprint_so_far - footprint_before;
   kernel->algorithm_ = entry->options.algorithm;
   kernel->name_length_ = op.name().size();
   kernel->label_ = label_of(op, request);

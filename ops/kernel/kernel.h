@@ -95,6 +95,10 @@ struct KernelNeeds {
   /// The kernel reads these inputs with the strides that it was offered, from a pointer to their first
   /// element, which need not be aligned. The caller copies any other view.
   Slots strided_inputs = 0;
+  /// This estimates the cycles that one core spends on arithmetic, if the operator has no `flops`.
+  double cycles = 0;
+  /// Its sizes say nothing about its run time, as with a user's kernel. See `Kernel::is_quick`.
+  bool has_unknown_cost = false;
 };
 
 class Kernel;
@@ -115,6 +119,9 @@ class Kernel {
   /// Returns the error message for a fault that the kernel raised.
   [[nodiscard]] virtual std::string explain(const Fault& fault) const;
 
+  /// Returns whether a kernel of unknown cost has been seen to take less time than handing it to a worker
+  /// would.
+  [[nodiscard]] virtual bool is_quick() const { return true; }
   /// A factory calls this if it has translated some views into a call that the kernel knows.
   void accept_views(Slots inputs) { needs_.strided_inputs |= inputs; }
   [[nodiscard]] const KernelNeeds& needs() const { return needs_; }
@@ -123,6 +130,8 @@ class Kernel {
 
   /// Returns a label for errors, such as "matmul of float32 (2, 3) and float32 (3, 4)".
   [[nodiscard]] const std::string& label() const { return label_; }
+  /// Returns an estimate of the host memory that the kernel holds, by which caches are bounded.
+  [[nodiscard]] std::size_t footprint() const { return footprint_; }
   /// Returns the algorithm's name, which is empty for an operator's general kernel.
   [[nodiscard]] std::string_view algorithm() const { return algorithm_; }
   /// Returns the name of the kernel's operator.
@@ -135,8 +144,12 @@ class Kernel {
   friend std::shared_ptr<const Kernel> prepare_kernel(const Op& op, const KernelRequest& request);
   std::string label_;
   std::size_t name_length_ = 0;
+  std::size_t footprint_ = 0;
   std::string_view algorithm_;
 };
+
+/// Adds to the footprint of the kernel that this thread is preparing. Wrappers of a library's plans call it.
+void add_to_footprint(std::size_t bytes);
 
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const Op&, const KernelRequest&)>;
 

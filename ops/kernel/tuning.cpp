@@ -1,38 +1,44 @@
 // Each choice has a file, named by a hash of its key, with three lines: the format, the key and the choice.
+// A kernel's file has the format, the key, a checksum and the code.
 #include "ops/kernel/tuning.h"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <limits>
 #include <random>
+#include <sstream>
 
 namespace sluice::detail {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// Returns the folder of the autotuning cache, or an empty path if there is none.
+/// Returns the folder of Sluice's caches, or an empty path if there is none.
 fs::path cache_folder() {
-  for (const auto& [variable, below] : {std::pair{"SLUICE_CACHE_DIR", "tuning"},
-                                        {"XDG_CACHE_HOME", "sluice/tuning"},
-                                        {"HOME", ".cache/sluice/tuning"}}) {
+  for (const auto& [variable, below] :
+       {std::pair{"SLUICE_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "sluice"}, {"HOME", ".cache/sluice"}}) {
     const char* folder = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): Sluice sets none
     if (folder != nullptr && *folder != '\0') return fs::path(folder) / below;
   }
   return {};
 }
 
-/// Returns the file that stores the choice for `key`, or an empty path if there is no cache folder.
-fs::path file_of(const std::string& key) {
+/// Returns the file that stores the entry for `key`, or an empty path if there is no cache folder.
+fs::path file_of(const std::string& key, const char* cache = "tuning") {
   const fs::path folder = cache_folder();
-  return folder.empty() ? folder : folder / fmt::format("{:016x}", std::hash<std::string>()(key));
+  return folder.empty() ? folder : folder / cache / fmt::format("{:016x}", std::hash<std::string>()(key));
 }
 
 std::string heading(const std::string& key) { return fmt::format("sluice tuning 1\n{}\n", key); }
+
+std::string code_entry(const std::string& key, std::string_view code) {
+  return fmt::format("sluice kernel 1\n{}\n{:016x}\n{}", key, std::hash<std::string_view>()(code), code);
+}
 
 /// Replaces the file atomically, because other processes may be reading or writing it.
 void write_whole(const fs::path& file, const std::string& text) {
@@ -56,6 +62,18 @@ std::optional<std::string> recall_choice(const std::string& key) {
 
 void remember_choice(const std::string& key, const std::string& choice) {
   if (const fs::path file = file_of(key); !file.empty()) write_whole(file, heading(key) + choice + '\n');
+}
+
+std::optional<std::string> recall_code(const std::string& key) {
+  std::ostringstream contents;
+  contents << std::ifstream(file_of(key, "kernels")).rdbuf();
+  const std::string stored = std::move(contents).str();
+  const std::string code = stored.substr(std::min(stored.size(), code_entry(key, "").size()));
+  return stored == code_entry(key, code) ? std::optional(code) : std::nullopt;
+}
+
+void remember_code(const std::string& key, const std::string& code) {
+  if (const fs::path file = file_of(key, "kernels"); !file.empty()) write_whole(file, code_entry(key, code));
 }
 
 std::optional<std::size_t> fastest(const std::string& key, std::span<const std::string> candidates,

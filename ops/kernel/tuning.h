@@ -1,5 +1,5 @@
 // The autotuning cache stores on disk the choices that are made by timing or by a trial run, so that a later
-// process repeats neither.
+// process repeats neither. The kernel cache does the same for code that is compiled at run time.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +14,10 @@ namespace sluice::detail {
 /// another version or not writable remembers nothing.
 std::optional<std::string> recall_choice(const std::string& key);
 void remember_choice(const std::string& key, const std::string& choice);
+
+/// These read and write compiled code, in the same way. The key may have several lines.
+std::optional<std::string> recall_code(const std::string& key);
+void remember_code(const std::string& key, const std::string& code);
 
 /// Returns the candidate cached for `key`, or else times each with `seconds` and caches the fastest. Infinity
 /// rules a candidate out, and the result is empty if all are ruled out. NaN rules one out for this call only,

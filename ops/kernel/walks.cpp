@@ -1,6 +1,7 @@
 #include "ops/kernel/walks.h"
 
 #include <algorithm>
+#include <array>
 
 namespace sluice::detail {
 namespace {
@@ -54,41 +55,42 @@ Layout elementwise_layout(std::span<const TensorType> inputs, const Shape& resul
   return Layout::row_major;
 }
 
-std::vector<Layout> elementwise_input_layouts(std::span<const TensorType> inputs, const TensorType& result) {
-  std::vector<Layout> layouts;
-  for (const TensorType& input : inputs) {
-    layouts.push_back(input.shape == result.shape ? result.layout : Layout::row_major);
-  }
-  return layouts;
-}
-
-StridedWalk broadcast_walk(const TensorType& result, const WalkedInput& first) {
-  return broadcast_walk(result, first, first.type.with(Shape{}));
-}
-
-StridedWalk broadcast_walk(const TensorType& result, const WalkedInput& first, const WalkedInput& second) {
-  struct Axis {
-    int64_t size;
-    int64_t result_stride;
-    StridedWalk::Offsets stride;
-  };
-  std::vector<Axis> axes;
-  for (int axis = -result.shape.rank(); axis < 0; ++axis) {
-    // The channel axis is split at every operand's block size, so each piece has one stride per operand.
-    std::vector<int64_t> cuts{1};
-    if (axis == kChannelAxis) cuts = {1, block_of(result), block_of(first.type), block_of(second.type)};
-    std::ranges::sort(cuts);
-    cuts.push_back(result.shape[axis]);
-    for (std::size_t i = 0; i + 1 < cuts.size(); ++i) {
-      axes.push_back({.size = cuts[i + 1] / cuts[i],
-                      .result_stride = stride_of(result, axis, cuts[i]),
-                      .stride = {stride_of(first, axis, cuts[i]), stride_of(second, axis, cuts[i])}});
+std::vector<Loop> loop_nest(const Shape& shape, const WalkedInput& leader,
+                            std::span<const WalkedInput> operands) {
+  std::vector<Loop> loops;
+  loops.reserve(shape.rank() + 2);
+  for (int axis = -shape.rank(); axis < 0; ++axis) {
+    for (int64_t covered = shape[axis]; covered != 1;) {
+      int64_t unit = 1;
+      for (const WalkedInput& operand : axis == kChannelAxis ? operands : operands.first(0)) {
+        if (const int64_t block = block_of(operand.type); block < covered) unit = std::max(unit, block);
+      }
+      loops.push_back({.axis = axis, .unit = unit, .size = covered / unit});
+      covered = unit;
     }
   }
-  std::ranges::stable_sort(axes, std::greater(), &Axis::result_stride);
+  const auto order = [&](const Loop& loop) {
+    const int64_t stride = std::abs(stride_in(loop, leader));
+    return stride == 0 ? INT64_MAX : stride;
+  };
+  if (!std::ranges::is_sorted(loops, std::greater(), order))
+    std::ranges::stable_sort(loops, std::greater(), order);
+  return loops;
+}
+
+int64_t stride_in(const Loop& loop, const WalkedInput& operand) {
+  return stride_of(operand, loop.axis, loop.unit);
+}
+
+StridedWalk walk_of(std::span<const Loop> loops, const WalkedInput& operand) {
   StridedWalk walk;
-  for (const Axis& axis : axes) append_axis(walk, axis.size, axis.stride);
+  for (const Loop& loop : loops) append_axis(walk, loop.size, {stride_in(loop, operand), 0});
   return with_an_axis(walk);
+}
+
+StridedWalk broadcast_walk(const TensorType& result, const WalkedInput& input) {
+  const std::array<WalkedInput, 2> operands{result, input};
+  return walk_of(loop_nest(result.shape, result, operands), input);
 }
 
 StridedWalk strided_walk(const Shape& shape, const Shape& strides) {

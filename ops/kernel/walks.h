@@ -12,10 +12,6 @@ namespace sluice::detail {
 /// has the result's shape and is not row-major, or else row-major.
 Layout elementwise_layout(std::span<const TensorType> inputs, const Shape& result);
 
-/// Returns the layouts in which an element-wise operator reads its inputs: the result's layout for inputs of
-/// the full shape, and row-major for inputs that are broadcast.
-std::vector<Layout> elementwise_input_layouts(std::span<const TensorType> inputs, const TensorType& result);
-
 /// An input of a walk. It has the layout of its type, unless it is a view.
 struct WalkedInput {
   // NOLINTNEXTLINE(google-explicit-constructor)
@@ -25,10 +21,28 @@ struct WalkedInput {
   const Region* view;
 };
 
-/// Walks `result` in memory order, so that step i is its element i, through one or two inputs that
-/// are broadcast to it. The inputs may be in any layout.
-StridedWalk broadcast_walk(const TensorType& result, const WalkedInput& first);
-StridedWalk broadcast_walk(const TensorType& result, const WalkedInput& first, const WalkedInput& second);
+/// Describes one loop over a shape. The channel axis takes several if an operand is stored in blocks of
+/// channels.
+struct Loop {
+  /// The axis counts from the end.
+  int axis;
+  /// A step of the loop moves this many indices along the axis.
+  std::int64_t unit;
+  std::int64_t size;
+};
+
+/// Returns the loops, outermost first, that visit `shape` in the memory order of `leader`. Each of the
+/// operands, which broadcast to the shape, has one stride in each loop.
+std::vector<Loop> loop_nest(const Shape& shape, const WalkedInput& leader,
+                            std::span<const WalkedInput> operands);
+
+std::int64_t stride_in(const Loop& loop, const WalkedInput& operand);
+
+/// Walks the loops through one operand.
+StridedWalk walk_of(std::span<const Loop> loops, const WalkedInput& operand);
+
+/// Walks `result` in memory order, so that step i is its element i, through an input that is broadcast to it.
+StridedWalk broadcast_walk(const TensorType& result, const WalkedInput& input);
 
 /// Walks a shape in row-major order, through one operand with these strides.
 StridedWalk strided_walk(const Shape& shape, const Shape& strides);

@@ -16,6 +16,7 @@
 #include "ops/core/tape.h"
 #include "ops/elementwise/domain.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expression/formula.h"
 
 namespace sluice::detail {
 
@@ -76,7 +77,9 @@ using detail::checked_in;
 using detail::composed;
 using detail::Domain;
 using detail::masked;
+using detail::one_pass;
 using detail::require;
+using In = const Array&;
 
 constexpr Domain kTargets{{0, 1}, "target", "from 0 to 1"};
 /// A blended or resized mask may exceed 1 by a rounding error, which is harmless when the input is a logit.
@@ -150,15 +153,24 @@ Array pairwise(std::string_view name, const Array& x, const Array& targets, Loss
 
 /// Returns weight·x, where 0·∞ is 0.
 Array weighted(const Array& weight, const Array& x) {
-  const Array one_if_finite = (alias_of(x) * 0) + 1;
-  return weight * masked(x, abs(alias_of(weight)) + masked(one_if_finite, one_if_finite));
+  return weight * where(logical_or(weight, isfinite(x)), x, 0);
+}
+
+/// Computes softplus(x) − x·y in a form that avoids cancellation. Both parts treat 0 as negative, as
+/// `softplus` does.
+Array logit_loss(const Array& x, const Array& y) {
+  const Array positive = relu(x);
+  const Array negative = minimum(x, 0);
+  return weighted(1 - y, positive) - weighted(y, negative) + log1p(exp(negative - positive));
 }
 
 /// Returns the logarithm, clamped at −100. A derivative that would overflow is replaced by 1 / `least`.
-Array bounded_log(const Array& share, double least) {
-  const Array vanishes = astype(share < std::exp(-80), share.dtype());
-  const Array correction = maximum(log(alias_of(share)), -100) - std::log(least);
-  return log(share + (vanishes * least)) + masked(correction, vanishes);
+Array bounded_log(const Array& share, const Array& least) {
+  const Array vanishes = share < std::exp(-80);
+  const Array fixed = alias_of(share);
+  // A logarithm of 0 would be clamped anyway, and takes a slow path.
+  const Array clamped = where(fixed == 0, -100, maximum(log(where(fixed == 0, 1, fixed)), -100));
+  return where(vanishes, clamped + ((share - fixed) / least), log(where(vanishes, 1, share)));
 }
 
 /// Returns float32 scores that give each row's label the same rank as the float64 scores do.
@@ -198,11 +210,8 @@ Array binary_cross_entropy_with_logits(const Array& logits, const Array& targets
                                        const BinaryCrossEntropyOptions& options, Where where) {
   constexpr std::string_view kName = "binary_cross_entropy_with_logits";
   return pairwise(kName, logits, targets, options.reduction, where, [&](const Array& x, const Array& given) {
-    const Array y = checked_in(kRoundedTargets, kName, given);
-    // This computes softplus(x) − x·y in a form that avoids cancellation.
-    const Array positive = relu(x);
-    const Array negative = minimum(x, 0);
-    return weighted(1 - y, positive) - weighted(y, negative) + softplus(negative - positive);
+    return one_pass(
+        kName, [](In z, In y) { return logit_loss(z, y); }, x, checked_in(kRoundedTargets, kName, given));
   });
 }
 
@@ -214,18 +223,24 @@ Array binary_cross_entropy(const Array& probabilities, const Array& targets,
                     const Array p = checked_in(kPredictions, kName, predicted);
                     const Array y = checked_in(kTargets, kName, given);
                     const double least = probabilities.dtype() == DType::float16 ? 0x1p-14 : 1e-12;
-                    return ((y - 1) * bounded_log(1 - p, least)) - (y * bounded_log(p, least));
+                    const auto term = [](In share, In target, In floor) {
+                      return ((target - 1) * bounded_log(1 - share, floor)) -
+                             (target * bounded_log(share, floor));
+                    };
+                    return one_pass(kName, term, p, y, least);
                   });
 }
 
 Array l1_loss(const Array& x, const Array& targets, const LossOptions& options, Where where) {
-  return pairwise("l1_loss", x, targets, options.reduction, where,
-                  [](const Array& a, const Array& b) { return abs(a - b); });
+  return pairwise("l1_loss", x, targets, options.reduction, where, [](In p, In y) {
+    return one_pass("l1_loss", [](In a, In b) { return abs(a - b); }, p, y);
+  });
 }
 
 Array mse_loss(const Array& x, const Array& targets, const LossOptions& options, Where where) {
-  return pairwise("mse_loss", x, targets, options.reduction, where,
-                  [](const Array& a, const Array& b) { return square(a - b); });
+  return pairwise("mse_loss", x, targets, options.reduction, where, [](In p, In y) {
+    return one_pass("mse_loss", [](In a, In b) { return square(a - b); }, p, y);
+  });
 }
 
 Array huber_loss(const Array& x, const Array& targets, const HuberLossOptions& options, Where where) {
@@ -234,11 +249,13 @@ Array huber_loss(const Array& x, const Array& targets, const HuberLossOptions& o
       "huber_loss", x, targets, options.reduction, where,
       [&](const Array& a, const Array& b) {
         require(delta > 0, "delta must be positive, but is {}", delta);
-        const Array error = a - b;
-        // Clip the error to ±delta. An error of exactly delta is on the linear part of the loss.
-        const Array fixed = clip(alias_of(error), -delta, delta);
-        const Array near = fixed + masked(error - fixed, delta - abs(fixed));
-        return near * (error - (0.5 * near));
+        const auto term = [](In p, In y, In bound) {
+          const Array error = p - y;
+          // Clip the error to ±delta. An error of exactly delta is on the linear part of the loss.
+          const Array near = sluice::where(abs(error) < bound, error, clip(alias_of(error), -bound, bound));
+          return near * (error - (0.5 * near));
+        };
+        return one_pass("huber_loss", term, a, b, delta);
       },
       delta);
 }

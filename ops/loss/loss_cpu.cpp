@@ -1,3 +1,4 @@
+#include <cmath>
 #include "ops/cpu/runs.h"
 #include "ops/kernel/kernel.h"
 #include "ops/loss/labels.h"
@@ -37,7 +38,7 @@ class CrossEntropyKernel final : public LabelledKernel {
       *call.fault = {.raised = 1, .value = label_of(call, row)};
       return;
     }
-    constexpr int64_t kCostOfExp = 8;
+    constexpr int64_t kCostOfExp = 2;
     parallel_for(rows_, grain_for(kCostOfExp * classes_), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         call.output(0)[row] =
@@ -53,10 +54,12 @@ class CrossEntropyKernel final : public LabelledKernel {
 
  private:
   float row_loss(const float* logits, int64_t target, float* slope) const {
-    const auto [peak, log_total] = row_loops().softmax(logits, classes_, slope);
+    const auto [peak, total] = loops_.softmax(logits, classes_, slope);
     slope[target] -= 1;
-    return log_total - (logits[target] - peak);
+    return static_cast<float>(std::log(total) - (logits[target] - peak));
   }
+
+  const RowLoops& loops_ = row_loops(DType::float32);
 };
 
 class InTopKKernel final : public LabelledKernel {

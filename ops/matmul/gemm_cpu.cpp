@@ -7,39 +7,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 // This header must be included after the two Highway headers above.
-#include "ops/cpu/vectors-inl.h"
+#include "ops/matmul/micro_kernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::detail::HWY_NAMESPACE {
 namespace {
-
-/// Accumulates a block of the result in registers.
-template <int Rows, int Vectors>
-struct MicroKernel {
-  HWY_INLINE MicroKernel() {
-    each([](int /*row*/, int /*vector*/, Vec& sum) SLUICE_INLINE_LAMBDA { sum = hn::Zero(Floats()); });
-  }
-
-  /// Adds the outer product of a column of a, which `a(row)` reads, and a row of b.
-  template <typename ReadA>
-  HWY_INLINE void accumulate(ReadA a, const float* b) {
-    Line<Vectors> weights;
-    HWY_UNROLL(4)
-    for (int v = 0; v < Vectors; ++v) weights[v] = load(b + (v * kLanes));
-    each([&](int r, int v, Vec& sum) SLUICE_INLINE_LAMBDA { sum = plus_times(sum, a(r), weights[v]); });
-  }
-
-  template <typename Visit>
-  HWY_INLINE void each(Visit visit) {
-    HWY_UNROLL(12)
-    for (int r = 0; r < Rows; ++r) {
-      HWY_UNROLL(4)
-      for (int v = 0; v < Vectors; ++v) visit(r, v, sums[r][v]);
-    }
-  }
-
-  Line<Vectors> sums[Rows];  // NOLINT(modernize-avoid-c-arrays): std::array is not compiled for this target
-};
 
 template <int Rows, int Vectors>
 HWY_INLINE void multiply_block(const StridedGemm& gemm, const float* a, const float* b, int64_t b_stride,
@@ -100,10 +72,6 @@ void strided_gemm(const StridedGemm& sizes, const float* a, const float* b, floa
     multiply_panel<2>(gemm, a, b + column, gemm.columns, c + column);
   if (column < gemm.columns) multiply_panel<1>(gemm, a, b + column, gemm.columns, c + column);
 }
-
-// A block's accumulators, a row of the panel and one element of a must all fit in the registers.
-constexpr int kMostRows = 6;
-constexpr int kMostVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
 /// Prefetches the next panel, at a pace that reaches its end as the current GEMM finishes.
 struct Lookahead {

@@ -1,4 +1,4 @@
-// This float32 GEMM serves the convolutions and a predictor's matmuls. Its two forms share one micro-kernel.
+// These two forms of float32 GEMM serve the convolutions. blocked_gemm_cpu.h has the general one.
 #pragma once
 
 #include <algorithm>

@@ -1,141 +1,178 @@
 #include <algorithm>
 #include <optional>
 
-#include "ops/cpu/on_cpu.h"
-#include "ops/cpu/onednn.h"
-#include "ops/kernel/kernel.h"
-#include "ops/matmul/plain.h"
+#include "ops/core/checks.h"
+#include "ops/expression/tiles_cpu.h"
+#include "ops/matmul/fused_matmul.h"
+#include "ops/matmul/parallel_gemm_cpu.h"
 
 namespace sluice::detail {
 namespace {
 
-/// Describes a stack of matrices as the matmul reads them.
-dnnl::memory::desc matrices(Region stored, bool transposed = false) {
-  // An axis of size 1 may have any stride, and oneDNN recognises a layout only by the usual ones.
-  for (int axis = stored.shape.rank() - 1; axis >= 0; --axis) {
-    if (stored.shape[axis] > 1) continue;
-    stored.strides[axis] = 1;
-    for (int inner = axis + 1; inner < stored.shape.rank(); ++inner)
-      stored.strides[axis] = std::max(stored.strides[axis], stored.strides[inner] * stored.shape[inner]);
-  }
-  if (transposed) {
-    std::swap(stored.shape[-1], stored.shape[-2]);
-    std::swap(stored.strides[-1], stored.strides[-2]);
-  }
-  return {{stored.shape.begin(), stored.shape.end()},
-          dnnl::memory::data_type::f32,
-          dnnl::memory::dims(stored.strides.begin(), stored.strides.end())};
-}
+using std::int64_t;
 
-/// Describes the matmul with the inputs in `strided` read as the views that they are.
-dnnl::matmul::primitive_desc describe(const Matmul& op, const KernelRequest& request, Slots strided) {
-  const auto operand = [&](std::size_t index, const Shape& shape) {
-    if (contains(strided, index)) return *request.view(index);
-    const std::int64_t count = shape.size() / (shape[-1] * shape[-2]);
-    return Region(strided == 0 && op.batched ? Shape{count, shape[-2], shape[-1]} : shape);
-  };
-  const Shape& result = request.outputs[0].shape;
-  return onednn_description<dnnl::matmul>(
-      matrices(operand(0, request.inputs[0].shape), op.transpose_a),
-      matrices(operand(1, request.inputs[1].shape), op.transpose_b),
-      op.epilogue.bias ? matrices(Region({1, result[-1]})) : dnnl::memory::desc(),
-      matrices(operand(2, result)), onednn_attributes(op.epilogue.addend.has_value()));
-}
+/// Describes how a batch of matrices is stored.
+struct Stack {
+  Stack(const Region& region, DType dtype, bool transposed)
+      : first{nullptr, dtype, region.strides[transposed ? -1 : -2], region.strides[transposed ? -2 : -1]},
+        batch(strided_walk(axes_of(region.shape, 0, region.shape.rank() - 2), region.strides)) {
+    // An axis of size 1 may have any stride.
+    if (region.shape[transposed ? -2 : -1] == 1) first.column_stride = 1;
+    if (region.shape[transposed ? -1 : -2] == 1 && first.column_stride != 1) first.row_stride = 1;
+  }
 
-/// Returns the views that oneDNN has a fast kernel for: at best, those whose rows or columns are contiguous.
-Slots readable_views(const Matmul& op, const KernelRequest& request) {
-  Slots strided = 0;
-  for (const std::size_t i : {0, 1}) {
-    const Region* view = request.view(i);
-    if (view == nullptr || std::ranges::min(view->strides) < 1) continue;
-    const auto is_unit = [&](int axis) { return view->strides[axis] == 1 || view->shape[axis] == 1; };
-    if (!is_unit(-1) && !is_unit(-2)) continue;
-    try {
-      if (!std::string_view(describe(op, request, strided | slot(i)).impl_info_str()).starts_with("ref"))
-        strided |= slot(i);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the view is then copied
+  static bool can_read(const Region& view) {
+    const auto stride = [&](int axis) { return view.shape[axis] == 1 ? 1 : view.strides[axis]; };
+    return std::min(stride(-1), stride(-2)) == 1;
+  }
+
+  [[nodiscard]] Matrix at(const void* data, int64_t index) const {
+    Matrix matrix = first;
+    matrix.data = Matrix{data, first.dtype, 1}.from(batch.at(index).first, 0).data;
+    return matrix;
+  }
+
+  Matrix first;
+  StridedWalk batch;
+};
+
+/// Runs a tail on the parts of a product that one task computes.
+class TailRunner final : public GemmReceiver {
+ public:
+  TailRunner(TileRunner& tiles, int64_t first, int64_t width, DType dtype)
+      : tiles_(tiles), first_(first), width_(width), dtype_(dtype) {}
+
+  void receive(int64_t row, int64_t column, int64_t rows, int64_t columns, const void* values) override {
+    const int64_t runs = columns == width_ ? 1 : rows;
+    for (int64_t run = 0; run < runs; ++run) {
+      const int64_t begin = first_ + ((row + run) * width_) + column;
+      tiles_.feed(Matrix{values, dtype_, columns}.from(run, 0).data, begin);
+      tiles_.run(begin, begin + (rows * columns / runs));
     }
   }
-  return strided;
-}
+
+ private:
+  TileRunner& tiles_;
+  int64_t first_;
+  int64_t width_;
+  DType dtype_;
+};
 
 class MatmulKernel final : public Kernel {
  public:
   MatmulKernel(const Matmul& op, const KernelRequest& request)
+      : MatmulKernel(op, request, request.outputs[0], false) {}
+
+  MatmulKernel(const FusedMatmul& op, const KernelRequest& request)
+      : MatmulKernel(op.matmul, request, op.product, op.packs_b) {
+    if (op.packs_b) needs_.packing = {std::make_shared<PackMatrix>(request.inputs[1], op.matmul.transpose_b)};
+    if (op.tail != nullptr) prepare_tail(op, request);
+  }
+
+  void run(const KernelCall& call) const override {
+    gemm_.for_each_task([&](const ParallelGemm::Task& task) {
+      if (!tail_) return gemm_.run(call_of(call, task.matrix), task);
+      std::array<const void*, kMostFusedInputs> inputs{};
+      std::ranges::copy(call.inputs.subspan(matmul_inputs_), inputs.begin() + 1);
+      with_stack_scratch(tail_->scratch_bytes(), [&](std::byte* scratch) {
+        TileRunner tiles(*tail_, inputs, call.outputs, scratch);
+        TailRunner receiver(tiles, (task.row * shape_.columns) + task.column, shape_.columns, a_.first.dtype);
+        gemm_.run(call_of(call, 0), task, &receiver);
+      });
+    });
+  }
+
+ private:
+  MatmulKernel(const Matmul& op, const KernelRequest& request, const TensorType& product, bool is_packed)
       : epilogue_(op.epilogue),
-        size_(request.outputs[0].shape.size()),
-        rest_(op.epilogue, request.outputs[0], request.inputs[0].shape.size() > 0) {
-    if (request.inputs[0].shape.size() == 0) return;
-    needs_.strided_inputs = readable_views(op, request);
-    matmul_.emplace(describe(op, request, needs_.strided_inputs), needs_.workspace);
+        shape_{product.shape[-2], product.shape[-1], request.inputs[0].shape[op.transpose_a ? -2 : -1]},
+        is_packed_(is_packed),
+        a_(stack_of(request, 0, op.transpose_a)),
+        b_(stack_of(request, 1, op.transpose_b)),
+        gemm_(example(), product.shape.size() / (shape_.rows * shape_.columns)) {}
+
+  Stack stack_of(const KernelRequest& request, std::size_t input, bool transposed) {
+    const Region* view = request.view(input);
+    const bool reads_view = view != nullptr && Stack::can_read(*view);
+    if (reads_view) needs_.strided_inputs |= slot(input);
+    return {reads_view ? *view : Region(request.inputs[input].shape), request.inputs[input].dtype,
+            transposed};
   }
 
-  void run(const KernelCall& call) const override {
-    rest_.load_addend(call);
-    if (matmul_.has_value()) {
-      matmul_->run({{DNNL_ARG_SRC, call.input(0)},
-                    {DNNL_ARG_WEIGHTS, call.input(1)},
-                    {DNNL_ARG_BIAS, epilogue_.bias_in(call)},
-                    {DNNL_ARG_DST, call.output(0)}},
-                   call.workspace);
-    } else if (!epilogue_.addend) {
-      std::fill_n(call.output(0), size_, 0.0F);
+  void prepare_tail(const FusedMatmul& op, const KernelRequest& request) {
+    matmul_inputs_ = op.matmul_inputs;
+    // The product comes in row-major order, so all the other operands must too.
+    std::vector inputs{op.product.with(op.tail->domain({}).shape)};
+    std::vector<std::optional<Region>> views(1);
+    for (std::size_t i = matmul_inputs_; i < request.inputs.size(); ++i) {
+      inputs.push_back(request.inputs[i].with(Layout::row_major));
+      views.push_back(request.view(i) != nullptr ? std::optional(*request.view(i)) : std::nullopt);
     }
-    rest_.finish(call);
+    tail_.emplace(FusedLoops(
+        *op.tail, {.inputs = inputs, .outputs = request.outputs, .device = request.device, .views = views}));
+    needs_.strided_inputs |= kAllSlots << matmul_inputs_;
   }
 
- private:
+  [[nodiscard]] GemmCall example() const {
+    return {.shape = shape_,
+            .a = a_.first,
+            .b = b_.first,
+            .result = {nullptr, a_.first.dtype, shape_.columns},
+            .is_packed = is_packed_};
+  }
+
+  [[nodiscard]] GemmCall call_of(const KernelCall& call, int64_t matrix) const {
+    const DType dtype = a_.first.dtype;
+    GemmCall gemm = example();
+    gemm.a = a_.at(call.inputs[0], matrix);
+    gemm.b = b_.at(call.inputs[1], matrix);
+    gemm.result =
+        Matrix{tail_ ? nullptr : call.outputs[0], dtype, shape_.columns}.from(matrix * shape_.rows, 0);
+    gemm.bias = {epilogue_.bias_in(call), dtype, 0};
+    gemm.addend = {epilogue_.addend_in(call), dtype, shape_.columns};
+    gemm.relu = epilogue_.relu;
+    return gemm;
+  }
+
   Epilogue epilogue_;
-  std::int64_t size_;
-  LibraryEpilogue rest_;
-  /// This is empty if K is 0, in which case there is nothing to sum.
-  std::optional<OnednnStep> matmul_;
+  GemmShape shape_;
+  bool is_packed_;
+  Stack a_;
+  Stack b_;
+  ParallelGemm gemm_;
+  std::optional<TileProgram> tail_;
+  std::size_t matmul_inputs_ = 0;
 };
 
-Gemm gemm_of(const Matmul& op, const KernelRequest& request) {
-  return {.rows = request.outputs[0].shape[0],
-          .columns = request.outputs[0].shape[1],
-          .depth = request.inputs[0].shape[op.transpose_a ? 0 : 1],
-          .transpose_a = op.transpose_a,
-          .transpose_b = op.transpose_b,
-          .adds = op.epilogue.addend.has_value()};
-}
-
-bool gains_from_packing(const Op& call, const KernelRequest& request) {
-  const auto& op = static_cast<const Matmul&>(call);
-  if (op.batched || !request.views.empty() || is_float64_or_integral(op, request)) return false;
-  // Below these sizes, `sgemm` was measured to be slower than oneDNN's matmul.
-  constexpr std::int64_t kLeastSize = 512;
-  constexpr std::int64_t kLeastResult = std::int64_t{512} * 1024;
-  const Gemm gemm = gemm_of(op, request);
-  return std::min({gemm.rows, gemm.columns, gemm.depth}) >= kLeastSize &&
-         gemm.rows * gemm.columns >= kLeastResult && onednn_has(dnnl::cpu_isa::avx2) &&
-         !onednn_has(dnnl::cpu_isa::avx512_core);
-}
-
-/// Without AVX-512, oneDNN's `sgemm` beats its matmul on large matrices. It allocates its own buffers.
-class SgemmKernel final : public Kernel {
+class PackKernel final : public Kernel {
  public:
-  SgemmKernel(const Matmul& op, const KernelRequest& request)
-      : gemm_(gemm_of(op, request)), rest_(op.epilogue, request.outputs[0], false) {}
+  PackKernel(const PackMatrix& op, const KernelRequest& request)
+      : b_(Region(request.inputs[0].shape), request.inputs[0].dtype, op.transposed),
+        depth_(request.inputs[0].shape[op.transposed ? 1 : 0]),
+        columns_(request.inputs[0].shape[op.transposed ? 0 : 1]) {}
 
   void run(const KernelCall& call) const override {
-    rest_.load_addend(call);
-    const dnnl::status status = onednn_gemm(gemm_, call.input(0), call.input(1), call.output(0));
-    if (status == dnnl::status::out_of_memory) throw Error("there is no memory to pack the operands in");
-    if (status != dnnl::status::success) throw Error("oneDNN's sgemm refused these sizes");
-    rest_.finish(call);
+    pack_in_parallel(b_.at(call.inputs[0], 0), depth_, columns_, call.outputs[0]);
   }
 
  private:
-  Gemm gemm_;
-  LibraryEpilogue rest_;
+  Stack b_;
+  int64_t depth_;
+  int64_t columns_;
 };
 
-const bool registered = register_plain_matmul<OnCpu>() &&
-                        register_kernel<Matmul, MatmulKernel>(Device::Kind::cpu) &&
-                        register_kernel<Matmul, SgemmKernel>(
-                            Device::Kind::cpu, {.accepts = gains_from_packing, .algorithm = "sgemm"});
+const bool registered =
+    register_kernel<Matmul, MatmulKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
+    register_kernel<FusedMatmul, MatmulKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
+    register_kernel<PackMatrix, PackKernel>(Device::Kind::cpu, {.floats = Floats::all});
 
 }  // namespace
+
+PackMatrix::PackMatrix(const TensorType& b, bool is_transposed)
+    : Packing({.shape = {static_cast<int64_t>(BlockedGemm(b.dtype).packed_bytes(
+                   b.shape[is_transposed ? 1 : 0], b.shape[is_transposed ? 0 : 1]))},
+               .dtype = DType::uint8,
+               .device = b.device}),
+      transposed(is_transposed) {}
+
 }  // namespace sluice::detail

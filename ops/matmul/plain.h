@@ -1,5 +1,5 @@
-// Computes one element of the portable matmul. It handles float64 and integers, which not all vendor
-// libraries support, and on a GPU it is the reference that cuBLASLt is checked against.
+// Computes one element of a GPU's plain matmul. It handles float64 and integers, and is the reference that
+// cuBLASLt is checked against.
 #pragma once
 
 #include "ops/kernel/elements.h"

@@ -2,7 +2,7 @@
 
 #include "ops/core/primitives.h"
 #include "ops/cpu/runs.h"
-#include "ops/kernel/elements.h"
+#include "ops/cpu/strided_copy.h"
 #include "ops/kernel/kernel.h"
 #include "ops/kernel/walks.h"
 #include "ops/movement/loops_cpu.h"
@@ -15,36 +15,17 @@ using std::int64_t;
 class CopyKernel final : public Kernel {
  public:
   CopyKernel(const Copy& op, const KernelRequest& request)
-      : walk_(broadcast_walk(stored_as(request.outputs[0], op.layout), {request.inputs[0], request.view(0)})),
-        dtype_(request.inputs[0].dtype) {
+      : copy_(broadcast_walk(stored_as(request.outputs[0], op.layout), {request.inputs[0], request.view(0)}),
+              size_of(request.inputs[0].dtype), StridedCopy::Direction::gather) {
     needs_.input_layouts = {request.inputs[0].layout};
     needs_.output_layouts = {op.layout};
     needs_.strided_inputs = slots(0);
   }
 
-  void run(const KernelCall& call) const override {
-    with_word_type(size_of(dtype_), [&]<typename T>(T /*zero*/) { copy<T>(call); });
-  }
+  void run(const KernelCall& call) const override { copy_.run(call.inputs[0], call.outputs[0]); }
 
  private:
-  template <typename T>
-  void copy(const KernelCall& call) const {
-    const int64_t stride = walk_.stride[walk_.axes - 1].first;
-    parallel_for(walk_.steps(), kElementsPerTask, [&](int64_t begin, int64_t end) {
-      for_each_run(walk_, begin, end, [&](int64_t step, StridedWalk::Offsets at, int64_t count) {
-        const T* from = call.input<T>(0) + at.first;
-        T* to = call.output<T>(0) + step;
-        if (stride == 1) {
-          std::copy_n(from, count, to);
-        } else {
-          for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
-        }
-      });
-    });
-  }
-
-  StridedWalk walk_;
-  DType dtype_;
+  StridedCopy copy_;
 };
 
 class CastKernel final : public Kernel {
@@ -55,7 +36,7 @@ class CastKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    parallel_for(size_, kElementsPerTask,
+    parallel_for(size_, 2 * kElementsPerTask,
                  [&](int64_t begin, int64_t end) { loop_(call.inputs[0], call.outputs[0], begin, end); });
   }
 

@@ -17,6 +17,24 @@ void describe_regions(std::span<const Region> regions, Attributes& attributes) {
   }
 }
 
+/// If `region` is a transpose of an array of the shape `whole`, returns the transpose that undoes it. Unlike
+/// an `Assemble`, that can be read in place.
+std::optional<Region> inverse_transpose(const Region& region, const Shape& whole) {
+  if (region.shape.size() != whole.size() || whole.size() == 0) return std::nullopt;
+  const Shape dense = Region(region.shape).strides;
+  Region back(whole);
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    if (whole[axis] == 1) continue;
+    int from = 0;
+    while (from < dense.rank() &&
+           (region.shape[from] != whole[axis] || region.strides[from] != back.strides[axis]))
+      ++from;
+    if (from == dense.rank()) return std::nullopt;
+    back.strides[axis] = dense[from];
+  }
+  return back;
+}
+
 }  // namespace
 
 SliceBounds bounds_of(const Slice& range, int64_t size, int axis) {
@@ -42,6 +60,10 @@ std::vector<TensorType> Extract::infer(std::span<const TensorType> inputs) const
 }
 
 std::vector<Array> Extract::gradient(const Backward& backward) const {
+  const Shape& whole = backward.input_types[0].shape;
+  if (const std::optional<Region> back =
+          regions.size() == 1 ? inverse_transpose(regions[0], whole) : std::nullopt)
+    return extract("transpose", backward.gradient(), {*back});
   std::vector<Region> reached;
   std::vector<Array> parts;
   for (std::size_t i = 0; i < regions.size(); ++i) {

@@ -1,5 +1,6 @@
+#include <cstring>
 #include "ops/cpu/runs.h"
-#include "ops/kernel/elements.h"
+#include "ops/cpu/strided_copy.h"
 #include "ops/kernel/kernel.h"
 #include "ops/kernel/walks.h"
 #include "ops/movement/regions.h"
@@ -20,61 +21,49 @@ class RegionKernel final : public Kernel {
   }
 
   void run(const KernelCall& call) const override {
-    with_word_type(element_bytes_, [&]<typename Word>(Word /*zero*/) {
-      if (background_ > 0) fill(has_base_ ? call.input<Word>(parts_.size()) : nullptr, call.output<Word>(0));
-      const int64_t offset = has_run_time_offset_ ? *call.input<int64_t>(call.inputs.size() - 1) : 0;
-      for (std::size_t i = 0; i < parts_.size(); ++i)
-        extracts_ ? move(parts_[i], call.input<Word>(0) + offset, call.output<Word>(i))
-                  : move(parts_[i], call.input<Word>(i), call.output<Word>(0) + offset);
-    });
+    const auto input = [&](std::size_t index) { return call.input<std::byte>(index); };
+    if (background_ > 0) fill(has_base_ ? input(parts_.size()) : nullptr, call.output<std::byte>(0));
+    const int64_t shift = has_run_time_offset_ ? *call.input<int64_t>(call.inputs.size() - 1) : 0;
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      if (parts_[i].is_empty) continue;
+      const int64_t offset = (parts_[i].offset + shift) * element_bytes_;
+      extracts_ ? parts_[i].copy.run(input(0) + offset, call.outputs[i])
+                : parts_[i].copy.run(input(i), call.output<std::byte>(0) + offset);
+    }
   }
 
  private:
   struct Part {
-    StridedWalk walk;
+    StridedCopy copy;
     int64_t offset;
+    bool is_empty;
   };
 
   RegionKernel(std::span<const Region> regions, const KernelRequest& request, bool extracts,
                bool has_run_time_offset)
       : extracts_(extracts),
         has_run_time_offset_(has_run_time_offset),
-        element_bytes_(size_of(request.inputs[0].dtype)) {
-    for (const Region& region : regions)
-      parts_.push_back({strided_walk(region.shape, region.strides), region.offset});
+        element_bytes_(static_cast<int64_t>(size_of(request.inputs[0].dtype))) {
+    using enum StridedCopy::Direction;
+    for (const Region& region : regions) {
+      parts_.push_back({StridedCopy(strided_walk(region.shape, region.strides), element_bytes_,
+                                    extracts ? gather : scatter),
+                        region.offset, region.shape.size() == 0});
+    }
   }
 
-  template <typename Word>
-  void fill(const Word* base, Word* whole) const {
+  void fill(const std::byte* base, std::byte* whole) const {
     if (base == whole) return;
-    parallel_for(background_, kElementsPerTask, [&](int64_t begin, int64_t end) {
-      base != nullptr ? std::copy(base + begin, base + end, whole + begin)
-                      : std::fill_n(whole + begin, end - begin, 0);
-    });
-  }
-
-  template <typename Word>
-  void move(const Part& part, const Word* from, Word* to) const {
-    const int64_t stride = part.walk.stride[part.walk.axes - 1].first;
-    const int64_t from_stride = extracts_ ? stride : 1;
-    const int64_t to_stride = extracts_ ? 1 : stride;
-    parallel_for(part.walk.steps(), kElementsPerTask, [&](int64_t begin, int64_t end) {
-      for_each_run(part.walk, begin, end, [&](int64_t step, StridedWalk::Offsets at, int64_t count) {
-        const Word* source = from + (extracts_ ? part.offset + at.first : step);
-        Word* target = to + (extracts_ ? step : part.offset + at.first);
-        if (stride == 1) {
-          std::copy_n(source, count, target);
-        } else {
-          for (int64_t i = 0; i < count; ++i) target[i * to_stride] = source[i * from_stride];
-        }
-      });
+    parallel_for(background_ * element_bytes_, 8 * kElementsPerTask, [&](int64_t begin, int64_t end) {
+      base != nullptr ? std::memcpy(whole + begin, base + begin, end - begin)
+                      : std::memset(whole + begin, 0, end - begin);
     });
   }
 
   bool extracts_;
   bool has_run_time_offset_;
   bool has_base_ = false;
-  std::size_t element_bytes_;
+  int64_t element_bytes_;
   /// This is the size of the whole array if the regions do not cover it, and 0 otherwise.
   int64_t background_ = 0;
   std::vector<Part> parts_;

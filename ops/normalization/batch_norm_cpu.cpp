@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "ops/cpu/runs.h"
+#include "ops/kernel/elements.h"
 #include "ops/kernel/kernel.h"
 #include "ops/kernel/rounding.h"
 #include "ops/normalization/batch_norm.h"
@@ -30,7 +31,8 @@ class ChannelKernel : public Kernel {
     double second = 0;
   };
 
-  ChannelKernel(const TensorType& x, bool relu) : loops_(norm_loops(relu)), geometry_(channel_geometry(x)) {
+  ChannelKernel(const TensorType& x, bool relu)
+      : loops_(norm_loops(x.dtype, relu)), dtype_(x.dtype), geometry_(channel_geometry(x)) {
     if (geometry_.pixels == 1) {  // A matrix is treated as one channels-last image.
       geometry_ = {
           .batch = 1, .channels = geometry_.channels, .pixels = geometry_.batch, .block = geometry_.channels};
@@ -114,15 +116,22 @@ class ChannelKernel : public Kernel {
     set(call, kShift, c, call.input(2)[c]);
   }
 
+  /// Returns the address of element `at` of an array that has x's type.
+  [[nodiscard]] void* element(const void* array, int64_t at) const {
+    return static_cast<std::byte*>(const_cast<void*>(array)) + (at * static_cast<int64_t>(size_of(dtype_)));
+  }
+
   /// Normalises input 0 into output 0. If the call has an input with index `addend`, it is the addend.
   void normalize(const KernelCall& call, std::size_t addend = SIZE_MAX) const {
     for_each_strip(call, [&](const Strip& strip, int64_t at) {
-      loops_.normalize(strip, call.input(0) + at,
-                       addend < call.inputs.size() ? call.input(addend) + at : nullptr, call.output(0) + at);
+      loops_.normalize(strip, element(call.inputs[0], at),
+                       addend < call.inputs.size() ? element(call.inputs[addend], at) : nullptr,
+                       element(call.outputs[0], at));
     });
   }
 
   NormLoops loops_;
+  DType dtype_;
 
  private:
   struct IndexRange {
@@ -254,7 +263,7 @@ class TrainKernel final : public ChannelKernel {
     // variance, unless that value is an outlier. In that case a second pass starts from the mean.
     float* means = call.output(1);
     for_each_channel([&](int64_t c) {
-      means[c] = call.input(0)[first_of(c)];
+      means[c] = Elements{call.inputs[0], dtype_}.get<float>(first_of(c));
       set(call, kCentre, c, means[c]);
     });
     if (!measure(call)) measure(call);
@@ -275,7 +284,7 @@ class TrainKernel final : public ChannelKernel {
   /// was already within eight standard deviations of the mean.
   bool measure(const KernelCall& call) const {
     sum_strips(call, [&](const Strip& strip, int64_t at, float* sums) {
-      loops_.sum_moments(strip, call.input(0) + at, sums);
+      loops_.sum_moments(strip, element(call.inputs[0], at), sums);
     });
     std::atomic<bool> were_near{true};
     for_each_total(call, [&](int64_t c, Totals sums) {
@@ -324,8 +333,8 @@ class BackwardKernel final : public ChannelKernel {
   }
 
   void run(const KernelCall& call) const override {
-    const float* dy = call.input(0);
-    const float* x = call.input(1);
+    const void* dy = call.inputs[0];
+    const void* x = call.inputs[1];
     const float* gamma = call.input(2);
     const float* inverse_deviation = call.input(4) + channels();
     for_each_channel([&](int64_t c) {
@@ -334,8 +343,9 @@ class BackwardKernel final : public ChannelKernel {
       set(call, kShift, c, masks_ ? 0 : call.input(3)[c]);
     });
     sum_strips(call, [&](const Strip& strip, int64_t at, float* sums) {
-      masks_ ? loops_.mask_gradients(strip, dy + at, x + at, call.input(3) + at, call.output(3) + at, sums)
-             : loops_.sum_gradients(strip, dy + at, x + at, sums);
+      masks_ ? loops_.mask_gradients(strip, element(dy, at), element(x, at), element(call.inputs[3], at),
+                                     element(call.outputs[3], at), sums)
+             : loops_.sum_gradients(strip, element(dy, at), element(x, at), sums);
     });
     if (masks_) dy = call.output(3);
 
@@ -349,7 +359,8 @@ class BackwardKernel final : public ChannelKernel {
     });
     const bool adds = call.inputs.size() > 5;
     for_each_strip(call, [&](const Strip& strip, int64_t at) {
-      loops_.input_gradient(strip, dy + at, x + at, adds ? call.input(5) + at : nullptr, call.output(0) + at);
+      loops_.input_gradient(strip, element(dy, at), element(x, at),
+                            adds ? element(call.inputs[5], at) : nullptr, element(call.outputs[0], at));
     });
   }
 
@@ -374,10 +385,11 @@ class AffineKernel final : public ChannelKernel {
   }
 };
 
-const bool registered = register_kernel<BatchNormRemat, RematKernel>(Device::Kind::cpu) &&
-                        register_kernel<BatchNormTrain, TrainKernel>(Device::Kind::cpu) &&
-                        register_kernel<BatchNormBackward, BackwardKernel>(Device::Kind::cpu) &&
-                        register_kernel<ChannelAffine, AffineKernel>(Device::Kind::cpu);
+const bool registered =
+    register_kernel<BatchNormRemat, RematKernel>(Device::Kind::cpu, {Floats::all}) &&
+    register_kernel<BatchNormTrain, TrainKernel>(Device::Kind::cpu, {Floats::all}) &&
+    register_kernel<BatchNormBackward, BackwardKernel>(Device::Kind::cpu, {Floats::all}) &&
+    register_kernel<ChannelAffine, AffineKernel>(Device::Kind::cpu, {Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail

@@ -4,35 +4,26 @@
 #define HWY_TARGET_INCLUDE "ops/normalization/loops_cpu.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+// This header must be included after the two Highway headers above.
+#include "ops/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::detail::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using std::int64_t;
-using Floats = hn::ScalableTag<float>;
-using Vec = hn::Vec<Floats>;
-constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Floats()));
-
-struct Whole {
+/// Loads and stores a vector of `T`. Only the last vector of a strip is not `IsWhole`.
+template <typename T, bool IsWhole>
+struct Part {
   int64_t at;
-  [[nodiscard]] HWY_INLINE Vec load(const float* values) const { return hn::LoadU(Floats(), values + at); }
-  HWY_INLINE void store(Vec vector, float* values) const { hn::StoreU(vector, Floats(), values + at); }
-  HWY_INLINE static Vec real(Vec vector) { return vector; }
-};
-
-/// Loads and stores the partial vector at the end of a strip.
-struct Partial {
-  int64_t at;
-  std::size_t count;
-  [[nodiscard]] HWY_INLINE Vec load(const float* values) const {
-    return hn::LoadN(Floats(), values + at, count);
+  int64_t rest = kLanes;
+  [[nodiscard]] HWY_INLINE int64_t count() const { return IsWhole ? kLanes : rest; }
+  [[nodiscard]] HWY_INLINE Vec load(const void* values) const {
+    return load_as_floats(static_cast<const T*>(values) + at, count());
   }
-  HWY_INLINE void store(Vec vector, float* values) const { hn::StoreN(vector, Floats(), values + at, count); }
-  [[nodiscard]] HWY_INLINE Vec real(Vec vector) const {
-    return hn::IfThenElseZero(hn::FirstN(Floats(), count), vector);
+  HWY_INLINE void store(Vec vector, void* values) const {
+    store_as(Floats(), vector, static_cast<T*>(values) + at, count());
   }
+  [[nodiscard]] HWY_INLINE Vec real(Vec vector) const { return first_lanes(Floats(), vector, count()); }
 };
 
 struct Sums {
@@ -41,6 +32,7 @@ struct Sums {
 };
 
 /// Iterates over the vectors of a strip that hold the same channels.
+template <typename T>
 class Column {
  public:
   HWY_INLINE Column(const Strip& strip, int64_t start) : strip_(strip), start_(start) {}
@@ -57,14 +49,13 @@ class Column {
     Sums odd = even;
     int64_t at = start_;
     for (; at + period + kLanes <= length; at += 2 * period) {
-      visit(Whole{at}, even);
-      visit(Whole{at + period}, odd);
+      visit(Part<T, true>{at}, even);
+      visit(Part<T, true>{at + period}, odd);
     }
-    for (; at < length; at += period)
-      visit(Partial{at, static_cast<std::size_t>(HWY_MIN(kLanes, length - at))}, even);
+    for (; at < length; at += period) visit(Part<T, false>{at, length - at}, even);
     if (totals == nullptr) return;
-    const Whole first{start_};
-    const Whole second{start_ + period};
+    const Part<float, true> first{start_};
+    const Part<float, true> second{start_ + period};
     first.store(first.load(totals) + even.first + odd.first, totals);
     second.store(second.load(totals) + even.second + odd.second, totals);
   }
@@ -79,9 +70,10 @@ HWY_INLINE Vec passed_gradient(Vec dy, Vec d, Vec scale, Vec shift) {
   return Relu ? hn::IfThenElseZero(hn::MulAdd(d, scale, shift) > hn::Zero(Floats()), dy) : dy;
 }
 
-void sum_moments(const Strip& strip, const float* x, float* totals) {
+template <typename T>
+void sum_moments(const Strip& strip, const void* x, float* totals) {
   for (int64_t start = 0; start < strip.width; start += kLanes) {
-    const Column column(strip, start);
+    const Column<T> column(strip, start);
     const Vec centre = column[kCentre];
     column.walk(
         [&](auto part, Sums& sums) HWY_ATTR {
@@ -92,10 +84,10 @@ void sum_moments(const Strip& strip, const float* x, float* totals) {
   }
 }
 
-template <bool Relu>
-void normalize(const Strip& strip, const float* x, const float* addend, float* y) {
+template <typename T, bool Relu>
+void normalize(const Strip& strip, const void* x, const void* addend, void* y) {
   for (int64_t start = 0; start < strip.width; start += kLanes) {
-    const Column column(strip, start);
+    const Column<T> column(strip, start);
     const Vec centre = column[kCentre];
     const Vec scale = column[kScale];
     const Vec shift = column[kShift];
@@ -107,10 +99,10 @@ void normalize(const Strip& strip, const float* x, const float* addend, float* y
   }
 }
 
-template <bool Relu>
-void sum_gradients(const Strip& strip, const float* dy, const float* x, float* totals) {
+template <typename T, bool Relu>
+void sum_gradients(const Strip& strip, const void* dy, const void* x, float* totals) {
   for (int64_t start = 0; start < strip.width; start += kLanes) {
-    const Column column(strip, start);
+    const Column<T> column(strip, start);
     const Vec centre = column[kCentre];
     const Vec scale = column[kScale];
     const Vec shift = column[kShift];
@@ -124,10 +116,11 @@ void sum_gradients(const Strip& strip, const float* dy, const float* x, float* t
   }
 }
 
-void mask_gradients(const Strip& strip, const float* dy, const float* x, const float* y, float* masked,
+template <typename T>
+void mask_gradients(const Strip& strip, const void* dy, const void* x, const void* y, void* masked,
                     float* totals) {
   for (int64_t start = 0; start < strip.width; start += kLanes) {
-    const Column column(strip, start);
+    const Column<T> column(strip, start);
     const Vec centre = column[kCentre];
     column.walk(
         [&](auto part, Sums& sums) HWY_ATTR {
@@ -139,10 +132,10 @@ void mask_gradients(const Strip& strip, const float* dy, const float* x, const f
   }
 }
 
-template <bool Relu>
-void input_gradient(const Strip& strip, const float* dy, const float* x, const float* addend, float* dx) {
+template <typename T, bool Relu>
+void input_gradient(const Strip& strip, const void* dy, const void* x, const void* addend, void* dx) {
   for (int64_t start = 0; start < strip.width; start += kLanes) {
-    const Column column(strip, start);
+    const Column<T> column(strip, start);
     const Vec centre = column[kCentre];
     const Vec scale = column[kScale];
     const Vec shift = column[kShift];
@@ -157,13 +150,21 @@ void input_gradient(const Strip& strip, const float* dy, const float* x, const f
   }
 }
 
-template <bool Relu>
-constexpr NormLoops kLoops{kLanes,         sum_moments,         normalize<Relu>, sum_gradients<Relu>,
-                           mask_gradients, input_gradient<Relu>};
+template <typename T, bool Relu>
+constexpr NormLoops kLoops{kLanes,
+                           sum_moments<T>,
+                           normalize<T, Relu>,
+                           sum_gradients<T, Relu>,
+                           mask_gradients<T>,
+                           input_gradient<T, Relu>};
 
 }  // namespace
 
-NormLoops pick_norm_loops(bool relu) { return relu ? kLoops<true> : kLoops<false>; }
+NormLoops pick_norm_loops(DType dtype, bool relu) {
+  if (dtype == DType::bfloat16) return relu ? kLoops<BFloat16, true> : kLoops<BFloat16, false>;
+  if (dtype == DType::float16) return relu ? kLoops<Float16, true> : kLoops<Float16, false>;
+  return relu ? kLoops<float, true> : kLoops<float, false>;
+}
 
 }  // namespace sluice::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -173,7 +174,7 @@ namespace sluice::detail {
 
 HWY_EXPORT(pick_norm_loops);
 
-NormLoops norm_loops(bool relu) { return HWY_DYNAMIC_DISPATCH(pick_norm_loops)(relu); }
+NormLoops norm_loops(DType dtype, bool relu) { return HWY_DYNAMIC_DISPATCH(pick_norm_loops)(dtype, relu); }
 
 }  // namespace sluice::detail
 #endif

@@ -1,6 +1,8 @@
 // Batch norm's SIMD loops are compiled for each instruction set and chosen at run time.
 #pragma once
 
+#include <sluice/dtype.h>
+
 #include <cstdint>
 
 namespace sluice::detail {
@@ -21,21 +23,22 @@ struct Strip {
 
 /// Below, d = x − centre and y = d·scale + shift. The loops accumulate into `sums`, two rows of one period.
 /// With `relu`, y passes through a ReLU and g is dy masked by y > 0. Without it, g is dy.
+/// The arrays hold float32 or 16-bit floats, and the arithmetic is in float32.
 struct NormLoops {
   std::int64_t lanes;
   /// Sums d and d².
-  void (*sum_moments)(const Strip& strip, const float* x, float* sums);
+  void (*sum_moments)(const Strip& strip, const void* x, float* sums);
   /// Computes y. The addend, if there is one, is added before the ReLU.
-  void (*normalize)(const Strip& strip, const float* x, const float* addend, float* y);
+  void (*normalize)(const Strip& strip, const void* x, const void* addend, void* y);
   /// Sums g and g·d.
-  void (*sum_gradients)(const Strip& strip, const float* dy, const float* x, float* sums);
+  void (*sum_gradients)(const Strip& strip, const void* dy, const void* x, float* sums);
   /// Sums g and g·d, where g is dy masked by the given y > 0, and also writes g.
-  void (*mask_gradients)(const Strip& strip, const float* dy, const float* x, const float* y, float* g,
+  void (*mask_gradients)(const Strip& strip, const void* dy, const void* x, const void* y, void* g,
                          float* sums);
   /// Computes dx = g·scale + d·slope + offset, plus the addend if there is one.
-  void (*input_gradient)(const Strip& strip, const float* dy, const float* x, const float* addend, float* dx);
+  void (*input_gradient)(const Strip& strip, const void* dy, const void* x, const void* addend, void* dx);
 };
 
-NormLoops norm_loops(bool relu);
+NormLoops norm_loops(DType dtype, bool relu);
 
 }  // namespace sluice::detail

@@ -2,17 +2,20 @@
 
 #include <sluice/ops/activation.h>
 #include <sluice/ops/arrangement.h>
+#include <sluice/ops/creation.h>
 #include <sluice/ops/movement.h>
 #include <sluice/ops/normalization.h>
 #include <sluice/ops/reduction.h>
 
 #include <array>
 
+#include "ops/autograd/gradients.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
 #include "ops/core/tape.h"
+#include "ops/expression/formula.h"
 
 namespace sluice {
 namespace detail {
@@ -22,8 +25,9 @@ ReduceOptions each_row() { return {.axes = {-1}, .keepdims = true}; }
 
 Array softmax_along(RowFunction function, const Array& x, int axis) {
   require_floats({x});
-  if (checked_axis(x.shape(), axis) != x.rank() - 1)
-    return swapaxes(softmax_along(function, swapaxes(x, axis, -1), -1), axis, -1);
+  const int from_end = checked_axis(x.shape(), axis) - x.rank();
+  if (may_use_cpu_operator(x)) return apply(Rowwise(function, 0, from_end), {x});
+  if (from_end != -1) return swapaxes(softmax_along(function, swapaxes(x, axis, -1), -1), axis, -1);
   if (x.dtype() != DType::float64) return apply(Rowwise(function), {x});
   // Subtract the maximum first, or the logarithm of the sum would be rounded away beside a large value.
   const Array shifted = x.size() == 0 ? x : x - max(alias_of(x), each_row());
@@ -39,15 +43,28 @@ Array standardized_doubles(const Array& rows, double epsilon) {
 }
 
 /// Standardises each run of `length` elements to mean 0 and variance 1, then applies gamma and beta.
-Array normalized(const Array& x, std::int64_t length, const Array& gamma, const Array& beta, double epsilon) {
-  require_floats({x, gamma, beta});
-  require(epsilon >= 0, "epsilon must not be negative, but is {}", epsilon);
-  if (x.size() == 0) return (x * gamma) + beta;
+Array decomposed_norm(const Array& x, std::int64_t length, const Array& gamma, const Array& beta,
+                      double epsilon) {
   const Array rows = reshape(x, {-1, length});
   const Array standard = x.dtype() != DType::float64
                              ? apply(Rowwise(RowFunction::standardize, epsilon), {rows})
                              : standardized_doubles(rows, epsilon);
   return (reshape(standard, x.shape()) * gamma) + beta;
+}
+
+/// gamma and beta broadcast to x, which is (N, groups, channels, positions) under the shape `grouped`.
+Array normalized(std::string_view function, const Array& x, const Shape& grouped, const Array& gamma,
+                 const Array& beta, double epsilon) {
+  const DType dtype = require_floats({x, gamma, beta});
+  require(epsilon >= 0, "epsilon must not be negative, but is {}", epsilon);
+  if (x.size() == 0) return (x * gamma) + beta;
+  if (!may_use_cpu_operator(x)) return decomposed_norm(x, grouped[2] * grouped[3], gamma, beta, epsilon);
+  const auto by_channel = [&](const Array& values) {
+    return reshape(astype(values, promote_types(dtype, DType::float32)), {grouped[1], grouped[2], 1});
+  };
+  return reshape(apply(Normalize(function, epsilon),
+                       {reshape(astype(x, dtype), grouped), by_channel(gamma), by_channel(beta)}),
+                 x.shape());
 }
 
 }  // namespace
@@ -60,6 +77,7 @@ std::string_view Rowwise::name() const {
 
 void Rowwise::describe(Attributes& attributes) const {
   if (function == RowFunction::standardize) attributes.add("epsilon", epsilon);
+  if (axis != -1) attributes.add("axis", axis);
 }
 
 std::vector<TensorType> Rowwise::infer(std::span<const TensorType> inputs) const {
@@ -73,10 +91,16 @@ std::vector<TensorType> Rowwise::infer(std::span<const TensorType> inputs) const
 std::vector<Array> Rowwise::gradient(const Backward& backward) const {
   const Array& g = backward.gradient();
   const Array& y = backward.outputs[0];
-  if (function == RowFunction::log_softmax) return {g - (exp(y) * sum(g, each_row()))};
+  const ReduceOptions along{.axes = {axis}, .keepdims = true};
+  if (function == RowFunction::log_softmax) {
+    const auto rule = [](const Array& dy, const Array& logarithm, const Array& total) {
+      return dy - (exp(logarithm) * total);
+    };
+    return {one_pass("log_softmax_backward", rule, g, y, sum(g, along))};
+  }
   if (function == RowFunction::softmax)
-    return {is_taping() ? y * (g - sum(g * y, each_row()))
-                        : apply(Rowwise(RowFunction::softmax_backward), {g, y})};
+    return {is_taping() ? y * (g - sum(g * y, along))
+                        : apply(Rowwise(RowFunction::softmax_backward, 0, axis), {g, y})};
   const Array& scale = backward.outputs[1];
   Array total;
   if (g.defined()) {
@@ -86,6 +110,25 @@ std::vector<Array> Rowwise::gradient(const Backward& backward) const {
   if (!backward.gradients[1].defined()) return {total};
   const Array through_scale = y * (backward.gradients[1] * square(scale) / -y.shape()[-1]);
   return {total.defined() ? total + through_scale : through_scale};
+}
+
+std::vector<TensorType> Normalize::infer(std::span<const TensorType> inputs) const {
+  const Shape& x = inputs[0].shape;
+  return {inputs[0].with(Layout::row_major), inputs[1].with(Shape{x[0] * x[1], 2})};
+}
+
+std::vector<Array> Normalize::gradient(const Backward& backward) const {
+  const Array& x = backward.inputs[0];
+  const Array& gamma = backward.inputs[1];
+  if (!is_taping())
+    return apply_into(NormalizeBackward(), {backward.gradient(), x, gamma, backward.outputs[1]}, {});
+  const auto decomposition = [&](std::span<const Array> operands) {
+    const Array y =
+        decomposed_norm(operands[0], x.shape()[2] * x.shape()[3], operands[1], operands[2], epsilon);
+    return std::vector{astype(y, x.dtype())};
+  };
+  return pull_back(decomposition, std::array{x, gamma, zeros_like(gamma)}, backward.wanted,
+                   backward.gradients);
 }
 
 }  // namespace detail
@@ -111,8 +154,10 @@ Array layer_norm(const Array& x, const Array& gamma, const Array& beta, double e
                 beta.shape() == gamma.shape(),
             "gamma {} and beta {} must both be the last axes of the input {}", gamma.shape(), beta.shape(),
             x.shape());
-    return detail::composite(detail::make_recycled<detail::LayerNorm>(epsilon), {x, gamma, beta},
-                             [&] { return detail::normalized(x, gamma.size(), gamma, beta, epsilon); });
+    const Shape grouped{detail::axes_of(x.shape(), 0, first).size(), 1, gamma.size(), 1};
+    return detail::composite("layer_norm", {x, gamma, beta}, {{"epsilon", epsilon}}, [&] {
+      return detail::normalized("layer_norm", x, grouped, gamma, beta, epsilon);
+    });
   });
 }
 
@@ -128,8 +173,10 @@ Array group_norm(const Array& x, std::int64_t groups, const Array& gamma, const 
                 "the input {} has {} channels, but gamma is {} and beta {}", x.shape(), channels,
                 gamma.shape(), beta.shape());
         const Shape spread = detail::along_axis(channels, 1, x.rank());
-        return detail::normalized(x, detail::axes_of(x.shape(), 1, x.rank()).size() / groups,
-                                  reshape(gamma, spread), reshape(beta, spread), epsilon);
+        const Shape grouped{x.shape()[0], groups, channels / groups,
+                            detail::axes_of(x.shape(), 2, x.rank()).size()};
+        return detail::normalized("group_norm", x, grouped, reshape(gamma, spread), reshape(beta, spread),
+                                  epsilon);
       });
 }
 

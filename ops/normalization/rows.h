@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/core/composite.h"
+#include "ops/core/op.h"
 
 namespace sluice::detail {
 
@@ -12,9 +12,11 @@ enum class RowFunction : std::uint8_t {
   standardize_backward,  // (dy, y, s) -> dx
 };
 
-/// Applies a function to each row, that is, along the last axis. The operand dtypes must fit in float32.
+/// Applies a function to each row, that is, along the last axis. Only the CPU takes float64, or a softmax
+/// along another axis, which then counts from the end.
 struct Rowwise final : Op {
-  explicit Rowwise(RowFunction which, double small = 0) : function(which), epsilon(small) {}
+  explicit Rowwise(RowFunction which, double small = 0, int along = -1)
+      : function(which), epsilon(small), axis(along) {}
   [[nodiscard]] std::string_view name() const override;
   void describe(Attributes& attributes) const override;
   [[nodiscard]] Traits traits() const override {
@@ -27,17 +29,39 @@ struct Rowwise final : Op {
 
   RowFunction function;
   double epsilon;
+  int axis;
 };
 
-/// (x, gamma, beta) -> the composite `layer_norm`, which the CPU computes in one pass.
-struct LayerNorm final : Composite {
-  explicit LayerNorm(double small) : Composite("layer_norm", {{"epsilon", small}}), epsilon(small) {}
-  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
-    return {inputs[0].with(Layout::row_major)};
-  }
-  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
+/// (x, gamma, beta) -> (y, the mean and the scale of each group), for layer and group norm on the CPU. x is
+/// (N, groups, channels, positions), and gamma and beta are (groups, channels, 1). Those and the moments are
+/// float32, or float64 if x is.
+struct Normalize final : Op {
+  Normalize(std::string_view called, double small) : function(called), epsilon(small) {}
 
+  [[nodiscard]] std::string_view name() const override { return function; }
+  void describe(Attributes& attributes) const override { attributes.add("epsilon", epsilon); }
+  [[nodiscard]] Traits traits() const override {
+    return {.precision = Precision::full, .first_output_stands_alone = true};
+  }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Slots in_place(std::size_t output) const override { return output == 0 ? slots(0) : 0; }
+  [[nodiscard]] Saved saves(Slots /*wanted*/) const override {
+    return {.inputs = slots(0, 1), .outputs = slots(1)};
+  }
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  std::string_view function;
   double epsilon;
+};
+
+/// (dy, x, gamma, moments) -> (dx, dgamma, dbeta).
+struct NormalizeBackward final : Op {
+  [[nodiscard]] std::string_view name() const override { return "normalize_backward"; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
+    const TensorType gamma = inputs[2].with(Layout::row_major);
+    return {inputs[1].with(Layout::row_major), gamma, gamma};
+  }
+  [[nodiscard]] Slots in_place(std::size_t output) const override { return output == 0 ? slots(0) : 0; }
 };
 
 }  // namespace sluice::detail

@@ -155,12 +155,12 @@ Array categorical(const Array& logits, Where where) {
 
 Array dropout(const Array& x, double probability, Where where) {
   return composed("dropout", {x}, where, [&] {
-    const DType dtype = detail::require_floats({x});
+    detail::require_floats({x});
     require(probability >= 0 && probability <= 1, "the probability must be from 0 to 1, but is {}",
             probability);
     if (probability == 0) return x;
-    const Array margin = astype(rand(x.shape(), {.device = x.device()}) - probability, dtype);
-    return detail::masked(x, margin) * (probability < 1 ? 1 / (1 - probability) : 0);
+    const Array keeps = rand(x.shape(), {.device = x.device()}) > probability;
+    return sluice::where(keeps, x, 0) * (probability < 1 ? 1 / (1 - probability) : 0);
   });
 }
 

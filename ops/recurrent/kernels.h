@@ -131,11 +131,11 @@ class RecurrenceKernel final : public Kernel {
   Scratch through_weight_;
 };
 
-/// Registers the forward and backward kernels. `Product` is the matmul implementation for float32.
+/// Registers the forward and backward kernels. `Product` is the matmul implementation.
 template <typename On, typename Product = RepeatedMatmul>
 bool register_recurrence_kernels() noexcept {
   using OfFloats = RecurrenceKernel<On, float, Product>;
-  using OfDoubles = RecurrenceKernel<On, double, RepeatedMatmul>;
+  using OfDoubles = RecurrenceKernel<On, double, Product>;
   return register_kernel<Recurrence, OfFloats>(On::kKind) &&
          register_kernel<RecurrenceBackward, OfFloats>(On::kKind) &&
          register_kernel<Recurrence, OfDoubles>(On::kKind,

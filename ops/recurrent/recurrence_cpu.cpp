@@ -1,51 +1,48 @@
 #include "ops/cpu/on_cpu.h"
-#include "ops/cpu/onednn.h"
+#include "ops/matmul/parallel_gemm_cpu.h"
 #include "ops/recurrent/cells_cpu.h"
 #include "ops/recurrent/kernels.h"
 
 namespace sluice::detail {
 namespace {
 
-using Tag = dnnl::memory::format_tag;
-
-dnnl::memory::desc matrix(std::int64_t rows, std::int64_t columns, Tag order) {
-  return {{rows, columns}, dnnl::memory::data_type::f32, order};
-}
-
 /// Works like `RepeatedMatmul`, but packs the weight once for all time steps. With few rows, packing costs
 /// about as much as the matmul.
 class PackedMatmul {
  public:
   PackedMatmul(std::int64_t rows, const TensorType& weight, bool transposed, std::size_t& workspace)
-      : PackedMatmul(rows,
-                     matrix(weight.shape[transposed ? 1 : 0], weight.shape[transposed ? 0 : 1],
-                            transposed ? Tag::ba : Tag::ab),
-                     workspace) {}
+      : call_(describe(rows, weight, transposed)),
+        gemm_(call_),
+        packed_(workspace, BlockedGemm(weight.dtype).packed_bytes(call_.shape.depth, call_.shape.columns)) {}
 
   [[nodiscard]] const void* prepare(const KernelCall& call, const void* weight) const {
-    pack_.run({{DNNL_ARG_FROM, weight}, {DNNL_ARG_TO, packed_.in(call.workspace)}}, call.workspace);
+    Matrix plain = call_.b;
+    plain.data = weight;
+    pack_in_parallel(plain, call_.shape.depth, call_.shape.columns, packed_.in(call.workspace));
     return packed_.in(call.workspace);
   }
-  void run(const KernelCall& call, const void* x, const void* weight, void* result) const {
-    multiply_.run({{DNNL_ARG_SRC, x}, {DNNL_ARG_WEIGHTS, weight}, {DNNL_ARG_DST, result}}, call.workspace);
+
+  void run(const KernelCall& /*call*/, const void* x, const void* weight, void* result) const {
+    GemmCall step = call_;
+    step.a.data = x;
+    step.b.data = weight;
+    step.result.data = result;
+    gemm_.run(step);
   }
 
  private:
-  PackedMatmul(std::int64_t rows, const dnnl::memory::desc& plain, std::size_t& workspace)
-      : PackedMatmul(describe(rows, plain.get_dims()[0], plain.get_dims()[1]), plain, workspace) {}
-  PackedMatmul(const dnnl::matmul::primitive_desc& product, const dnnl::memory::desc& plain,
-               std::size_t& workspace)
-      : multiply_(product, workspace),
-        pack_(onednn_reorder(plain, product.weights_desc()), workspace),
-        packed_(workspace, product.weights_desc().get_size()) {}
-
-  static dnnl::matmul::primitive_desc describe(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
-    return onednn_description<dnnl::matmul>(matrix(rows, depth, Tag::ab), matrix(depth, columns, Tag::any),
-                                            matrix(rows, columns, Tag::ab), onednn_attributes());
+  static GemmCall describe(std::int64_t rows, const TensorType& weight, bool transposed) {
+    const GemmShape shape{rows, weight.shape[transposed ? 0 : 1], weight.shape[transposed ? 1 : 0]};
+    const Matrix stored{nullptr, weight.dtype, weight.shape[1]};
+    return {.shape = shape,
+            .a = {nullptr, weight.dtype, shape.depth},
+            .b = transposed ? stored.transposed() : stored,
+            .result = {nullptr, weight.dtype, shape.columns},
+            .is_packed = true};
   }
 
-  OnednnStep multiply_;
-  OnednnStep pack_;
+  GemmCall call_;
+  ParallelGemm gemm_;
   Scratch packed_;
 };
 

@@ -10,19 +10,11 @@
 #include "ops/core/checks.h"
 #include "ops/core/tape.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/expression/formula.h"
 
 namespace sluice {
 namespace detail {
 namespace {
-
-Shape reduced_shape(const Shape& shape, Slots axes, bool keepdims) {
-  Shape result;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const bool reduced = contains(axes, static_cast<std::size_t>(axis));
-    if (!reduced || keepdims) result.push_back(reduced ? 1 : shape[axis]);
-  }
-  return result;
-}
 
 Array reduce(Reduction reduction, const Array& x, const ReduceOptions& options, Where where) {
   Reduce op(reduction, 0, options.keepdims);
@@ -38,6 +30,15 @@ Array reduce(Reduction reduction, const Array& x, const ReduceOptions& options, 
 }
 
 }  // namespace
+
+Shape reduced_shape(const Shape& shape, Slots axes, bool keepdims) {
+  Shape result;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const bool reduced = contains(axes, static_cast<std::size_t>(axis));
+    if (!reduced || keepdims) result.push_back(reduced ? 1 : shape[axis]);
+  }
+  return result;
+}
 
 std::string_view Reduce::name() const {
   constexpr std::array kNames = {"sum", "mean", "max", "prod"};
@@ -66,9 +67,13 @@ std::vector<Array> Reduce::gradient(const Backward& backward) const {
   const Shape kept = reduced_shape(shape, axes, true);
   const Array g = reshape(backward.gradient(), kept);
   if (reduction == Reduction::max) {
-    const Array is_maximum =
-        binary(BinaryFunction::at_least, backward.inputs[0], reshape(backward.outputs[0], kept));
-    return {is_maximum * (g / sum_to(is_maximum, kept))};
+    const Array& x = backward.inputs[0];
+    const Array highest = reshape(backward.outputs[0], kept);
+    const Array ties = sum_to(binary(BinaryFunction::at_least, x, highest), kept);
+    const auto share = [](const Array& each, const Array& value, const Array& peak) {
+      return binary(BinaryFunction::at_least, value, peak) * each;
+    };
+    return {one_pass("max_backward", share, g / ties, x, highest)};
   }
   if (reduction == Reduction::prod) {  // The gradient is the product of the others, without dividing by 0.
     const Array& x = backward.inputs[0];

@@ -52,6 +52,8 @@ struct SumsOfSquares final : Op {
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 };
 
+Shape reduced_shape(const Shape& shape, Slots axes, bool keepdims);
+
 /// Undoes a broadcast: sums `gradient` down to `shape`.
 Array sum_to(const Array& gradient, const Shape& shape);
 

@@ -24,6 +24,7 @@ from measuring import (
     take_turns,
     timed,
 )
+from speed import branches, fusion, lstm, operators, shapes, transformer
 from splits import splits
 
 HERE = Path(__file__).resolve().parent
@@ -77,7 +78,7 @@ def resnet110(args):
     torch, mxnet = best(results, "PyTorch"), results["MXNet"]
     compiled, records, eager, budget = (results[name] for name in ours)
     yield row(
-        "ResNet-110, batch 128, compiled", compiled.figure, torch.figure, SPEED, "PyTorch", at_least=1.4
+        "ResNet-110, batch 128, compiled", compiled.figure, torch.figure, SPEED, "PyTorch", at_least=2.5
     )
     yield row("The same", compiled.figure, mxnet.figure, SPEED, "MXNet", at_least=1)
     yield row("The same, eager", eager.figure, torch.figure, SPEED, "PyTorch", at_least=1.1)
@@ -103,27 +104,6 @@ def resnet18(args):
         at_least=1.15,
     )
     yield row("The same", speed, results["MXNet"].figure, SPEED, "MXNet", at_least=1)
-
-
-def language_model(args, name, title):
-    peer = [args.python, HERE / "torch_models.py", name]
-    contestants = {
-        "PyTorch": from_json("samples_per_sec", peer, TUNED_MALLOC),
-        "PyTorch compiled": from_json("samples_per_sec", [*peer, "--compile"], TUNED_MALLOC),
-        "Sluice": from_json("samples_per_sec", [args.build / "tests/bench/sequences", name]),
-    }
-    results = take_turns(contestants, args.rounds)
-    yield row(
-        title, results["Sluice"].figure, best(results, "PyTorch").figure, "tokens/s", "PyTorch", at_least=1.2
-    )
-
-
-def lstm(args):
-    return language_model(args, "lstm", "LSTM, 2 layers of 512")
-
-
-def transformer(args):
-    return language_model(args, "transformer", "Transformer, 4 layers of 256")
 
 
 def mobilenet(args):
@@ -352,7 +332,21 @@ def main():
     networks = resnet110, resnet18, mobilenet, lstm, transformer, inference
     parts = {
         part.__name__: part
-        for part in (*networks, eager, indexing, engine, planning, compiling, profiler, loader, cifar)
+        for part in (
+            *networks,
+            operators,
+            fusion,
+            branches,
+            shapes,
+            eager,
+            indexing,
+            engine,
+            planning,
+            compiling,
+            profiler,
+            loader,
+            cifar,
+        )
     }
     tables = {table.__name__: table for table in (winograd, launches, splits, scheduling, growth, soak)}
     names = [*parts, *tables]

@@ -1,5 +1,5 @@
-// sequences lstm|transformer: times a compiled training step, and prints a line of JSON. The peer is
-// torch_models.py. With a second argument, it prints the profiler's summary and the plan too.
+// sequences lstm|transformer float32|bfloat16: times a compiled training step, and prints a line of JSON. The
+// peer is torch_models.py. With a third argument, it prints the profiler's summary and the plan too.
 #include <fmt/format.h>
 #include <sluice/sluice.h>
 
@@ -35,16 +35,17 @@ struct Positions : nn::Module {
 };
 
 void time_steps(nn::Module& model, optim::Optimizer optimizer, std::int64_t classes, const Shape& shape,
-                bool profiles) {
+                DType precision, bool profiles) {
   const Array tokens = randint(0, classes, shape);
   const Array labels = randint(0, classes, shape);
   const auto step = compile([&](const Array& x, const Array& y) {
+    const MixedPrecision mixed(precision);
     Array loss = cross_entropy(model(x), y);
     optimizer.minimize(loss);
     return loss;
   });
   std::vector<double> seconds;
-  for (int i = 0; i < 10; ++i) {
+  for (int i = 0; i < 20; ++i) {
     const training::Stopwatch time;
     step(tokens, labels);
     wait_all();
@@ -63,14 +64,17 @@ void time_steps(nn::Module& model, optim::Optimizer optimizer, std::int64_t clas
 
 int main(int argc, char** argv) try {
   const std::string_view name = argc > 1 ? argv[1] : "";
+  const DType precision =
+      argc > 2 && std::string_view(argv[2]) == "bfloat16" ? DType::bfloat16 : DType::float32;
   if (name == "lstm") {
     nn::Sequential model(nn::Embedding(kWords, 512), nn::Lstm(512, 512, {.layers = 2}),
                          nn::Linear(512, kWords));
-    time_steps(model, optim::Sgd(model.parameters(), {.learning_rate = 0.1}), kWords, {35, 32}, argc > 2);
+    time_steps(model, optim::Sgd(model.parameters(), {.learning_rate = 0.1}), kWords, {35, 32}, precision,
+               argc > 3);
   } else if (name == "transformer") {
     nn::Sequential model(nn::Embedding(kBytes, kWidth), Positions(), Block(), Block(), Block(), Block(),
                          nn::LayerNorm(kWidth), nn::Linear(kWidth, kBytes));
-    time_steps(model, optim::AdamW(model.parameters()), kBytes, {16, kTokens}, argc > 2);
+    time_steps(model, optim::AdamW(model.parameters()), kBytes, {16, kTokens}, precision, argc > 3);
   } else {
     throw Error("takes lstm or transformer");
   }

@@ -74,15 +74,18 @@ def main():
     parser.add_argument("model", choices=["lstm", "transformer", "mobilenet"])
     parser.add_argument("--layout", choices=["nchw", "nhwc"], default="nhwc")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
     args = parser.parse_args()
     layout = torch.channels_last if args.layout == "nhwc" else torch.contiguous_format
     net, optimizer, x, labels = make(args.model, layout)
     forward = torch.compile(net) if args.compile else net
     seconds = []
-    for _ in range(10):
+    for _ in range(20):
         start = time.perf_counter()
         optimizer.zero_grad()
-        nn.functional.cross_entropy(forward(x).flatten(0, -2), labels.flatten()).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=args.dtype == "bfloat16"):
+            loss = nn.functional.cross_entropy(forward(x).flatten(0, -2), labels.flatten())
+        loss.backward()
         optimizer.step()
         seconds.append(time.perf_counter() - start)
     print(

@@ -26,8 +26,8 @@ WIDE_FOLDS = [
     "Fold<Total<float,false>",
 ]
 WIDE_MAPS = [
-    "ForEach<MapChain<1,8>",
-    "ForEach<MapChain<8,4>",
+    "ForEach<MapCommon<8>",
+    "ForEach<MapCommon<4>",
     "ForEachOf<Convert>",
     "ForEachOf<StepWeights>",
     "ForEachOf<StepAdam>",

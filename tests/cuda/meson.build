@@ -36,6 +36,19 @@ test('cuda_trials', executable('cuda_trials_test', 'trial_test.cpp', '../support
   link_with: simulated_gpu,
   dependencies: test_dependencies,
   override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
+host_compiler = meson.get_compiler('cpp').cmd_array() + '-std=c++20'
+foreach folder : ['.', 'engine/include', 'memory/include', 'ops/include']
+  host_compiler += '\'-I@0@\''.format(meson.project_source_root() / folder)
+endforeach
+generated_test = {
+  'sources': ['generated_test.cpp', '../support/arrays.cpp'],
+  'link_whole': simulated_kernels,
+  'override_options': ['optimization=0'],
+}
+test('cuda_generated', executable('cuda_generated_test', kwargs: generated_test,
+  cpp_args: '-DSLUICE_HOST_COMPILER="@0@"'.format(' '.join(host_compiler)),
+  link_with: simulated_gpu,
+  dependencies: [test_dependencies, dl]), suite: 'cuda', timeout: 600)
 cuda_table_test = executable('cuda_table_test', 'table_on_grid.cpp', '../support/arrays.cpp',
   link_whole: [simulated_kernels, operator_table, edge_cases, view_cases],
   link_with: simulated_gpu,
@@ -52,6 +65,12 @@ if have_cuda
     build_rpath: cuda_rpath,
     dependencies: [test_dependencies, cuda_libraries])
   test('cuda_plans', with_nvidia_libraries, args: [cuda_module, cuda_plans_test], suite: 'cuda', timeout: 300)
+  cuda_nvrtc_test = executable('cuda_nvrtc_test', kwargs: generated_test,
+    cpp_args: '-DSLUICE_TEST_NVRTC',
+    link_with: [simulated_gpu, cuda_compiler],
+    build_rpath: cuda_rpath,
+    dependencies: [test_dependencies, cuda_libraries])
+  test('cuda_nvrtc', with_nvidia_libraries, args: [cuda_module, cuda_nvrtc_test], suite: 'cuda', timeout: 600)
   test('cuda_machine_code', find_program('machine_code_test.py'), args: [cuda_programs, architectures[-1]],
     suite: 'cuda', timeout: 300)
   # Position-independent, so that the address of a function of the library lies in the library.

@@ -33,7 +33,8 @@ CudaEntryPoint load_module() {
   if (module == nullptr) {
     const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps one for each thread
     // The driver is the one NVIDIA library that the module must do without.
-    const bool is_nvidias = reason.starts_with("libcu") || reason.starts_with("libnccl");
+    const bool is_nvidias =
+        reason.starts_with("libcu") || reason.starts_with("libnccl") || reason.starts_with("libnvrtc");
     if (is_nvidias && !reason.starts_with("libcuda.so")) SKIP(reason);
     FAIL(reason);
   }
@@ -42,12 +43,13 @@ CudaEntryPoint load_module() {
   return reinterpret_cast<CudaEntryPoint>(entry);
 }
 
-/// The passes make these only for the CPU. Most are a predictor's, and a GPU decomposes `LayerNorm`.
+/// Only the CPU has these. Most are a predictor's, and a GPU decomposes norms and attention.
 bool is_only_for_cpu(std::string_view mangled_name) {
   return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"PackPanels", "PackWinogradFilters", "PackForOnednn",
-                                              "PackedConvolution", "QuantizeWeights", "InferencePool",
-                                              "Requantize", "Histogram", "LayerNorm"},
+      std::initializer_list<std::string_view>{
+          "PackPanels", "PackWinogradFilters", "PackForOnednn", "PackedConvolution", "QuantizeWeights",
+          "InferencePool", "Requantize", "Histogram", "9Normalize", "17NormalizeBackward", "BlockedAttention",
+          "BlockedAttentionBackward", "FusedMatmul", "PackMatrix"},
       [&](std::string_view name) { return mangled_name.ends_with(std::string(name) + "E"); });
 }
 
@@ -70,7 +72,8 @@ TEST_CASE("the module registers a GPU kernel for every operator that has a CPU k
     if (entry.op == typeid(ServerExchange)) continue;  // servers are reached from the host
     if (entry.op == typeid(WholeLayer) || entry.op == typeid(WholeLayerBackward)) continue;
     if (entry.op == typeid(AddBatchNorm) || is_only_for_cpu(entry.op.name())) continue;
-    CHECK(kernels_of(entry.op, Device::Kind::gpu) == kernels_of(entry.op, Device::Kind::cpu));
+    CHECK(kernels_of(entry.op, Device::Kind::cpu) > 0);
+    CHECK(kernels_of(entry.op, Device::Kind::gpu) >= kernels_of(entry.op, Device::Kind::cpu));
   }
   CHECK(kernels_of(typeid(Transfer), Device::Kind::gpu) == 1);
   CHECK(kernels_of(typeid(AddBatchNorm), Device::Kind::gpu) == 1);

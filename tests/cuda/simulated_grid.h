@@ -36,7 +36,7 @@ class SimulatedStream final : public Stream {
   std::unique_ptr<Event> record() override { throw std::logic_error("a kernel may not record events"); }
   void wait(Event& /*event*/) override { throw std::logic_error("a kernel may not wait"); }
   std::unique_ptr<Event> record_time() override { return record(); }
-  Stream& branch() override { throw std::logic_error("a kernel has one stream"); }
+  Stream& branch(std::size_t /*index*/) override { throw std::logic_error("a kernel has one stream"); }
   std::unique_ptr<Capture> capture(const std::function<void()>& /*work*/) override {
     throw std::logic_error("a kernel may not capture");
   }

@@ -191,6 +191,10 @@ std::shared_ptr<Stream> borrow_stream(Device device) {
 
 GpuIdentity identify_gpu(Device /*device*/) { return simulated_libraries.identity; }
 
+std::shared_ptr<const CompiledProgram> compile_program(Device /*device*/, const std::string& source) {
+  return simulated_libraries.compile ? simulated_libraries.compile(source) : nullptr;
+}
+
 void use_simulated_grid() {
   [[maybe_unused]] static const bool registered =
       std::atexit(check_trials) == 0 && register_convolution_library<CudnnStandIn>() &&

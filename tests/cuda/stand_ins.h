@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include <functional>
+#include "ops/cuda/compiler/compiler.h"
 #include "ops/cuda/trial/testbed.h"
 
 namespace sluice::detail::cuda {
@@ -19,6 +21,8 @@ struct SimulatedLibraries {
   int wrong_algorithms = 0;
   /// Otherwise the program fails at its end if a trial has.
   bool may_fail_trials = false;
+  /// Stands in for NVRTC. Without it, fused kernels are interpreted.
+  std::function<std::shared_ptr<const CompiledProgram>(const std::string& source)> compile{};
 };
 inline SimulatedLibraries simulated_libraries;
 

@@ -101,7 +101,7 @@ TEST_CASE_METHOD(NewGpu, "broken shuffles give way to one thread for each sum, w
     CHECK(error_of(add_up, {5, 4000}) < 1e-5);
     CHECK(error_of(add_up, {50, 301}) < 1e-5);
   });
-  CHECK(failures() == 2);
+  CHECK(failures() == 1);
   CHECK_THAT(warnings, ContainsSubstring("sluice: warning: the fast path shuffles failed its trial") &&
                            ContainsSubstring("relative error"));
   CHECK(std::ranges::count(warnings, '\n') == 1);

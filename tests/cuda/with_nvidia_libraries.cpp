@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
   }
   if (dlopen(std::filesystem::absolute(argv[1]).c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) {
     const std::string_view reason = dlerror();  // NOLINT(concurrency-mt-unsafe): there is one thread
-    if (reason.starts_with("libcu")) {
+    if (reason.starts_with("libcu") || reason.starts_with("libnvrtc")) {
       std::cout << "skipped: " << reason << '\n';
       return kSkipped;
     }

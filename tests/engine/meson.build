@@ -12,6 +12,7 @@ engine_and_memory = declare_dependency(
 engine_process = executable('engine_process', 'process.cpp', dependencies: engine_and_memory)
 
 engine_tests = executable('engine_tests',
+  'bounded_cache_test.cpp',
   'checking_test.cpp',
   'failure_test.cpp',
   'gpu_test.cpp',

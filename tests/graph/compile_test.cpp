@@ -62,7 +62,7 @@ TEST_CASE("a composite stays whole where the device has a kernel for it and no g
   CHECK(relative_error(grad(sum(function(x)), {gamma})[0], grad(sum(expected), {gamma})[0]) < 1e-5);
   const NoGrad no_grad;
   CHECK(relative_error(function(x), expected) < 1e-5);
-  if (!on_real_gpu())
+  if (!default_device().is_gpu())
     CHECK_THAT(function.dump(), ContainsSubstring("layer_norm") && !ContainsSubstring("multiply"));
 }
 

@@ -197,9 +197,14 @@ TEST_CASE("a tiny compiled function runs on its caller's thread, and a large one
   const auto function = compile([&](const Array& x) { return same({x + 1})[0]; });
   for (const std::int64_t size : {4, 100000}) {
     const Array x = ones({size});
-    wait_all();
-    function(x).wait();
-    CHECK((ran_on == std::this_thread::get_id()) == (size == 4));
+    // A custom kernel must first be seen to be quick.
+    bool has_run_here = false;
+    for (int call = 0; call < 100; ++call) {
+      wait_all();
+      function(x).wait();
+      has_run_here |= ran_on == std::this_thread::get_id();
+    }
+    CHECK(has_run_here == (size == 4));
   }
 }
 

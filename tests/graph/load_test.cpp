@@ -41,10 +41,11 @@ TEST_CASE("a loop that never waits runs ahead by only a few results") {
   for (int round = 0; round < kRounds; ++round) total += matmul(a, b);
   CHECK(max(total).item<float>() == 2 * kRounds);
 
-  // Each worker may add a product. A GPU holds all that is on its streams, up to the engine's limit.
+  // The workers may look 4 MiB ahead, and each may add a product. A GPU holds all that is on its streams, up
+  // to the engine's limit.
   const std::size_t workers = default_engine().threads();
-  const std::size_t ahead =
-      default_device().is_gpu() ? EngineOptions().max_pending_bytes : (workers - 1) * 2 * kTemporary;
+  const std::size_t ahead = default_device().is_gpu() ? EngineOptions().max_pending_bytes
+                                                      : (4 * kMiB) + ((workers - 1) * 2 * kTemporary);
   const std::size_t peak = memory_usage(default_device()).peak - before;
   CAPTURE(peak / kTemporary);
   CHECK(peak <= ahead + (ahead / 8) + (3 * kTemporary));
@@ -85,8 +86,8 @@ TEST_CASE("the caches of kernels level off while shapes keep changing", "[large]
     settled_usage();
     return mallinfo2().uordblks;
   };
-  const std::size_t full = heap_after(1200);  // Sluice keeps 1,024
-  CHECK(heap_after(1200) <= full + (full / 8));
+  const std::size_t full = heap_after(24000);  // more than the caches hold
+  CHECK(heap_after(12000) <= full + (full / 8));
 }
 
 TEST_CASE("dropped models give their memory back") {
@@ -111,14 +112,14 @@ TEST_CASE("a step that runs out of memory keeps the weights, and a smaller batch
   optim::Sgd sgd({{"w", w}}, {.learning_rate = 0.25});
   std::function<void(const Array&)> step = [&](const Array& x) {
     const std::int64_t size = x.size();  // the memory needed grows with its cube
-    sgd.minimize(mean(broadcast_to(x, {size, size, size})) * w);
+    sgd.minimize(mean(cumsum(broadcast_to(x, {size, size, size}), 0)) * w);
   };
   if (compiled) step = compile(step);
   step(ones({1 << 16}));
   CHECK_THAT(error_of([] { wait_all(); }),
              ContainsSubstring("out of memory") && ContainsSubstring("PiB") && ContainsSubstring("in use"));
   step(ones({2}));
-  CHECK(w.item<float>() == 0.75F);
+  CHECK(w.item<float>() == 1 - (0.25F * 1.5F));
 }
 
 TEST_CASE("a chain of a million eager operators is differentiated and freed", "[large]") {

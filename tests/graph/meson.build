@@ -58,7 +58,6 @@ foreach name, arguments : array_test_runs
 endforeach
 
 inference_tests = executable('inference_tests',
-  'inference/large_matmul_test.cpp',
   'inference/no_data_test.cpp',
   'inference/packed_test.cpp',
   'inference/predictor_test.cpp',
@@ -67,7 +66,7 @@ inference_tests = executable('inference_tests',
 foreach name, arguments : array_test_runs
   test('inference_' + name, inference_tests, args: arguments, timeout: 300)
 endforeach
-# Without VNNI, 8-bit sums can saturate, and without AVX-512 large products take another kernel.
+# Without VNNI, 8-bit sums can saturate.
 foreach isa : ['AVX2', 'AVX512_CORE']
   test('inference_' + isa.to_lower(), inference_tests, args: '[kernels]', env: {'ONEDNN_MAX_CPU_ISA': isa}, timeout: 300)
 endforeach
@@ -75,6 +74,13 @@ endforeach
 # The cases that are left out count a kernel's runs, or note its thread. The checking mode changes both.
 test('models_checked', model_tests, args: ['--check', '1', '--threads', '2', '~a custom operator is planned*', '~a tiny*'],
   timeout: 300)
+
+compiler_tests = executable('compiler_tests', 'fusion_test.cpp', 'lanes_test.cpp',
+  dependencies: array_test_support,
+  override_options: ['optimization=0'])
+foreach device : ['cpu', 'gpu', 'simulated']
+  test('compiler_' + device, compiler_tests, args: ['--threads', '4', '--device', device], timeout: 300)
+endforeach
 
 exact_tests = executable('exact_tests', 'exact_test.cpp', dependencies: array_test_support, override_options: ['optimization=0'])
 foreach name, arguments : array_test_runs

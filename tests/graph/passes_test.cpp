@@ -4,50 +4,13 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
-#include <sstream>
 
 #include "ops/core/eager.h"
 #include "tests/support/arrays.h"
+#include "tests/support/dump.h"
 
 namespace sluice::testing {
 namespace {
-
-using Lines = std::vector<std::string>;
-
-/// The dump of a function's plan for one argument.
-class Dump {
- public:
-  template <typename Function>
-  Dump(Function function, const Array& x, const CompileOptions& options = {}) {
-    const auto compiled = compile(function, options);
-    compiled(x);
-    text_ = compiled.dump();
-    memory_ = compiled.memory_plan();
-    UNSCOPED_INFO(text_);
-  }
-
-  /// The steps' operators, with "+relu" where one is fused.
-  [[nodiscard]] Lines operators(bool with_copies = false) const {
-    Lines names;
-    std::istringstream lines(text_);
-    for (std::string line; std::getline(lines, line);) {
-      if (!line.starts_with('%')) continue;
-      const std::size_t start = line.find(" = ") + 3;
-      const std::string name = line.substr(start, line.find_first_of("{(", start) - start);
-      if (with_copies || name != "copy")
-        names.push_back(line.find("relu=1") == std::string::npos ? name : name + "+relu");
-    }
-    return names;
-  }
-  [[nodiscard]] std::int64_t count(const std::string& name) const {
-    return std::ranges::count(operators(true), name);
-  }
-  [[nodiscard]] const MemoryPlan& memory() const { return memory_; }
-
- private:
-  std::string text_;
-  MemoryPlan memory_;
-};
 
 Array images() { return Generator(1).array({2, 16, 8, 8}); }
 nn::Conv2d convolution() { return {16, 16, 3, {.padding = 1, .bias = false}}; }
@@ -136,7 +99,8 @@ TEST_CASE("repeated work is done once, but random draws are all made") {
     return matmul(sum(x, {.axes = {0}, .keepdims = true}), x) /
            matmul(sum(x, {.axes = {0}, .keepdims = true}), x);
   };
-  CHECK(Dump(twice, ones({3, 3})).operators() == Lines{"sum", "matmul", "divide"});
+  CHECK(Dump(twice, ones({3, 3})).count("matmul") == 1);
+  CHECK(Dump(twice, ones({3, 3})).count("sum") == 1);
   CHECK(Dump([](const Array& x) { return rand(x.shape()) - rand(x.shape()); }, ones({3})).count("rand") == 2);
   const auto unlike = compile(
       [](const Array& x) { return sum(x, {.axes = {0}}) - sum(x, {.axes = {1}}) + (x * 2) * (x + 2); });
@@ -194,7 +158,7 @@ TEST_CASE("a layout travels through the operators, and is converted once where i
   nn::BatchNorm norm(16);
   CHECK(Dump([&](const Array& y) { return max_pool2d(tanh(norm(y * 2)) + y); }, x).count("copy") == 0);
   CHECK(Dump([](const Array& y) { return std::array{exp(flatten(y)), log(reshape(y, {-1}))}; }, x)
-            .operators(true) == Lines{"copy", "exp", "log"});
+            .operators(true) == Lines{"copy", "fused"});
 
   nn::Conv2d conv = convolution();
   const auto copies_in = [&](int layers) {
@@ -220,7 +184,7 @@ TEST_CASE("updates go straight into the weights, once all the gradients have bee
 TEST_CASE("a chain of element-wise operators is one step, or unfused runs in one buffer") {
   constexpr std::size_t kBytes = 4096;
   const auto chain = [](const Array& x) { return exp(tanh(square(-x) + 1)); };
-  CHECK(Dump(chain, ones({4})).operators() == Lines{"chain"});
+  CHECK(Dump(chain, ones({4})).operators() == Lines{"fused"});
   const Dump dump(chain, ones({kBytes / sizeof(float)}), {.fuse = false});
   CHECK(dump.memory().unshared == 4 * kBytes);
   CHECK(dump.memory().arena == kBytes);

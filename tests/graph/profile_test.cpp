@@ -30,7 +30,7 @@ json events_of(const Profile& profile) {
 
 TEST_CASE("a profile counts each operator, eager or compiled, and only while it records") {
   const Array x = ones({64, 64});
-  const auto work = [](const Array& y) { return sum(matmul(tanh(matmul(y, y)), y)); };
+  const auto work = [](const Array& y) { return sum(matmul(softmax(matmul(y, y)), y)); };
   const auto compiled = compile(work);
   const bool eager = GENERATE(false, true);
   work(x).wait();
@@ -41,7 +41,7 @@ TEST_CASE("a profile counts each operator, eager or compiled, and only while it 
   const ProfileSummary summary = profile.summary();
   CHECK(entry(summary.operators, "sum").count == 3);
   CHECK(entry(summary.operators, "matmul").count == 6);
-  CHECK(entry(summary.operators, "tanh").count == 3);
+  CHECK(entry(summary.operators, "softmax").count == 3);
   CHECK(entry(summary.operators, "matmul").time > 0);
   CHECK(summary.peak_memory.at(0).bytes >= 2 * 64 * 64 * sizeof(float));
 }

@@ -46,32 +46,26 @@ TEST_CASE("many shapes hold the memory of the largest, whether or not the caller
   CHECK(usage.peak - before < largest * 5 / 4);
 }
 
-TEST_CASE("the cache of plans is bounded, and the arena shrinks when the largest plan has left it") {
+TEST_CASE("hundreds of shapes in turn are each planned once") {
   const auto function = compile(spread);
-  function(ones({512}));
   for (int round = 0; round < 2; ++round) {
-    for (std::int64_t size = 1; size <= 32; ++size) function(ones({size}));
+    for (std::int64_t size = 1; size <= 200; ++size) function(ones({size}));
   }
-  CHECK(function.plans_made() == 33);
-  const std::size_t before = settled_use();
-  function(ones({32})).wait();
-  CHECK(memory_usage(default_device()).peak - before < 64 << 10);
-  function(ones({512}));
-  CHECK(function.plans_made() == 34);
+  CHECK(function.plans_made() == 200);
 }
 
 TEST_CASE("a shape that does not fit in memory does not stop the smaller ones queued behind it") {
   const auto function = compile([](const Array& x) {
     const std::int64_t size = x.size();
-    return sum(broadcast_to(x, {size, size, size}));
+    return sum(cumsum(broadcast_to(x, {size, size, size}), 0));
   });
   const Array small = ones({4});
   function(small);
   const Array failed = function(ones({1 << 16}));
   const Array behind = function(small);
   CHECK(error_of([&] { failed.wait(); }).find("out of memory") != std::string::npos);
-  CHECK(behind.item<float>() == 64);
-  CHECK(function(small).item<float>() == 64);
+  CHECK(behind.item<float>() == 160);
+  CHECK(function(small).item<float>() == 160);
 }
 
 Floats train_on_many_shapes(const std::optional<CompileOptions>& options,

@@ -78,8 +78,17 @@ foreach name, arguments : array_test_runs
 endforeach
 test('ops_one_worker', ops_tests, args: ['--threads', '1', '~[table]'], env: ops_environment, timeout: 120)
 
+blocked_tests = executable('blocked_tests', 'blocked_test.cpp', dependencies: array_test_support, override_options: ['optimization=1'])
+foreach isa : ['ALL', 'AVX512_CORE_BF16', 'AVX512_CORE', 'AVX2']
+  test('ops_blocked_' + isa.to_lower(), blocked_tests, args: ['--threads', '3'], env: {'ONEDNN_MAX_CPU_ISA': isa}, timeout: 300)
+endforeach
+
+operators_by_name = static_library('operators_by_name', '../torch/operator_table.cpp',
+  dependencies: [sluice_internals, json],
+  override_options: ['optimization=1'])
 test('torch_operators', find_program('../torch/operators.py'),
   args: executable('torch_operators', '../torch/operators.cpp',
+    link_with: operators_by_name,
     dependencies: [sluice_internals, json],
     override_options: ['optimization=0']),
   timeout: 300)

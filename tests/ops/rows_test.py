@@ -32,7 +32,7 @@ class Rows(unittest.TestCase):
     def test_every_operator_is_compared_with_pytorch(self):
         for header in HEADERS.glob("*.h"):
             if header.name not in TESTED_APART:
-                files = [HERE.parent / "torch/operators.cpp"]
+                files = list(HERE.parent.glob("torch/operator*.cpp"))
                 self.assertEqual(missing(operators(header) - {"to_device"}, files), [], header.name)
 
     def test_every_operator_is_in_the_reference(self):

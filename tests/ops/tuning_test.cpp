@@ -36,6 +36,17 @@ TEST_CASE_METHOD(Tuning, "the fastest is chosen, and then remembered for its key
   CHECK(choose("another key") == 0);
 }
 
+TEST_CASE_METHOD(Tuning, "compiled code is recalled only for its own key, and only if it is whole") {
+  const std::string code("machine\0code\n", 13);
+  CHECK_FALSE(detail::recall_code("a source").has_value());
+  detail::remember_code("a source", code);
+  CHECK(detail::recall_code("a source") == code);
+  CHECK_FALSE(detail::recall_code("another source").has_value());
+  const fs::path file = *fs::directory_iterator(folder / "kernels");
+  fs::resize_file(file, fs::file_size(file) - 1);
+  CHECK_FALSE(detail::recall_code("a source").has_value());
+}
+
 TEST_CASE_METHOD(Tuning, "a choice of version 1 is read") {
   const char* sample = std::getenv("SLUICE_TUNING_SAMPLE");  // NOLINT(concurrency-mt-unsafe)
   if (sample == nullptr) SKIP("SLUICE_TUNING_SAMPLE is not set");

@@ -28,6 +28,8 @@ class SimulatedGpu final : public detail::GpuBackend {
     std::atomic<std::size_t> launches{0};
     std::atomic<std::size_t> branch_launches{0};
     std::atomic<std::size_t> captures{0};
+    /// The branches that the latest capture used.
+    std::atomic<std::size_t> captured_branches{0};
     std::atomic<std::size_t> replays{0};
     /// Those that broke one of CUDA's rules, or were refused.
     std::atomic<std::size_t> failed_captures{0};

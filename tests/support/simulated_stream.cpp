@@ -3,9 +3,11 @@
 // arguments that were captured.
 #include "tests/support/simulated_stream.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <deque>
 #include <exception>
+#include <map>
 #include <optional>
 #include <random>
 #include <stdexcept>
@@ -103,10 +105,11 @@ class SimulatedStream final : public detail::Stream {
     add([mark = awaited.mark] { mark->reached.wait(false); });
   }
 
-  Stream& branch() override {
-    if (branch_ == nullptr)
-      branch_ = std::make_unique<SimulatedStream>(~seed_, longest_delay_, counters_, true);
-    return *branch_;
+  Stream& branch(std::size_t index) override {
+    while (branches_.size() <= index)
+      branches_.push_back(
+          std::make_unique<SimulatedStream>(~seed_ + branches_.size(), longest_delay_, counters_, true));
+    return *branches_[index];
   }
 
   std::unique_ptr<detail::Capture> capture(const std::function<void()>& work) override {
@@ -119,7 +122,7 @@ class SimulatedStream final : public detail::Stream {
       is_whole = false;
     }
     capture_ = nullptr;
-    if (branch_ != nullptr) branch_->capture_ = nullptr;
+    for (const auto& each : branches_) each->capture_ = nullptr;
     is_whole = is_whole && is_joined(*captured);
     ++(is_whole ? counters_.captures : counters_.failed_captures);
     return is_whole ? std::move(captured) : nullptr;
@@ -143,17 +146,18 @@ class SimulatedStream final : public detail::Stream {
   }
 
  private:
-  /// Whether this stream has waited for all that went to the branch.
+  /// Whether this stream has waited for all that went to the branches.
   [[nodiscard]] bool is_joined(const SimulatedCapture& captured) const {
     // Each is one past a place.
-    std::size_t used = 0;
-    std::size_t joined = 0;
+    std::map<const Stream*, std::size_t> used;
+    std::map<const Stream*, std::size_t> joined;
     for (std::size_t place = 0; place < captured.calls.size(); ++place) {
       const auto& [stream, kernel, awaited] = captured.calls[place];
-      if (stream != this && (kernel != nullptr || awaited.has_value())) used = place + 1;
-      if (stream == this && awaited.has_value()) joined = *awaited + 1;
+      if (stream != this && (kernel != nullptr || awaited.has_value())) used[stream] = place + 1;
+      if (stream == this && awaited.has_value()) joined[captured.calls[*awaited].stream] = *awaited + 1;
     }
-    return joined >= used;
+    counters_.captured_branches = used.size();
+    return std::ranges::all_of(used, [&](const auto& each) { return joined[each.first] >= each.second; });
   }
 
   void run_later(std::function<void()> kernel) {
@@ -195,7 +199,7 @@ class SimulatedStream final : public detail::Stream {
 
   SimulatedGpu::Counters& counters_;
   bool is_branch_;
-  std::unique_ptr<SimulatedStream> branch_;
+  std::vector<std::unique_ptr<SimulatedStream>> branches_;
   SimulatedCapture* capture_ = nullptr;
 
   std::mutex mutex_;

@@ -14,8 +14,7 @@
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
 #include "ops/core/primitives.h"
-#include "ops/elementwise/elementwise.h"
-#include "ops/matmul/matmul.h"
+#include "ops/matmul/fused_matmul.h"
 
 namespace sluice::detail {
 
@@ -39,7 +38,8 @@ bool is_constant(const Step& step, const std::vector<bool>& constant) {
 bool is_layer(const Step& step) {
   const auto* matmul = step.as<Matmul>();
   return matmul != nullptr ? !matmul->batched
-                           : step.as<Convolution>() != nullptr || step.as<PackedConvolution>() != nullptr;
+                           : step.as<Convolution>() != nullptr || step.as<PackedConvolution>() != nullptr ||
+                                 step.as<FusedMatmul>() != nullptr;
 }
 
 bool reads_as_weight(const Step& step, std::size_t input) {
@@ -113,11 +113,10 @@ class ConstantFolding {
       }
     }
     for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-      const bool is_elementwise =
-          !links_of(*step->op).empty() || step->as<Cast>() != nullptr || step->as<Copy>() != nullptr;
+      const bool keeps_elements = is_elementwise(*step->op) || step->as<Copy>() != nullptr;
       const ValueId output = step->outputs[0];
       for (const ValueRef& input : step->inputs) {
-        const bool is_whole = is_elementwise && input.shape == program_.values[output].shape;
+        const bool is_whole = keeps_elements && input.shape == program_.values[output].shape;
         if (!is_weight[output] || (!is_whole && step->as<Packing>() == nullptr))
           is_weight[input.value] = false;
       }

@@ -2,7 +2,7 @@
 
 #include "graph/passes/inference/constant_folding.h"
 #include "graph/passes/passes.h"
-#include "ops/matmul/matmul.h"
+#include "ops/matmul/fused_matmul.h"
 #include "ops/normalization/batch_norm.h"
 
 namespace sluice::detail {
@@ -45,10 +45,31 @@ bool Patterns::is_normalization(const Step& step) const {
          (step.inputs[0].shape.rank() == 2 || step.inputs[0].shape.rank() == 4);
 }
 
+namespace {
+
+/// Packing would double the size of 16-bit weights, unless the CPU multiplies them as they are. AMX has its
+/// own format.
+bool takes_packed_matrix(const Program& program, const Patterns& patterns, const Step& step) {
+  const auto* matmul = step.as<Matmul>();
+  if (matmul == nullptr || matmul->batched || patterns.is_constant(step.inputs[0]) ||
+      !patterns.is_constant(step.inputs[1]))
+    return false;
+  const TensorType x = program.type_of(step.inputs[0]);
+  const bool is_native =
+      x.dtype == DType::float32 || (x.dtype == DType::bfloat16 && has_bfloat16_dot() && !has_amx());
+  return is_native && !x.device.is_gpu() && x.bytes() > 0 && program.values[step.outputs[0]].bytes() > 0;
+}
+
+}  // namespace
+
 void use_packed_weights(Program& program) {
   const Patterns patterns(program);
   for (Step& step : program.steps) {
-    if (const std::optional<PackedConvolution> layer = patterns.layer(step)) {
+    if (takes_packed_matrix(program, patterns, step)) {
+      auto packed = std::make_shared<FusedMatmul>(*step.as<Matmul>(), program.input_types(step));
+      packed->packs_b = true;
+      step.op = std::move(packed);
+    } else if (const std::optional<PackedConvolution> layer = patterns.layer(step)) {
       step.op = std::make_shared<PackedConvolution>(*layer);
     } else if (const Pool* pool = patterns.pooling(step)) {
       step.op = std::make_shared<InferencePool>(*pool, Quantization(), program.values[step.outputs[0]]);

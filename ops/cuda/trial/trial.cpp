@@ -22,8 +22,8 @@ namespace sluice::detail::cuda {
 namespace {
 
 /// The names are in the order of `FastPath`.
-constexpr std::array<std::string_view, 6> kNames{"cudnn_convolution", "cudnn_rnn",   "cublaslt",
-                                                 "shuffles",          "cooperative", "cub"};
+constexpr std::array<std::string_view, 7> kNames{"cudnn_convolution", "cudnn_rnn", "cublaslt", "shuffles",
+                                                 "cooperative",       "cub",       "nvrtc"};
 
 std::string_view name_of(FastPath path) { return kNames.at(static_cast<std::size_t>(path)); }
 

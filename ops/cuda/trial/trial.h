@@ -14,7 +14,15 @@
 namespace sluice::detail::cuda {
 
 /// The environment variable SLUICE_DISABLE_FAST_PATHS takes these names.
-enum class FastPath : std::uint8_t { cudnn_convolution, cudnn_rnn, cublaslt, shuffles, cooperative, cub };
+enum class FastPath : std::uint8_t {
+  cudnn_convolution,
+  cudnn_rnn,
+  cublaslt,
+  shuffles,
+  cooperative,
+  cub,
+  nvrtc
+};
 
 /// Returns false if SLUICE_DISABLE_FAST_PATHS disables `path`. Throws if the variable has an unknown name.
 bool is_enabled(FastPath path);

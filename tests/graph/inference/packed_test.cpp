@@ -119,7 +119,7 @@ TEST_CASE("packed matrix products agree with plain loops", "[kernels]") {
     };
     const Arrays inputs{random.array({rows, 33})};
     const Predictor predictor(function, inputs);
-    CHECK(occurrences(predictor.dump(), "by GEMM") == 2);
+    CHECK(occurrences(predictor.dump(), "packed=1") == 2);
     CHECK(relative_error(predictor(inputs[0]), plainly(function, inputs)) < 1e-5);
     CHECK(noise(Predictor::quantized(function, {inputs})(inputs[0]), plainly(function, inputs)) < 0.04);
   }

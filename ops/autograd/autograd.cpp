@@ -10,11 +10,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/autograd/gradients.h"
-#include "graph/ir/prefetch.h"
+#include "ops/autograd/gradients.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
+#include "ops/core/prefetch.h"
+#include "ops/core/primitives.h"
 #include "ops/core/recorder.h"
 #include "ops/core/tape.h"
 #include "ops/reduction/reduction.h"
@@ -25,16 +26,18 @@ namespace {
 
 class ReverseWalk {
  public:
-  ReverseWalk(const TapeEdge& output, std::span<const Array> inputs, const GradOptions& options)
-      : options_(options) {
+  /// The walk leaves out the nodes whose sequence numbers are below `oldest`.
+  ReverseWalk(std::span<const TapeEdge> outputs, std::span<const Array> inputs, const GradOptions& options,
+              std::uint64_t oldest = 0)
+      : options_(options), oldest_(oldest) {
     visits_.reserve(3 * inputs.size());
     for (const Array& input : inputs) visit(data_of(input).edge.node).is_goal = true;
-    find_ancestors(output);
+    find_ancestors(outputs);
     for (Visit* each : order_) choose_inputs(*each);
   }
 
-  void run(const TapeEdge& output, const Array& seed) {
-    accumulate(output, seed);
+  void run(std::span<const TapeEdge> outputs, std::span<const Array> seeds) {
+    for (std::size_t i = 0; i < outputs.size(); ++i) accumulate(outputs[i], seeds[i]);
     for (auto each = order_.rbegin(); each != order_.rend(); ++each) step_back(**each);
   }
 
@@ -112,14 +115,18 @@ class ReverseWalk {
     return visits_.emplace(node.get(), Visit{.node = node, .sequence = node->sequence}).first->second;
   }
 
-  void find_ancestors(const TapeEdge& output) {
+  [[nodiscard]] bool is_outside(const TapeEdge& edge) const {
+    return edge.node == nullptr || (oldest_ > 0 && edge.node->sequence < oldest_);
+  }
+
+  void find_ancestors(std::span<const TapeEdge> outputs) {
     const auto reach = [&](const TapeEdge& edge) {
-      if (edge.node == nullptr) return;
+      if (is_outside(edge)) return;
       Visit& found = visit(edge.node);
       if (found.reached == 0) order_.push_back(&found);
       found.reached |= slot(edge.output);
     };
-    reach(output);
+    std::ranges::for_each(outputs, reach);
     for (std::size_t next = 0; next < order_.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
       for (const TapeEdge& edge : order_[next]->node->inputs) reach(edge);
     }
@@ -163,7 +170,7 @@ class ReverseWalk {
   void choose_inputs(Visit& current) {
     const TapeNode& node = *current.node;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i].node == nullptr) continue;
+      if (is_outside(node.inputs[i])) continue;
       const Visit& source = visits_.at(node.inputs[i].node.get());
       if (source.is_goal || source.wanted != 0) current.wanted |= slots(i);
     }
@@ -261,6 +268,7 @@ class ReverseWalk {
   }
 
   GradOptions options_;
+  std::uint64_t oldest_;
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<const TapeNode*, Visit> visits_{&memory_};
   /// These are the inputs and outputs of the node whose gradient rule is running.
@@ -319,7 +327,7 @@ auto in_graph_of(const Array& output, std::span<const Array> inputs, const GradO
 std::vector<Array> differentiate(const Array& output, std::span<const Array> inputs,
                                  const GradOptions& options) {
   const TapeEdge start = checked_start(output, inputs);
-  ReverseWalk walk(start, inputs, options);
+  ReverseWalk walk({&start, 1}, inputs, options);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const TapeEdge& edge = data_of(inputs[i]).edge;
     if (walk.reaches(edge)) continue;
@@ -336,7 +344,8 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
   }
   const NoGrad restores_taping;
   set_taping(options.differentiable);
-  walk.run(start, ones(output.shape(), {.dtype = output.dtype(), .device = output.device()}));
+  const Array seed = ones(output.shape(), {.dtype = output.dtype(), .device = output.device()});
+  walk.run({&start, 1}, {&seed, 1});
 
   std::vector<Array> gradients;
   std::unordered_set<const Versions*> returned;
@@ -353,12 +362,47 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
 
 }  // namespace
 
+std::vector<Array> pull_back(const ArrayFunction& function, std::span<const Array> operands, Slots wanted,
+                             std::span<const Array> seeds) {
+  const bool differentiable = is_taping();
+  const std::uint64_t oldest = next_tape_sequence();
+  const ScopedTaping taped(true);
+  // Each wanted operand gets a tape node of its own, since two operands may be one array, or depend on each
+  // other.
+  std::vector<Array> own(operands.begin(), operands.end());
+  std::vector<Array> goals;
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    if (!contains(wanted, i)) continue;
+    ArrayData& data = data_of(own[i] = apply(Reshape(own[i].shape()), {own[i]}));
+    if (data.edge.node == nullptr || data.edge.node->sequence < oldest)
+      data.edge = {std::make_shared<TapeNode>()};
+    goals.push_back(own[i]);
+  }
+  const std::vector<Array> results = function(own);
+  std::vector<TapeEdge> starts;
+  std::vector<Array> reached;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const TapeEdge edge = data_of(as_recorded(results[i])).edge;
+    if (!seeds[i].defined() || edge.node == nullptr || edge.node->sequence < oldest) continue;
+    starts.push_back(edge);
+    reached.push_back(seeds[i]);
+  }
+  ReverseWalk walk(starts, goals, {.keep_tape = true, .differentiable = differentiable}, oldest);
+  set_taping(differentiable);
+  walk.run(starts, reached);
+  std::vector<Array> gradients(own.size());
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    if (contains(wanted, i)) gradients[i] = walk.gradient_at(data_of(own[i]).edge);
+  }
+  return gradients;
+}
+
 void stream_gradients(const Array& output, const std::vector<Array>& parameters, const Array& scale,
                       const GradientSink& sink, Where where) {
   in_graph_of(output, parameters, {}, where,
               [&](const Array& loss, std::span<const Array> goals, const GradOptions& options) {
                 const TapeEdge start = checked_start(loss, goals);
-                ReverseWalk walk(start, goals, options);
+                ReverseWalk walk({&start, 1}, goals, options);
                 require(walk.reaches_a_goal(), "the loss depends on none of the optimiser's parameters");
                 if (Recorder* recorder = active_recorder();
                     recorder != nullptr && !recorder->executes_immediately) {

@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <vector>
+#include "ops/core/op.h"
 
 namespace sluice::detail {
 
@@ -17,5 +19,14 @@ using GradientSink = std::function<void(std::size_t index, Array gradient)>;
 /// therefore write into the parameter, but not into the gradient. The parameters must be distinct.
 void stream_gradients(const Array& output, const std::vector<Array>& parameters, const Array& scale,
                       const GradientSink& sink, Where where);
+
+using ArrayFunction = std::function<std::vector<Array>(std::span<const Array>)>;
+
+/// Calls `function` on the operands, and returns the vector-Jacobian product with `seeds`, which has an entry
+/// for each result. Only the operands in `wanted` get a gradient, and any gradient or seed may be undefined,
+/// which stands for 0. The product can be differentiated if this thread is taping. An operator's gradient
+/// rule may call this on its decomposition.
+std::vector<Array> pull_back(const ArrayFunction& function, std::span<const Array> operands, Slots wanted,
+                             std::span<const Array> seeds);
 
 }  // namespace sluice::detail

@@ -1,0 +1,61 @@
+// These operators compute attention on the CPU a block of scores at a time, and never store all of them.
+#pragma once
+
+#include <optional>
+
+#include "ops/core/op.h"
+
+namespace sluice::detail {
+
+struct ScoreRule {
+  double scale;
+  /// If this is set, query i sees the keys up to i plus this.
+  std::optional<std::int64_t> causal_offset;
+
+  void describe(Attributes& attributes) const {
+    attributes.add("scale", scale);
+    if (causal_offset) attributes.add("causal_offset", static_cast<double>(*causal_offset));
+  }
+};
+
+/// (query, key, value, [bias]) -> (the result, the logarithm of each query's softmax denominator).
+///
+/// The first three are (N, heads, tokens, width), of one type that fits a float. The bias is (N, heads,
+/// queries, keys), where any size but the last may be 1, and has no gradient. The result is (N, queries,
+/// heads, width), which is how the projection after it reads it.
+struct BlockedAttention final : Op {
+  explicit BlockedAttention(const ScoreRule& scoring) : rule(scoring) {}
+
+  [[nodiscard]] std::string_view name() const override { return "attention"; }
+  void describe(Attributes& attributes) const override { rule.describe(attributes); }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = slots(0, 1, 2),
+            .precision = Precision::low,
+            .strided_inputs = kAllSlots,
+            .first_output_stands_alone = true};
+  }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] double flops(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] Saved saves(Slots /*wanted*/) const override { return {kAllSlots, kAllSlots}; }
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  ScoreRule rule;
+};
+
+/// (query, key, value, the result's gradient, both outputs, [bias]) -> the gradients of the first three, each
+/// as (N, tokens, heads, width).
+struct BlockedAttentionBackward final : Op {
+  explicit BlockedAttentionBackward(const ScoreRule& scoring) : rule(scoring) {}
+
+  [[nodiscard]] std::string_view name() const override { return "attention_backward"; }
+  void describe(Attributes& attributes) const override { rule.describe(attributes); }
+  [[nodiscard]] Traits traits() const override { return {.strided_inputs = slots(0, 1, 2, 3, 6)}; }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
+  [[nodiscard]] double flops(std::span<const TensorType> inputs) const override {
+    return 2.5 * BlockedAttention(rule).flops(inputs);
+  }
+
+  ScoreRule rule;
+};
+
+}  // namespace sluice::detail

@@ -1,0 +1,11 @@
+// oneDNN decides which instruction sets Sluice uses, so that ONEDNN_MAX_CPU_ISA limits all the kernels.
+#pragma once
+
+namespace sluice::detail {
+
+/// Returns whether bfloat16 is multiplied by instructions of its own, AVX512-BF16 or AMX, and not widened
+/// first.
+bool has_bfloat16_dot();
+bool has_amx();
+
+}  // namespace sluice::detail

@@ -1,0 +1,194 @@
+"""The parts of bench.py that go beyond convolutional networks: language models, single operators, fusion, branches
+and changing shapes."""
+
+import json
+import os
+import statistics
+import sys
+import urllib.request
+from pathlib import Path
+
+from measuring import TUNED_MALLOC, best, from_json, json_figures, row, run, take_turns
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
+ONLY_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+# A token takes three passes of two operations for each weight of a matmul. Causal attention counts half of its scores.
+FLOPS_OF_TOKEN = {
+    "lstm": 6 * (2 * 8 * 512 * 512 + 512 * 10000),
+    "transformer": 6 * (4 * (12 * 256 + 128) + 256) * 256,
+}
+
+
+def program(args, name, *words):
+    return [args.build / "tests/bench" / name, *words]
+
+
+def language_step(args, name, dtype, limits):
+    peer = [args.python, HERE / "torch_models.py", name, f"--dtype={dtype}"]
+    return take_turns(
+        {
+            "PyTorch": from_json("samples_per_sec", peer, TUNED_MALLOC | limits),
+            "PyTorch compiled": from_json("samples_per_sec", [*peer, "--compile"], TUNED_MALLOC | limits),
+            "Sluice": from_json("samples_per_sec", program(args, "sequences", name, dtype), limits),
+        },
+        args.rounds,
+    )
+
+
+def language_model(args, name, title):
+    peaks = {
+        kind: json_figures(run(program(args, "peak", kind))[0])["flops"]
+        for kind in ("avx2", "avx512", "bfloat16")
+    }
+    variants = [(title, "float32", {}, peaks["avx512"] or peaks["avx2"], 1.2)]
+    if peaks["avx512"]:
+        variants.append(("The same with AVX2 alone", "float32", ONLY_AVX2, peaks["avx2"], 1.2))
+    if name == "transformer":
+        variants.append(("The same in bfloat16", "bfloat16", {}, peaks["bfloat16"], 1))
+    ours = []
+    for work, dtype, limits, peak, target in variants:
+        results = language_step(args, name, dtype, limits)
+        ours.append(results["Sluice"])
+        yield row(
+            work, ours[-1].figure, best(results, "PyTorch").figure, "tokens/s", "PyTorch", at_least=target
+        )
+        if peak:
+            rate = ours[-1].figure * FLOPS_OF_TOKEN[name]
+            yield row(
+                "Its matmuls' rate, over the whole step",
+                rate / 1e9,
+                peak / 1e9,
+                "GFLOP/s",
+                "the peak",
+                at_least=0.8,
+            )
+    if name == "transformer":
+        wide, narrow, gain = ours[0], ours[-1], 1.6 if peaks["bfloat16"] else 1
+        yield row(
+            "Its speed in bfloat16", narrow.figure, wide.figure, "tokens/s", "in float32", at_least=gain
+        )
+        yield row(
+            "Its peak resident memory then", narrow.peak_mib, wide.peak_mib, "MiB", "in float32", at_most=1
+        )
+
+
+def lstm(args):
+    return language_model(args, "lstm", "LSTM, 2 layers of 512")
+
+
+def transformer(args):
+    return language_model(args, "transformer", "Transformer, 4 layers of 256")
+
+
+def operators(args):
+    output, _ = run([args.python, HERE / "sweep.py", *program(args, "sweep")], TUNED_MALLOC)
+    calls = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    for call in calls:
+        print(
+            f"  {call['call']}: {1e6 * call['sluice']:.1f} µs, {call['torch'] / call['sluice']:.2f}",
+            file=sys.stderr,
+        )
+    for size in "small", "large":
+        chosen = [call for call in calls if call["call"].endswith(size)]
+        ours, theirs = (
+            statistics.geometric_mean(1 / call[who] for call in chosen) for who in ("sluice", "torch")
+        )
+        yield row(
+            f"{len(chosen)} {size} operator calls, geometric mean",
+            ours,
+            theirs,
+            "calls/s",
+            "PyTorch",
+            at_least=1.3,
+        )
+    calls.sort(key=lambda call: call["torch"] / call["sluice"])
+    for call in calls[:1] + [call for call in calls[1:] if call["torch"] < 0.8 * call["sluice"]]:
+        yield row(
+            f"Slow: {call['call']}", 1 / call["sluice"], 1 / call["torch"], "calls/s", "PyTorch", at_least=0.8
+        )
+
+
+def fusion(args):
+    for name, title in ("rms_norm", "RMSNorm"), ("gelu", "tanh-GELU"), ("dice", "Dice loss"):
+        contestants = {
+            "Sluice": from_json("seconds", program(args, "fusion", name)),
+            "torch.compile": from_json(
+                "seconds", [args.python, HERE / "torch_fusion.py", name], TUNED_MALLOC
+            ),
+        }
+        ours, theirs = (1 / result.figure for result in take_turns(contestants, args.rounds).values())
+        yield row(
+            f"Hand-written {title} and its gradient", ours, theirs, "calls/s", "`torch.compile`", at_least=1
+        )
+
+
+def branches(args):
+    def rates(workers, rounds, *words):
+        contestants = {
+            f"{count} worker(s)": from_json("seconds", program(args, "branches", count, *words))
+            for count in (workers, 1)
+        }
+        return [1 / result.figure for result in take_turns(contestants, rounds).values()]
+
+    for mode in "compiled", "eager":
+        worst = min(
+            (rates(4, 1, mode, "sleeping", depth) for depth in (1, 2, 8, 32)),
+            key=lambda pair: pair[0] / pair[1],
+        )
+        yield row(
+            f"Four sleeping chains on four workers, {mode}, the worst depth",
+            *worst,
+            "steps/s",
+            "one worker",
+            at_least=3.5,
+        )
+    for (rows, width), target in ((128, 64), 1.6), ((32, 32), 1):
+        for mode, title in ("once", "`trace_once`"), ("compiled", "compiled"), ("eager", "eager"):
+            pair = rates(2, args.rounds, mode, "dense", rows, width)
+            yield row(
+                f"Four branches of {rows}x{width} on two workers, {title}",
+                *pair,
+                "steps/s",
+                "one worker",
+                at_least=target,
+            )
+
+
+def shapes(args):
+    model = ROOT / ".cache/minilm.onnx"
+    if not model.exists():
+        Path(urllib.request.urlretrieve(MINILM, model.with_suffix(".part"))[0]).rename(model)
+    peer = [ROOT / ".cache/onnx/bin/python", HERE / "peer_shapes.py", "lengths", model]
+    contestants = {
+        f"ONNX Runtime, threads {n}": from_json("seconds", [*peer, n])
+        for n in (0, len(os.sched_getaffinity(0)))
+    }
+    contestants["Sluice"] = from_json("seconds", program(args, "shapes", "lengths", model))
+    results = take_turns(contestants, args.rounds)
+    ours, first = results["Sluice"].figure, json_figures(results["Sluice"].output)["first"]
+    theirs = best(results, "ONNX Runtime", min).figure
+    yield row("MiniLM, sixty lengths in turn", 60 / ours, 60 / theirs, "calls/s", "ONNX Runtime", at_least=1)
+    yield row("Its first call with each length", first / 0.06, ours / 0.06, "ms", "a later call", at_most=2)
+
+    contestants = {
+        mode: from_json("seconds", program(args, "shapes", "graphs", mode))
+        for mode in ("compiled", "eager", "fixed")
+    }
+    contestants["PyTorch"] = from_json(
+        "seconds", [args.python, HERE / "peer_shapes.py", "graphs"], TUNED_MALLOC
+    )
+    compiled, eager, fixed, torch = (
+        result.figure for result in take_turns(contestants, args.rounds).values()
+    )
+    yield row(
+        "Graph network, a new size at every step, compiled",
+        1 / compiled,
+        1 / torch,
+        "steps/s",
+        "PyTorch",
+        at_least=1,
+    )
+    yield row("The same, eager", 1 / eager, 1 / torch, "steps/s", "PyTorch", at_least=1)
+    yield row("Its compiled step", 1e3 * compiled, 1e3 * fixed, "ms", "at one size", at_most=2)
