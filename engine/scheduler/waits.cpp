@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include <thread>
 #include "engine/profile/node_trace.h"
 #include "engine/scheduler/dependencies.h"
 #include "engine/scheduler/parallel.h"
@@ -32,6 +33,14 @@ void Scheduler::wait_until(Lock& lock, std::condition_variable_any& news, const 
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
   if (done()) return;
+  // Waking a thread whose core has gone idle takes tens of microseconds, so a short wait stays awake.
+  constexpr std::chrono::microseconds kAwake{200};
+  for (const Clock::time_point end = Clock::now() + kAwake; &news != &room_ && Clock::now() < end;) {
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+    if (done()) return;
+  }
   std::optional<OrderFuzzer::Demand> demand;
   if (checks()) demand.emplace(*shuffler_, done);
   const double patience = options_.stall_seconds;

@@ -28,19 +28,19 @@ void SharedArenas::Lease::allocate(const Plan& plan) {
   }
 }
 
-bool SharedArenas::Lease::side_buffers_last() const { return lane_->side_buffers == owner_->lasting_; }
+bool SharedArenas::Lease::side_buffers_last() const { return slot_->side_buffers == owner_->lasting_; }
 
 const VariablePtr& SharedArenas::Lease::token(const Plan& plan, std::size_t segment) const {
-  if (segment == plan.first_foreground) return lane_->turn;
-  while (lane_->tokens.size() <= segment) lane_->tokens.push_back(default_scheduler().new_variable());
-  return lane_->tokens[segment];
+  if (segment == plan.first_foreground) return slot_->turn;
+  while (slot_->tokens.size() <= segment) slot_->tokens.push_back(default_scheduler().new_variable());
+  return slot_->tokens[segment];
 }
 
 SharedArenas::Lease SharedArenas::lease(const Plan& plan) {
   Lease lease;
   lease.owner_ = shared_from_this();
   const std::scoped_lock lock(mutex_);
-  lease.lane_ = lane_of_this_thread();
+  lease.slot_ = slot_of_this_thread();
   lease_arenas(plan, lease);
   lease_side_buffers(plan, lease);
   return lease;
@@ -49,19 +49,19 @@ SharedArenas::Lease SharedArenas::lease(const Plan& plan) {
 void SharedArenas::shrink() {
   const std::scoped_lock lock(mutex_);
   largest_.clear();
-  for (const auto& [thread, held] : lanes_) {
-    if (const std::shared_ptr<Lane> lane = held.lock()) lane->arenas.clear();
+  for (const auto& [thread, held] : slots_) {
+    if (const std::shared_ptr<ThreadSlot> slot = held.lock()) slot->arenas.clear();
   }
 }
 
-std::shared_ptr<SharedArenas::Lane> SharedArenas::lane_of_this_thread() {
-  if (std::shared_ptr<Lane> in_use = lanes_[std::this_thread::get_id()].lock()) return in_use;
-  std::erase_if(lanes_, [](const auto& entry) { return entry.second.expired(); });
-  auto lane =
-      std::make_shared<Lane>(Lane{.side_buffers = lanes_.empty() ? lasting_ : std::make_shared<SideBuffers>(),
-                                  .turn = default_scheduler().new_variable()});
-  lanes_[std::this_thread::get_id()] = lane;
-  return lane;
+std::shared_ptr<SharedArenas::ThreadSlot> SharedArenas::slot_of_this_thread() {
+  if (std::shared_ptr<ThreadSlot> in_use = slots_[std::this_thread::get_id()].lock()) return in_use;
+  std::erase_if(slots_, [](const auto& entry) { return entry.second.expired(); });
+  auto slot = std::make_shared<ThreadSlot>(
+      ThreadSlot{.side_buffers = slots_.empty() ? lasting_ : std::make_shared<SideBuffers>(),
+                 .turn = default_scheduler().new_variable()});
+  slots_[std::this_thread::get_id()] = slot;
+  return slot;
 }
 
 void SharedArenas::lease_arenas(const Plan& plan, Lease& lease) {
@@ -77,14 +77,14 @@ void SharedArenas::lease_arenas(const Plan& plan, Lease& lease) {
     std::size_t& largest = largest_[key];
     largest = std::max(largest, needed->bytes);
     // Runs that are queued keep the smaller block, until they have finished.
-    std::shared_ptr<Block>& block = lease.lane_->arenas[key];
+    std::shared_ptr<Block>& block = lease.slot_->arenas[key];
     if (block == nullptr || block->bytes() < needed->bytes) block = std::make_shared<Block>(pool, largest);
     lease.arenas_.push_back(block);
   }
 }
 
 void SharedArenas::lease_side_buffers(const Plan& plan, Lease& lease) {
-  SideBuffers& known = *lease.lane_->side_buffers;
+  SideBuffers& known = *lease.slot_->side_buffers;
   std::map<std::pair<BlockPool*, std::size_t>, std::size_t> taken;
   for (const BlockSize& needed : plan.side_buffers) {
     BlockPool& pool = pool_for(needed);

@@ -19,7 +19,7 @@ namespace sluice::detail {
 /// pools after the last run. An arena has the largest size that any plan has needed, so the pool keeps one
 /// size, and CUDA graphs usually see the same addresses again. The class is thread-safe.
 class SharedArenas : public std::enable_shared_from_this<SharedArenas> {
-  struct Lane;
+  struct ThreadSlot;
 
  public:
   /// Holds the arenas and side buffers for one run.
@@ -41,7 +41,7 @@ class SharedArenas : public std::enable_shared_from_this<SharedArenas> {
    private:
     friend SharedArenas;
     std::shared_ptr<SharedArenas> owner_;
-    std::shared_ptr<Lane> lane_;
+    std::shared_ptr<ThreadSlot> slot_;
     std::vector<std::shared_ptr<Block>> arenas_;
     std::vector<StoragePtr> side_buffers_;
   };
@@ -57,19 +57,19 @@ class SharedArenas : public std::enable_shared_from_this<SharedArenas> {
   using SideBuffers = std::map<std::tuple<BlockPool*, std::size_t, std::size_t>, std::weak_ptr<Storage>>;
 
   /// Holds the state that one thread's unfinished runs share.
-  struct Lane {
+  struct ThreadSlot {
     std::map<ArenaKey, std::shared_ptr<Block>> arenas{};
     std::shared_ptr<SideBuffers> side_buffers;
     VariablePtr turn;
     std::vector<VariablePtr> tokens{};
   };
 
-  std::shared_ptr<Lane> lane_of_this_thread();
+  std::shared_ptr<ThreadSlot> slot_of_this_thread();
   void lease_arenas(const Plan& plan, Lease& lease);
   static void lease_side_buffers(const Plan& plan, Lease& lease);
 
   std::mutex mutex_;
-  std::map<std::thread::id, std::weak_ptr<Lane>> lanes_;
+  std::map<std::thread::id, std::weak_ptr<ThreadSlot>> slots_;
   std::map<ArenaKey, std::size_t> largest_;
   /// These side buffers serve a thread that starts when no other thread has a run.
   const std::shared_ptr<SideBuffers> lasting_ = std::make_shared<SideBuffers>();

@@ -2,9 +2,7 @@
 #include <optional>
 
 #include "ops/convolution/convolution.h"
-#include "ops/convolution/plain.h"
 #include "ops/cpu/instructions.h"
-#include "ops/cpu/on_cpu.h"
 #include "ops/cpu/onednn.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/kernel/kernel.h"
@@ -163,7 +161,6 @@ class OnednnConvolution final : public Kernel {
 };
 
 const bool registered =
-    register_plain_convolution<OnCpu>() &&
     register_kernel<Convolution, OnednnConvolution>(Device::Kind::cpu) &&
     register_kernel<Convolution, OnednnConvolution>(
         Device::Kind::cpu,
@@ -175,7 +172,6 @@ bool convolves_in_bfloat16(const Op& call, const KernelRequest& request) {
   const auto& op = static_cast<const Convolution&>(call);
   // An instruction takes a pair of channels, so convolutions with few channels in a group gain nothing.
   constexpr std::int64_t kFewestChannels = 8;
-  if (getenv("NOBF")) return false;
   return request.inputs[0].dtype == DType::bfloat16 && has_bfloat16_dot() &&
          op.shapes.weight[1] >= kFewestChannels;
 }

@@ -1,4 +1,4 @@
-// This portable convolution handles float64, and on a GPU it is the reference that cuDNN is checked against.
+// On a GPU, this convolution handles float64, and is the reference that cuDNN is checked against.
 #pragma once
 
 #include "ops/convolution/convolution.h"
@@ -132,30 +132,5 @@ struct ConvolveElement : ConvGeometry {
     return total;
   }
 };
-
-template <typename On>
-class PlainConvolutionKernel final : public Kernel {
- public:
-  PlainConvolutionKernel(const Convolution& op, const KernelRequest& request)
-      : size_(request.outputs[0].shape.size()), geometry_(conv_geometry(op, Layout::row_major)) {}
-
-  void run(const KernelCall& call) const override {
-    constexpr std::int64_t kTypicalCost = 256;
-    On::each(call, size_,
-             ConvolveElement<double>{geometry_, false, call.input<double>(0), call.input<double>(1),
-                                     call.output<double>(0)},
-             kTypicalCost);
-  }
-
- private:
-  std::int64_t size_;
-  ConvGeometry geometry_;
-};
-
-template <typename On>
-bool register_plain_convolution() noexcept {
-  return register_kernel<Convolution, PlainConvolutionKernel<On>>(
-      On::kKind, {.floats = Floats::all, .accepts = is_float64_or_integral});
-}
 
 }  // namespace sluice::detail

@@ -17,7 +17,26 @@ void ReferenceConvolution::run(Stream& stream, const std::array<const void*, 3>&
 
 namespace {
 
-const bool registered = register_plain_convolution<OnGpu>();
+class PlainConvolutionKernel final : public Kernel {
+ public:
+  PlainConvolutionKernel(const Convolution& op, const KernelRequest& request)
+      : size_(request.outputs[0].shape.size()), geometry_(conv_geometry(op, Layout::row_major)) {}
+
+  void run(const KernelCall& call) const override {
+    constexpr std::int64_t kTypicalCost = 256;
+    OnGpu::each(call, size_,
+                ConvolveElement<double>{geometry_, false, call.input<double>(0), call.input<double>(1),
+                                        call.output<double>(0)},
+                kTypicalCost);
+  }
+
+ private:
+  std::int64_t size_;
+  ConvGeometry geometry_;
+};
+
+const bool registered = register_kernel<Convolution, PlainConvolutionKernel>(
+    Device::Kind::gpu, {.floats = Floats::all, .accepts = is_float64_or_integral});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -98,7 +98,9 @@ class WinogradKernel : public Kernel {
       const auto run = [&](float* scratch) {
         for (int64_t task = begin; task < end; ++task) body(task, scratch);
       };
-      if (uses_stack_) return with_stack_scratch(run);
+      if (uses_stack_)
+        return with_stack_scratch(scratch_floats_ * int64_t{sizeof(float)},
+                                  [&](std::byte* own) { run(reinterpret_cast<float*>(own)); });
       run(scratch_.in(call.workspace) +
           ((tasks_ <= workers_ ? begin : thread_role().worker) * scratch_floats_));
     });
@@ -111,13 +113,6 @@ class WinogradKernel : public Kernel {
   TiledImages second_;
 
  private:
-  template <typename Body>
-  [[gnu::noinline]] static void with_stack_scratch(const Body& body) {
-    alignas(64) std::array<float, kMostStackFloats>
-        scratch;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    body(scratch.data());
-  }
-
   int64_t images_;
   int64_t tiles_;
   int64_t tasks_ = 0;

@@ -179,6 +179,7 @@ Array lazy_broadcast(const Op& op, std::span<const Array> inputs, const TensorTy
   if (typeid(op) != typeid(Copy) || static_cast<const Copy&>(op).layout != Layout::row_major ||
       result.shape.size() == inputs[0].size())
     return {};
+  materialize(data_of(inputs[0]).storage);  // It is the smaller of the two.
   return copy_lazily(inputs[0], Region::broadcast(inputs[0].shape(), result.shape), where);
 }
 

@@ -52,6 +52,9 @@ Array from_host(std::span<const T> values, const Shape& shape, Device device, Wh
 /// Returns start + i·step for each i below `count`, computed in double.
 Array progression(double start, double step, std::int64_t count, const ArrayOptions& options) {
   check_shape({count});
+  // Other values are an operand, so that a compiled function needs no new plan when they change.
+  if (start == 0 && step == 1 && !records_composites())
+    return apply(Iota({{count}, options.dtype, options.device}), {});
   std::vector<double> values(count);
   for (std::int64_t i = 0; i < count; ++i) values[i] = start + (static_cast<double>(i) * step);
   return astype(array(values, {count}, options.device), options.dtype);

@@ -17,4 +17,10 @@ struct Fill final : Op {
   std::string_view function;
 };
 
+/// () -> 0, 1, 2 and so on.
+struct Iota final : FixedResultOp {
+  using FixedResultOp::FixedResultOp;
+  [[nodiscard]] std::string_view name() const override { return "arange"; }
+};
+
 }  // namespace sluice::detail

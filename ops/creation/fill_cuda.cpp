@@ -9,20 +9,21 @@ namespace {
 
 class FillKernel final : public Kernel {
  public:
-  FillKernel(const Fill& op, const KernelRequest& request)
-      : value_(op.value), dtype_(request.outputs[0].dtype), size_(request.outputs[0].shape.size()) {}
+  FillKernel(const Fill& op, const KernelRequest& /*request*/) : value_(op.value), type_(op.type) {}
+  FillKernel(const Iota& op, const KernelRequest& /*request*/) : step_(1), type_(op.result) {}
 
   void run(const KernelCall& call) const override {
-    for_each(*call.stream, size_, FillWith{value_, {call.outputs[0], dtype_}});
+    for_each(*call.stream, type_.shape.size(), FillWith{value_, step_, {call.outputs[0], type_.dtype}});
   }
 
  private:
-  double value_;
-  DType dtype_;
-  std::int64_t size_;
+  double value_ = 0;
+  double step_ = 0;
+  TensorType type_;
 };
 
-const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::gpu, {.floats = Floats::all});
+const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+                        register_kernel<Iota, FillKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -15,13 +15,21 @@ using In = const Array&;
 
 namespace {
 
-constexpr auto kLeaky = [](In x, In slope) { return (minimum(x, 0) * slope) + relu(x); };
+struct Leaky {
+  Array operator()(In x, In slope) const { return (minimum(x, 0) * slope) + relu(x); }
+  static std::vector<Array> slopes(In x, In slope) { return {where(x > 0, 1, slope), minimum(x, 0)}; }
+};
+
+struct HardSigmoid {
+  Array operator()(In x) const { return relu(6 - relu(3 - x)) / 6; }
+  static std::vector<Array> slopes(In x) { return {astype(abs(x) < 3, x.dtype()) * (1.0 / 6)}; }
+};
 
 }  // namespace
 
 Array leaky_relu(const Array& x, double slope, Where where) {
   return composite_call("leaky_relu", {x}, {{"slope", slope}}, where,
-                        [&] { return one_pass("leaky_relu", kLeaky, x, slope); });
+                        [&] { return one_pass("leaky_relu", Leaky(), x, slope); });
 }
 
 Array prelu(const Array& x, const Array& slopes, Where where) {
@@ -31,7 +39,7 @@ Array prelu(const Array& x, const Array& slopes, Where where) {
                     "needs one slope, or one for each channel of {}, but got {}", x.shape(), slopes.shape());
     const Shape spread = shared ? Shape{} : detail::along_axis(slopes.size(), 1, x.rank());
     const DType dtype = detail::require_floats({x});
-    return one_pass("prelu", kLeaky, x, astype(reshape(slopes, spread), dtype));
+    return one_pass("prelu", Leaky(), x, astype(reshape(slopes, spread), dtype));
   });
 }
 
@@ -56,9 +64,8 @@ Array softplus(const Array& x, Where where) {
 }
 
 Array hard_sigmoid(const Array& x, Where where) {
-  // Using `relu` makes the gradient 0 at both corners.
-  const auto body = [](In z) { return relu(6 - relu(3 - z)) / 6; };
-  return composite_call("hard_sigmoid", {x}, {}, where, [&] { return one_pass("hard_sigmoid", body, x); });
+  return composite_call("hard_sigmoid", {x}, {}, where,
+                        [&] { return one_pass("hard_sigmoid", HardSigmoid(), x); });
 }
 
 }  // namespace sluice

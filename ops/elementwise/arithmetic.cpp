@@ -209,7 +209,7 @@ Array logical_xor(const Array& a, const Array& b, Where where) {
   return detail::logical("logical_xor", BinaryFunction::not_equal, a, b, where);
 }
 Array logical_not(const Array& x, Where where) {
-  return composed("logical_not", {x}, where, [&] { return x == 0; });
+  return composed("logical_not", {x}, where, [&] { return x == false; });
 }
 
 Array isnan(const Array& x, Where where) {

@@ -1,4 +1,4 @@
-// This operator and its portable kernel check that values lie in a function's domain.
+// This operator and its kernels check that values lie in a function's domain.
 #pragma once
 
 #include <cmath>
@@ -64,28 +64,29 @@ struct CheckElement {
   }
 };
 
-template <typename On>
-class DomainKernel final : public Kernel {
+/// Each device's kernel adds `run`.
+class DomainKernel : public Kernel {
  public:
   DomainKernel(CheckDomain op, const KernelRequest& request) : op_(std::move(op)), type_(request.inputs[0]) {
     needs_ = {.input_layouts = {type_.layout}, .output_layouts = {type_.layout}, .checks_values = true};
-  }
-
-  void run(const KernelCall& call) const override {
-    type_.dtype == DType::float64 ? run_in<double>(call) : run_in<float>(call);
   }
 
   [[nodiscard]] std::string explain(const Fault& fault) const override {
     return op_.explain(fault.value, type_.dtype);
   }
 
- private:
-  template <typename T>
-  void run_in(const KernelCall& call) const {
-    On::each(call, type_.shape.size(),
-             CheckElement<T>{op_.domain.interval, call.input<T>(0), call.output<T>(0), call.fault}, 0);
+ protected:
+  /// Calls `visit` with the call's `CheckElement` and its number of elements.
+  template <typename Visit>
+  void with_check(const KernelCall& call, Visit visit) const {
+    const auto in = [&]<typename T>(T /*zero*/) {
+      visit(CheckElement<T>{op_.domain.interval, call.input<T>(0), call.output<T>(0), call.fault},
+            type_.shape.size());
+    };
+    type_.dtype == DType::float64 ? in(0.0) : in(0.0F);
   }
 
+ private:
   CheckDomain op_;
   TensorType type_;
 };

@@ -72,9 +72,16 @@ bool register_common() noexcept {
       {typeid(OpType), Device::Kind::gpu, make, {Floats::all, accepts, "precompiled code"}});
 }
 
+struct GpuDomainKernel final : DomainKernel {
+  using DomainKernel::DomainKernel;
+  void run(const KernelCall& call) const override {
+    with_check(call, [&](const auto& check, std::int64_t size) { OnGpu::each(call, size, check, 0); });
+  }
+};
+
 const bool registered = register_common<Unary>() && register_common<Binary>() &&
                         register_common<BinaryWithNumber>() &&
-                        register_kernel<CheckDomain, DomainKernel<OnGpu>>(Device::Kind::gpu);
+                        register_kernel<CheckDomain, GpuDomainKernel>(Device::Kind::gpu);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -3,6 +3,7 @@
 #include <sluice/ops/creation.h>
 #include <sluice/ops/movement.h>
 
+#include <sluice/ops/elementwise.h>
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
@@ -108,7 +109,11 @@ const Formula& Formula::derivative(std::size_t operands, std::size_t results, Sl
     for (std::size_t i = 0, next = operands; i < results; ++i) {
       if (contains(seeded, i)) seeds[i] = all[next++];
     }
-    const std::vector<Array> gradients = pull_back(body_, all.first(operands), wanted, seeds);
+    std::vector<Array> gradients = slopes_ != nullptr ? slopes_(all.first(operands))
+                                                      : pull_back(body_, all.first(operands), wanted, seeds);
+    for (std::size_t i = 0; slopes_ != nullptr && i < gradients.size(); ++i)
+      gradients[i] = astype(astype(seeds[0], gradients[i].dtype()) * gradients[i], all[i].dtype());
+    gradients.resize(operands);
     std::vector<Array> chosen;
     for (std::size_t i = 0; i < operands; ++i) {
       if (contains(wanted, i)) chosen.push_back(gradients[i].defined() ? gradients[i] : zeros_like(all[i]));
@@ -136,18 +141,15 @@ std::vector<Array> Formula::gradient(const Backward& backward) const {
   return gradients;
 }
 
-Array in_wide_floats(std::span<const Array> operands, Slots arrays, Array (*body)(std::span<const Array>)) {
-  DType dtype = DType::boolean;
+WideOperands::WideOperands(std::span<const Array> operands, Slots arrays) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (contains(arrays, i)) dtype = promote_types(dtype, operands[i].dtype());
   }
   if (!is_floating(dtype)) dtype = DType::float32;
-  std::vector<Array> wide;
   for (const Array& operand : operands) {
-    const bool is_mask = operand.dtype() == DType::boolean && !wide.empty();
-    wide.push_back(is_mask ? operand : astype(operand, promote_types(dtype, DType::float32)));
+    const bool is_mask = operand.dtype() == DType::boolean && !values.empty();
+    values.push_back(is_mask ? operand : astype(operand, promote_types(dtype, DType::float32)));
   }
-  return astype(body(wide), dtype);
 }
 
 Array scalar_beside(const Array& x, double number) {

@@ -17,8 +17,10 @@ namespace sluice::detail {
 /// A formula is never destroyed, since calls on tapes point to it. Any thread may call it.
 class Formula {
  public:
-  /// `body` must depend on nothing but its operands, and is given scalars.
-  Formula(std::string name, ArrayFunction body) : name_(std::move(name)), body_(std::move(body)) {}
+  /// `body` must depend on nothing but its operands, and is given scalars. For a body with one result,
+  /// `slopes` may return its partial derivatives, where that takes fewer terms than differentiating it.
+  Formula(std::string name, ArrayFunction body, ArrayFunction slopes = nullptr)
+      : name_(std::move(name)), body_(std::move(body)), slopes_(std::move(slopes)) {}
 
   /// The results have the shape that the operands broadcast to.
   std::vector<Array> operator()(std::span<const Array> operands) const;
@@ -34,33 +36,45 @@ class Formula {
 
   std::string name_;
   ArrayFunction body_;
+  ArrayFunction slopes_;
   mutable std::mutex mutex_;
   mutable std::map<std::uint64_t, OpPtr> calls_;
   mutable std::map<std::pair<Slots, Slots>, std::unique_ptr<Formula>> derivatives_;
 };
 
-/// Computes `body` in floats of at least 32 bits, and rounds its result to the type that the operands in
-/// `arrays` promote to, or to float32 if none is a float. Booleans are passed on as they are.
-Array in_wide_floats(std::span<const Array> operands, Slots arrays, Array (*body)(std::span<const Array>));
+/// Holds operands in floats of at least 32 bits. Booleans after the first are left as they are.
+struct WideOperands {
+  WideOperands(std::span<const Array> operands, Slots arrays);
+
+  std::vector<Array> values;
+  /// The operands in `arrays` promote to this type, which is float32 if none is a float.
+  DType dtype = DType::boolean;
+};
 
 /// Returns the number as an operand of a formula whose first operand is `x`.
 Array scalar_beside(const Array& x, double number);
 inline Array scalar_beside(const Array& /*x*/, const Array& array) { return array; }
 
-/// Calls a lambda of arrays, which captures nothing, as a formula in wide floats. A number among the operands
-/// becomes a scalar array, so one kernel serves all its values.
+/// Calls a stateless function of arrays as a formula in wide floats. It may have a static member `slopes`,
+/// which returns a vector. A number among the operands becomes a scalar array, so one kernel serves all its
+/// values.
 template <typename Body, typename... Others>
 Array one_pass(std::string_view name, Body /*body*/, const Array& x, const Others&... others) {
-  static const Formula* const formula = new Formula(std::string(name), [](std::span<const Array> operands) {
-    Slots arrays = 1;
-    std::size_t index = 0;
-    ((arrays |= (++index, std::is_arithmetic_v<Others>) ? 0 : slot(index)), ...);
-    return std::vector{in_wide_floats(operands, arrays, [](std::span<const Array> wide) {
-      return [&]<std::size_t... I>(std::index_sequence<I...>) {
-        return Array(Body()(wide[0], wide[I + 1]...));
-      }(std::index_sequence_for<Others...>());
-    })};
-  });
+  static const Formula* const formula = [&]<std::size_t... I>(std::index_sequence<I...>) {
+    constexpr Slots kArrays = (Slots{1} | ... | (std::is_arithmetic_v<Others> ? Slots{0} : Slots{2} << I));
+    const auto value = [](std::span<const Array> operands) {
+      const WideOperands wide(operands, kArrays);
+      return std::vector{astype(Body()(wide.values[0], wide.values[I + 1]...), wide.dtype)};
+    };
+    ArrayFunction slopes;
+    if constexpr (requires { &Body::slopes; }) {
+      slopes = [](std::span<const Array> operands) {
+        const WideOperands wide(operands, kArrays);
+        return Body::slopes(wide.values[0], wide.values[I + 1]...);
+      };
+    }
+    return new Formula(std::string(name), value, slopes);
+  }(std::index_sequence_for<Others...>());
   return std::move((*formula)(std::array{x, scalar_beside(x, others)...})[0]);
 }
 

@@ -100,20 +100,24 @@ class ReduceKernel final : public Kernel {
   /// A task reduces one part of the rows for `groups_` outer steps and one chunk of `width_` inner steps.
   void split() {
     constexpr int64_t kEnoughTasks = 32;
-    const int64_t tile = program_.tile();
-    groups_ = std::max<int64_t>(tile / std::max<int64_t>(reduced_ * inner_, 1), 1);
-    width_ = inner_ <= tile ? inner_ : round_up(divide_up(inner_, divide_up(inner_, tile)), kBlock);
-    chunks_ = divide_up(inner_, width_);
     // With few rows in a part, merging the parts would cost as much as reducing them.
     constexpr int64_t kFewestRows = 32;
+    const int64_t tile = program_.tile();
+    groups_ = std::max<int64_t>(tile / std::max<int64_t>(reduced_ * inner_, 1), 1);
+    // Whole rows stream from memory best, while their totals fit the cache.
+    const int64_t widest = std::max(
+        tile, std::min<int64_t>(
+                  2048, outer_ * inner_ * std::max<int64_t>(reduced_ / kFewestRows, 1) / kEnoughTasks));
+    width_ = inner_ <= widest ? inner_ : round_up(divide_up(inner_, divide_up(inner_, widest)), kBlock);
+    room_ = round_up(std::max(tile, width_), kBlock);
+    chunks_ = divide_up(inner_, width_);
     const int64_t most = std::min(reduced_ * width_ / program_.grain(), reduced_ / kFewestRows);
     parts_ = std::max<int64_t>(std::min(kEnoughTasks / (outer_ * chunks_), most), 1);
   }
 
   void run_tasks(const KernelCall& call, int64_t begin, int64_t end, Word* partials) const {
-    const int64_t tile = program_.tile();
     with_stack_scratch(
-        program_.scratch_bytes() + ((std::ssize(sums_) + 1) * tile * kWord), [&](std::byte* scratch) {
+        program_.scratch_bytes() + ((std::ssize(sums_) + 1) * room_ * kWord), [&](std::byte* scratch) {
           auto* totals = reinterpret_cast<Word*>(scratch + program_.scratch_bytes());
           std::optional<TileRunner> runner;
           if (reduced_ > 0) runner.emplace(program_, call.inputs, call.outputs, scratch);
@@ -124,16 +128,16 @@ class ReduceKernel final : public Kernel {
             const int64_t groups = std::min(groups_, outer_ - group);
             const int64_t width = std::min(width_, inner_ - column);
             for (std::size_t i = 0; i < sums_.size(); ++i)
-              std::fill_n(totals + (i * tile), groups * width, sums_[i].identity);
+              std::fill_n(totals + (i * room_), groups * width, sums_[i].identity);
             if (runner)
               accumulate(*runner, (group * reduced_ * inner_) + column, part, groups, width, totals);
             const int64_t first = (group * inner_) + column;
             for (std::size_t i = 0; i < sums_.size(); ++i) {
               if (parts_ == 1) {
-                store(call, sums_[i], totals + (i * tile), first, groups * width,
-                      totals + (sums_.size() * tile));
+                store(call, sums_[i], totals + (i * room_), first, groups * width,
+                      totals + (sums_.size() * room_));
               } else {
-                std::copy_n(totals + (i * tile), width,
+                std::copy_n(totals + (i * room_), width,
                             partials + ((((i * parts_) + part) * outer_ * inner_) + first));
               }
             }
@@ -143,16 +147,20 @@ class ReduceKernel final : public Kernel {
 
   void accumulate(TileRunner& runner, int64_t start, int64_t part, int64_t groups, int64_t width,
                   Word* totals) const {
-    const int64_t most_rows = chunks_ == 1 ? program_.tile() / inner_ : 1;
+    const int64_t tile = program_.tile();
+    const int64_t most_rows = chunks_ == 1 ? std::max<int64_t>(tile / inner_, 1) : 1;
     const auto first_row = [&](int64_t index) {
       return index == parts_ ? reduced_ : reduced_ * index / parts_ / most_rows * most_rows;
     };
     const int64_t end = first_row(part + 1);
     for (int64_t row = first_row(part); row < end; row += most_rows) {
       const int64_t rows = std::min(most_rows, end - row);
-      runner.run_tile(start + (row * inner_), groups * rows * width);
-      for (std::size_t i = 0; i < sums_.size(); ++i)
-        sums_[i].fold(runner.values(sums_[i].term), groups, rows, width, totals + (i * program_.tile()));
+      for (int64_t column = 0; column < width; column += tile) {
+        const int64_t columns = std::min(tile, width - column);
+        runner.run_tile(start + (row * inner_) + column, groups * rows * columns);
+        for (std::size_t i = 0; i < sums_.size(); ++i)
+          sums_[i].fold(runner.values(sums_[i].term), groups, rows, columns, totals + (i * room_) + column);
+      }
     }
   }
 
@@ -181,6 +189,8 @@ class ReduceKernel final : public Kernel {
   std::vector<Sum> sums_;
   int64_t groups_ = 1;
   int64_t width_ = 1;
+  /// A task has room for this many totals of each sum.
+  int64_t room_ = 1;
   int64_t chunks_ = 1;
   int64_t parts_ = 1;
 };

@@ -55,8 +55,8 @@ HWY_INLINE void map_power(const TileOperand& a, const TileOperand& b, void* out,
   map_blocks<T, T>(a, b, out, blocks, [](T x, T y) SLUICE_INLINE_LAMBDA { return general_power(x, y); });
 }
 
-/// Divides floats or narrow integers in double, where the remainder of a quotient below 2^24 is exact.
-/// Returns false, and writes nothing, if any element is beyond that.
+/// Divides in double, where the remainder of a small quotient is exact. Returns false, and writes nothing, if
+/// any element is beyond that.
 template <typename T, BinaryFunction F>
 HWY_INLINE bool divide_block(const T* a, const T* b, T* out) {
   constexpr double kLargest = std::is_integral_v<T> ? 0x1p31 : 0x1p24;
@@ -67,10 +67,16 @@ HWY_INLINE bool divide_block(const T* a, const T* b, T* out) {
     const auto x = static_cast<double>(a[i]);
     const auto y = static_cast<double>(b[i]);
     const double exact = x / y;
-    const bool fits = std::fabs(exact) < kLargest && std::fabs(y) <= std::numeric_limits<float>::max();
+    bool fits = std::fabs(exact) < kLargest && std::fabs(y) <= std::numeric_limits<float>::max();
     const double quotient = std::floor(fits ? exact : 0);
+    double rest = fits ? x - (quotient * y) : 0;
+    if constexpr (std::is_same_v<T, int64_t>) fits &= std::fabs(x) < 0x1p52 && std::fabs(y) < 0x1p52;
+    if constexpr (std::is_same_v<T, double>) {
+      // Rounding may have lifted the quotient to a whole number.
+      rest = std::fma(-quotient, y, x);
+      fits &= quotient != exact || rest == 0;
+    }
     misfits += fits ? 0 : 1;
-    const double rest = fits ? x - (quotient * y) : 0;
     results[i] = static_cast<T>(F == BinaryFunction::floor_divide ? quotient
                                 : rest == 0                       ? std::copysign(0.0, x)
                                                                   : rest);
@@ -89,7 +95,7 @@ void map_binary(const TileOperand& a, const TileOperand& b, const TileOperand& /
   } else if constexpr (F == BinaryFunction::power && std::is_floating_point_v<T>) {
     map_power<T, 2, 4, 6, 8, -2, -4, 1, -1, -3>(a, b, out, blocks);
   } else if constexpr ((F == BinaryFunction::floor_divide || F == BinaryFunction::remainder) &&
-                       sizeof(T) < 8) {
+                       (sizeof(T) < 8 || HWY_NATIVE_FMA)) {
     for (int64_t block = 0; block < blocks; ++block) {
       const T* x = static_cast<const T*>(a.data) + (block * a.step);
       const T* y = static_cast<const T*>(b.data) + (block * b.step);

@@ -35,9 +35,21 @@ TileProgram::TileProgram(const FusedLoops& loops) : is_uniform_(loops.expression
   translate(loops);
   add_outputs(loops);
   // A long program has more values in the cache, and its short tiles let loads overlap its arithmetic.
-  tile_ = std::min(body_.size() > 3 ? kLongestTile / 2 : kLongestTile,
+  const bool has_only_bytes =
+      !loops.expression.reduces() &&
+      std::ranges::all_of(loops.expression.terms, [](const Term& term) { return size_of(term.dtype) == 1; });
+  if (has_only_bytes) grain_ *= 4;
+  tile_ = std::min((body_.size() > 3 ? kLongestTile / 2 : kLongestTile) * (has_only_bytes ? 8 : 1),
                    round_up(std::max<int64_t>(loops.steps(), 1), kBlock));
   allocate(loops.expression);
+  constexpr int64_t kFewestStreamed = 256 << 10;
+  if (body_.size() < 2 || loops.steps() < kFewestStreamed) return;
+  prefetched_ = round_up(divide_up(tile_, std::ssize(body_)), kBlock);
+  for (const bool are_outputs : {false, true}) {
+    for (const Transfer& each : are_outputs ? outputs_ : inputs_) {
+      if (is_dense(each.walk)) streams_.push_back({each.operand, each.bytes, are_outputs});
+    }
+  }
 }
 
 void TileProgram::translate(const FusedLoops& loops) {
@@ -171,6 +183,18 @@ void TileRunner::load(const TileProgram::Transfer& input, int64_t& phase, int64_
   if (is_padded) repeat(own, input.bytes, own, count, round_up(count, kBlock));
 }
 
+inline void TileRunner::prefetch(int64_t begin, int64_t count, int64_t stage) const {
+  constexpr int64_t kLine = 64;
+  const int64_t share = program_.prefetched_;
+  for (const auto& [operand, bytes, is_output] : program_.streams_) {
+    if (!is_output && operand == 0 && fed_ != nullptr) continue;
+    const auto* next =
+        static_cast<const char*>(is_output ? outputs_[operand] : inputs_[operand]) + (begin * bytes);
+    for (int64_t at = stage * share * bytes; at < std::min((stage + 1) * share, count) * bytes; at += kLine)
+      __builtin_prefetch(next + at);
+  }
+}
+
 void TileRunner::run_tile(int64_t begin, int64_t count) {
   for (std::size_t i = 0; i < program_.inputs_.size(); ++i)
     load(program_.inputs_[i], phases_[i], begin, count);
@@ -182,7 +206,11 @@ void TileRunner::run_tile(int64_t begin, int64_t count) {
                  : own_memory(output.term);
   }
   const int64_t blocks = divide_up(count, kBlock);
-  for (const TileProgram::Instruction& instruction : program_.body_) execute(instruction, blocks);
+  const int64_t stages = std::ssize(program_.body_);
+  for (int64_t stage = 0; stage < stages; ++stage) {
+    prefetch(begin + (2 * count), count, stage);
+    execute(program_.body_[stage], blocks);
+  }
   for (const TileProgram::Transfer& output : program_.outputs_) {
     if (!output.is_direct || !is_whole)
       output.copy(output.walk, begin, begin + count, values_[output.term].data, outputs_[output.operand]);

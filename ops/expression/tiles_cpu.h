@@ -54,6 +54,14 @@ class TileProgram {
     double value;
   };
 
+  /// Names a large dense operand. One loop would fetch all of its tile while the others wait, so each loop
+  /// prefetches `prefetched_` elements of a later tile.
+  struct Stream {
+    std::size_t operand;
+    std::int64_t bytes;
+    bool is_output;
+  };
+
   void translate(const FusedLoops& loops);
   void add_outputs(const FusedLoops& loops);
   void allocate(const Expression& expression);
@@ -72,6 +80,8 @@ class TileProgram {
   std::vector<Transfer> outputs_;
   /// Lists the uniform terms that are results, and so need a whole tile.
   std::vector<std::pair<TermId, std::int64_t>> spread_;
+  std::vector<Stream> streams_;
+  std::int64_t prefetched_ = 0;
 };
 
 /// Evaluates tiles on one thread.
@@ -95,6 +105,7 @@ class TileRunner {
 
  private:
   void execute(const TileProgram::Instruction& instruction, std::int64_t blocks);
+  void prefetch(std::int64_t begin, std::int64_t count, std::int64_t stage) const;
   void load(const TileProgram::Transfer& input, std::int64_t& phase, std::int64_t begin, std::int64_t count);
   [[nodiscard]] std::byte* own_memory(TermId term) const { return scratch_ + program_.offsets_[term]; }
 

@@ -25,8 +25,8 @@ SLUICE_HOST_DEVICE float row_in_top_k(const float* scores, std::int64_t classes,
   if (target < 0) return 0.0F;
   const float own = scores[target];
   std::int64_t ahead = 0;
-  for (std::int64_t c = 0; c < classes; ++c)
-    ahead += scores[c] > own || (scores[c] == own && c < target) ? 1 : 0;
+  for (std::int64_t c = 0; c < target; ++c) ahead += scores[c] >= own ? 1 : 0;
+  for (std::int64_t c = target + 1; c < classes; ++c) ahead += scores[c] > own ? 1 : 0;
   return own == own && ahead < k ? 1.0F : 0.0F;  // NOLINT(misc-redundant-expression): false for NaN
 }
 

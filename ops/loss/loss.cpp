@@ -128,7 +128,7 @@ Array row_losses(const Labelled& rows, const Array& counts, const CrossEntropyOp
   } else {
     const Array whole =
         is_floating(labels.dtype()) ? checked_in(kWholeLabels, "cross_entropy", labels) : labels;
-    const Array is_label = one_hot(astype(whole, DType::int64), logarithms.shape()[1], DType::float64);
+    const Array is_label = one_hot(astype(whole, DType::int64), logarithms.shape()[1], DType::boolean);
     losses = -sum(masked(logarithms, is_label), {.axes = {1}});
   }
   if (smoothing > 0) losses = ((1 - smoothing) * losses) - (smoothing * mean(logarithms, {.axes = {1}}));
@@ -156,13 +156,29 @@ Array weighted(const Array& weight, const Array& x) {
   return weight * where(logical_or(weight, isfinite(x)), x, 0);
 }
 
-/// Computes softplus(x) − x·y in a form that avoids cancellation. Both parts treat 0 as negative, as
-/// `softplus` does.
-Array logit_loss(const Array& x, const Array& y) {
-  const Array positive = relu(x);
-  const Array negative = minimum(x, 0);
-  return weighted(1 - y, positive) - weighted(y, negative) + log1p(exp(negative - positive));
-}
+/// Computes softplus(x) − x·y in a form that avoids cancellation.
+struct LogitLoss {
+  Array operator()(In x, In y) const {
+    const Array positive = relu(x);
+    const Array negative = minimum(x, 0);
+    return weighted(1 - y, positive) - weighted(y, negative) + log1p(exp(negative - positive));
+  }
+  static std::vector<Array> slopes(In x, In y) { return {sigmoid(x) - y, -x}; }
+};
+
+struct HuberLoss {
+  Array operator()(In x, In y, In delta) const {
+    const Array error = x - y;
+    const Array near = minimum(maximum(error, -delta), delta);
+    return near * (error - (0.5 * near));
+  }
+  /// An error of exactly delta is on the linear part of the loss.
+  static std::vector<Array> slopes(In x, In y, In delta) {
+    const Array error = x - y;
+    const Array near = where(abs(error) < delta, error, sign(error) * delta);
+    return {near, -near};
+  }
+};
 
 /// Returns the logarithm, clamped at −100. A derivative that would overflow is replaced by 1 / `least`.
 Array bounded_log(const Array& share, const Array& least) {
@@ -179,7 +195,9 @@ Array narrowed(const Labelled& rows) {
   const Array is_label =
       arange(scores.shape()[1], {.device = scores.device()}) == expand_dims(rows.labels, 1);
   const Array own = sum(masked(scores, is_label), {.axes = {1}, .keepdims = true});
-  return astype(where(scores == own, 0, sign(scores - own)), DType::float32);
+  return astype(one_pass(
+                    "in_top_k", [](In a, In b) { return where(a == b, 0, sign(a - b)); }, scores, own),
+                DType::float32);
 }
 
 }  // namespace
@@ -210,8 +228,7 @@ Array binary_cross_entropy_with_logits(const Array& logits, const Array& targets
                                        const BinaryCrossEntropyOptions& options, Where where) {
   constexpr std::string_view kName = "binary_cross_entropy_with_logits";
   return pairwise(kName, logits, targets, options.reduction, where, [&](const Array& x, const Array& given) {
-    return one_pass(
-        kName, [](In z, In y) { return logit_loss(z, y); }, x, checked_in(kRoundedTargets, kName, given));
+    return one_pass(kName, LogitLoss(), x, checked_in(kRoundedTargets, kName, given));
   });
 }
 
@@ -249,13 +266,7 @@ Array huber_loss(const Array& x, const Array& targets, const HuberLossOptions& o
       "huber_loss", x, targets, options.reduction, where,
       [&](const Array& a, const Array& b) {
         require(delta > 0, "delta must be positive, but is {}", delta);
-        const auto term = [](In p, In y, In bound) {
-          const Array error = p - y;
-          // Clip the error to ±delta. An error of exactly delta is on the linear part of the loss.
-          const Array near = sluice::where(abs(error) < bound, error, clip(alias_of(error), -bound, bound));
-          return near * (error - (0.5 * near));
-        };
-        return one_pass("huber_loss", term, a, b, delta);
+        return one_pass("huber_loss", HuberLoss(), a, b, delta);
       },
       delta);
 }

@@ -68,27 +68,4 @@ struct PlainMatmul {
   std::int64_t depth;
 };
 
-template <typename On>
-class PlainMatmulKernel final : public Kernel {
- public:
-  PlainMatmulKernel(const Matmul& op, const KernelRequest& request) : plan_(op, request) {}
-
-  void run(const KernelCall& call) const override {
-    const std::int64_t columns = plan_.result.shape[-1];
-    On::each_cell(call, plan_.result.shape.size() / columns, columns, plan_.cell(call, nullptr), plan_.depth);
-  }
-
- private:
-  PlainMatmul plan_;
-};
-
-template <typename On>
-bool register_plain_matmul() noexcept {
-  const auto make = [](const Op& op, const KernelRequest& request) {
-    return make_with_transposes(op, request, construct_kernel<Matmul, PlainMatmulKernel<On>>);
-  };
-  return register_kernel(
-      {typeid(Matmul), On::kKind, make, {.floats = Floats::all, .accepts = is_float64_or_integral}});
-}
-
 }  // namespace sluice::detail

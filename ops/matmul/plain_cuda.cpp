@@ -10,7 +10,26 @@ void ReferenceMatmul::run(const KernelCall& call, const void* addend) const {
 
 namespace {
 
-const bool registered = register_plain_matmul<OnGpu>();
+class PlainMatmulKernel final : public Kernel {
+ public:
+  PlainMatmulKernel(const Matmul& op, const KernelRequest& request) : plan_(op, request) {}
+
+  void run(const KernelCall& call) const override {
+    const std::int64_t columns = plan_.result.shape[-1];
+    OnGpu::each_cell(call, plan_.result.shape.size() / columns, columns, plan_.cell(call, nullptr),
+                     plan_.depth);
+  }
+
+ private:
+  PlainMatmul plan_;
+};
+
+std::unique_ptr<Kernel> make(const Op& op, const KernelRequest& request) {
+  return make_with_transposes(op, request, construct_kernel<Matmul, PlainMatmulKernel>);
+}
+
+const bool registered = register_kernel(
+    {typeid(Matmul), Device::Kind::gpu, make, {.floats = Floats::all, .accepts = is_float64_or_integral}});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

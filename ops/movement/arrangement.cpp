@@ -88,8 +88,10 @@ Array pad_from_itself(const Array& x, int axis, PadWidth width, PadMode mode) {
 Array triangle(const Array& x, int64_t k, bool lower) {
   require(x.rank() >= 2, "needs at least two axes, but got {}", x.shape());
   const IntegerOptions indices{.device = x.device()};
-  const Array diagonals = arange(x.shape()[-1], indices) - expand_dims(arange(x.shape()[-2], indices), 1);
-  return where(lower ? diagonals <= k : diagonals >= k, x, false);
+  const Array columns = arange(x.shape()[-1], indices);
+  Array diagonal = expand_dims(arange(x.shape()[-2], indices), 1);
+  if (k != 0) diagonal = diagonal + std::clamp<int64_t>(k, INT64_MIN / 2, INT64_MAX / 2);
+  return where(lower ? columns <= diagonal : columns >= diagonal, x, false);
 }
 
 }  // namespace

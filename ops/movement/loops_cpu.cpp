@@ -7,29 +7,27 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// This header must be included after the two Highway headers above.
+#include "ops/cpu/vectors-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace sluice::detail::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 template <typename From, typename To>
 void cast(const void* source, void* result, std::int64_t begin, std::int64_t end) {
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(result);
-  // The compiler vectorises the other conversions, but does not know the float16 instructions.
-  constexpr hn::ScalableTag<float> kWide;
-  constexpr hn::Rebind<hwy::float16_t, decltype(kWide)> kHalves;
-  constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(kWide));
-  if constexpr (std::is_same_v<From, Float16> && std::is_same_v<To, float>) {
+  // The compiler vectorises the other conversions well.
+  if constexpr ((std::is_same_v<From, float> && sizeof(To) == 2) ||
+                (sizeof(From) == 2 && std::is_same_v<To, float>)) {
+    for (; begin + kLanes <= end; begin += kLanes)
+      store_as(Floats(), load_as_floats(from + begin), to + begin);
+  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, bool>) {
     for (; begin + kLanes <= end; begin += kLanes) {
-      const auto halves = hn::LoadU(kHalves, reinterpret_cast<const hwy::float16_t*>(from + begin));
-      hn::StoreU(hn::PromoteTo(kWide, halves), kWide, to + begin);
-    }
-  } else if constexpr (std::is_same_v<From, float> && std::is_same_v<To, Float16>) {
-    for (; begin + kLanes <= end; begin += kLanes) {
-      hn::StoreU(hn::DemoteTo(kHalves, hn::LoadU(kWide, from + begin)), kHalves,
-                 reinterpret_cast<hwy::float16_t*>(to + begin));
+      constexpr hn::RebindToSigned<Floats> kWholes;
+      const auto is_set = hn::RebindMask(kWholes, hn::Not(load(from + begin) == hn::Zero(Floats())));
+      store_as(kWholes, hn::IfThenElseZero(is_set, hn::Set(kWholes, 1)), to + begin);
     }
   }
   for (std::int64_t i = begin; i < end; ++i) to[i] = convert<To>(from[i]);

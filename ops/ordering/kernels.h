@@ -41,28 +41,6 @@ inline std::int64_t size_inside(const Shape& shape, int axis) {
   return inner;
 }
 
-template <typename On>
-class CumsumKernel final : public Kernel {
- public:
-  CumsumKernel(const Cumsum& op, const KernelRequest& request)
-      : type_(request.inputs[0]),
-        axis_(op.axis),
-        backwards_(op.backwards),
-        inner_(size_inside(type_.shape, axis_)) {}
-
-  void run(const KernelCall& call) const override {
-    const std::int64_t length = type_.shape[axis_];
-    On::each(call, type_.shape.size() / length,
-             ScanLine{length, inner_, backwards_, call.inputs[0], {call.outputs[0], type_.dtype}}, length);
-  }
-
- private:
-  TensorType type_;
-  int axis_;
-  bool backwards_;
-  std::int64_t inner_;
-};
-
 /// Returns whether element i sorts before element j. Ties are broken by index, so any sort by it is stable.
 template <typename T>
 SLUICE_HOST_DEVICE bool precedes(const T* keys, bool descending, std::int64_t i, std::int64_t j) {

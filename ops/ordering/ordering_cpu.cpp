@@ -5,6 +5,7 @@
 
 #include "ops/cpu/runs.h"
 #include "ops/ordering/kernels.h"
+#include "ops/ordering/ranks_cpu.h"
 
 namespace sluice::detail {
 namespace {
@@ -94,18 +95,25 @@ class ArgsortKernel final : public Kernel {
     const T* values = call.input<T>(0) + (row * length_);
     const Key flip = op_.descending ? ~Key{0} : 0;
     const auto item = [&](int64_t i) { return Item<Key>{sort_key(values[i]) ^ flip, static_cast<Key>(i)}; };
+    int64_t* result = call.output<int64_t>(0) + (row * op_.count);
+    if (length_ <= kMostRanked) {
+      std::array<Key, kMostRanked> keys;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+      std::array<std::uint8_t, kMostRanked> order{};
+      for (int64_t i = 0; i < length_; ++i) keys[i] = item(i).key;
+      order_by_counting(keys.data(), length_, order.data());
+      std::copy_n(order.begin(), op_.count, result);
+      return;
+    }
     auto* items = static_cast<Item<Key>*>(memory);
     const int64_t held = selects_ ? op_.count : length_;
     for (int64_t i = 0; i < held; ++i) items[i] = item(i);
     if (selects_) select(values, items, item);
-    constexpr int64_t kFewestForRadix = 8 * sizeof(Key);
-    if (selects_ || held < kFewestForRadix) {
+    if (selects_) {
       std::sort(items, items + held);
     } else {
       items = radix_sort(items, items + held, held);
     }
-    for (int64_t i = 0; i < op_.count; ++i)
-      call.output<int64_t>(0)[(row * op_.count) + i] = static_cast<int64_t>(items[i].index);
+    for (int64_t i = 0; i < op_.count; ++i) result[i] = static_cast<int64_t>(items[i].index);
   }
 
   /// Keeps the first items in a heap. Most values lose to the last of those, which one plain comparison

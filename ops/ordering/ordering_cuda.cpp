@@ -14,6 +14,27 @@
 namespace sluice::detail::cuda {
 namespace {
 
+class CumsumKernel final : public Kernel {
+ public:
+  CumsumKernel(const Cumsum& op, const KernelRequest& request)
+      : type_(request.inputs[0]),
+        axis_(op.axis),
+        backwards_(op.backwards),
+        inner_(size_inside(type_.shape, axis_)) {}
+
+  void run(const KernelCall& call) const override {
+    const std::int64_t length = type_.shape[axis_];
+    OnGpu::each(call, type_.shape.size() / length,
+                ScanLine{length, inner_, backwards_, call.inputs[0], {call.outputs[0], type_.dtype}}, length);
+  }
+
+ private:
+  TensorType type_;
+  int axis_;
+  bool backwards_;
+  std::int64_t inner_;
+};
+
 class MergeSortKernel final : public Kernel {
  public:
   MergeSortKernel(Argsort op, const KernelRequest& request) : op_(std::move(op)), keys_(request.inputs[0]) {
@@ -181,7 +202,7 @@ bool register_with_cub() noexcept {
   return register_kernel({typeid(OpType), Device::Kind::gpu, choose});
 }
 
-const bool registered = register_with_cub<Cumsum, ScanKernel, CumsumKernel<OnGpu>>() &&
+const bool registered = register_with_cub<Cumsum, ScanKernel, CumsumKernel>() &&
                         register_with_cub<Argsort, RadixSortKernel, MergeSortKernel>();
 
 }  // namespace

@@ -20,6 +20,12 @@ std::string_view Pool::name() const {
 }
 
 void Pool::describe(Attributes& attributes) const {
+  if (windows.rows.is_adaptive()) {
+    attributes.add("adaptive_height",
+                   static_cast<double>(backward ? windows.rows.input : windows.rows.output));
+    return attributes.add("adaptive_width",
+                          static_cast<double>(backward ? windows.columns.input : windows.columns.output));
+  }
   attributes.add("window_height", static_cast<double>(windows.rows.window));
   attributes.add("window_width", static_cast<double>(windows.columns.window));
   attributes.add("stride_height", static_cast<double>(windows.rows.stride));
@@ -100,7 +106,7 @@ std::vector<double> corrections(const PoolAxis& axis, bool count_padding) {
   return factors;
 }
 
-/// Pools one axis with primitive operators for float64, which the kernels do not support.
+/// Pools one axis with primitive operators for float64, which a GPU's kernel does not support.
 Array pool_plainly(PoolKind kind, const Array& x, int axis, const PoolAxis& windows) {
   std::vector<detail::IndexRange> ranges;
   for (int64_t i = 0; i < windows.output; ++i) ranges.push_back(windows.elements_of(i));
@@ -110,7 +116,7 @@ Array pool_plainly(PoolKind kind, const Array& x, int axis, const PoolAxis& wind
 Array pool_images(PoolKind kind, const Array& x, const detail::PoolWindows& windows, bool count_padding) {
   const detail::Pool op(kind, false, windows);
   Array y;
-  if (x.dtype() == DType::float64) {
+  if (x.dtype() == DType::float64 && !detail::may_use_cpu_operator(x)) {
     y = pool_plainly(kind, pool_plainly(kind, x, -1, windows.columns), -2, windows.rows);
   } else {
     y = kind == PoolKind::max ? detail::apply(op, {x, x}) : detail::apply(op, {x});

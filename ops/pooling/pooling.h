@@ -11,7 +11,8 @@ namespace sluice::detail {
 enum class PoolKind : std::uint8_t { max, average };
 
 /// Computes max or average pooling, forward or backward. An average divides by the whole window, including
-/// padding. Each form is linear in its first input (x is the images):
+/// padding. Only the CPU takes float64 and adaptive windows. Each form is linear in its first input (x is the
+/// images):
 ///
 ///     average forward   (x)     -> y
 ///     average backward  (dy)    -> dx

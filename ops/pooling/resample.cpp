@@ -9,6 +9,7 @@
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/pooling/pooling.h"
 
 namespace sluice {
 namespace detail {
@@ -94,6 +95,12 @@ Array adaptive_pool(const Array& x, const Shape& sizes, bool averages) {
   if (x.rank() == 4 && sizes.rank() == 2 && divides(-1) && divides(-2)) {
     const Size2 window(static_cast<int>(x.shape()[2] / sizes[0]), static_cast<int>(x.shape()[3] / sizes[1]));
     return averages ? avg_pool2d(x, {.window = window}) : max_pool2d(x, {.window = window});
+  }
+  if (x.rank() == 4 && sizes.rank() == 2 && x.size() > 0 && std::min(sizes[0], sizes[1]) > 0 &&
+      may_use_cpu_operator(x)) {
+    const PoolWindows windows{{x.shape()[2], sizes[0], 0, 0, 0}, {x.shape()[3], sizes[1], 0, 0, 0}};
+    return averages ? apply(Pool(PoolKind::average, false, windows), {x})
+                    : apply(Pool(PoolKind::max, false, windows), {x, x});
   }
   return astype(along_last_axes(averages ? wide(x) : x, sizes,
                                 [&](const Array& part, int axis, int64_t size) {

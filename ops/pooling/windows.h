@@ -20,14 +20,19 @@ struct PoolAxis {
   std::int64_t stride;
   std::int64_t padding;
 
+  /// Adaptive windows cover the input as evenly as they can. They have no `window`, `stride` or `padding`.
+  [[nodiscard]] SLUICE_HOST_DEVICE bool is_adaptive() const { return window == 0; }
+
   /// Returns the input elements in window `index`, excluding padding.
   [[nodiscard]] SLUICE_HOST_DEVICE IndexRange elements_of(std::int64_t index) const {
+    if (is_adaptive()) return {index * input / output, (((index + 1) * input) + output - 1) / output};
     const std::int64_t start = (index * stride) - padding;
     return {start < 0 ? 0 : start, start + window > input ? input : start + window};
   }
 
   /// Returns the windows that contain `element`.
   [[nodiscard]] SLUICE_HOST_DEVICE IndexRange windows_over(std::int64_t element) const {
+    if (is_adaptive()) return {element * output / input, (((element + 1) * output) + input - 1) / input};
     const std::int64_t padded = element + padding;
     const std::int64_t last = padded / stride;
     return {padded < window ? 0 : ((padded - window) / stride) + 1, last < output ? last + 1 : output};

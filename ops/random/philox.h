@@ -9,6 +9,8 @@
 
 namespace sluice::detail {
 
+inline constexpr double kFullTurn = 6.283185307179586;
+
 struct RandomBits {
   std::uint32_t word[4];  // NOLINT(modernize-avoid-c-arrays): also compiled for the GPU
 };
@@ -60,7 +62,7 @@ SLUICE_HOST_DEVICE void random_block(bool normal, std::uint64_t seed, std::uint6
     T second = unit(pair + 1);
     if (normal) {  // the Box-Muller transform
       const T radius = std::sqrt(-2 * std::log(1 - first));
-      const T angle = static_cast<T>(6.283185307179586) * second;
+      const T angle = static_cast<T>(kFullTurn) * second;
       first = radius * std::cos(angle);
       second = radius * std::sin(angle);
     }

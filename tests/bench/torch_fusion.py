@@ -5,6 +5,7 @@ import sys
 
 import torch
 from peer_timing import print_seconds
+from torch_compiling import compiled
 
 
 def rms_norm(x, weight, target):
@@ -24,7 +25,7 @@ def main(name):
     shape = (64, 65536) if name == "dice" else (4096, 1024)
     x, weight = torch.randn(shape, requires_grad=True), torch.rand(shape[1], requires_grad=True)
     target = torch.rand(shape)
-    loss_of = torch.compile({"rms_norm": rms_norm, "gelu": gelu, "dice": dice}[name])
+    loss_of = compiled({"rms_norm": rms_norm, "gelu": gelu, "dice": dice}[name])
     print_seconds(
         lambda: torch.autograd.grad(loss_of(x, weight, target), [x, weight] if name == "rms_norm" else [x])
     )

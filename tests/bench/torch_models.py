@@ -11,6 +11,7 @@ import time
 
 import torch
 from torch import nn
+from torch_compiling import compiled
 
 WORDS, BYTES, WIDTH, TOKENS = 10000, 256, 256, 128
 
@@ -78,7 +79,7 @@ def main():
     args = parser.parse_args()
     layout = torch.channels_last if args.layout == "nhwc" else torch.contiguous_format
     net, optimizer, x, labels = make(args.model, layout)
-    forward = torch.compile(net) if args.compile else net
+    forward = compiled(net) if args.compile else net
     seconds = []
     for _ in range(20):
         start = time.perf_counter()

@@ -44,6 +44,16 @@ TEST_CASE("several sums over one domain take the pass that computes their terms"
   CHECK(dump.operators() == Lines{"fused"});
 }
 
+TEST_CASE("a sum joins an earlier one of the same array, though that has been used in between") {
+  const auto ratio = [](const Array& x) {
+    const Array below = sum(sigmoid(x), {.axes = {1}}) + 1;
+    return sum(sigmoid(x) * x, {.axes = {1}}) / below;
+  };
+  const Array x = Generator(1).array({32, 64});
+  CHECK(Dump(ratio, x).operators() == Lines{"fused", "fused"});
+  CHECK(relative_error(compile(ratio)(x), ratio(x)) < 1e-6);
+}
+
 TEST_CASE("on the CPU, what follows a matmul runs on its tiles") {
   const OnDevice host(cpu());
   const Array weight = Generator(2).array({100, 48});

@@ -28,4 +28,14 @@ MODELS = [
         "--num-layers=14 --batch-size=16",
         "batches of 128 made-up 28x28 images",
     ),
+    Model(
+        "Inception",
+        "train_imagenet --benchmark=1 --network=inception-bn --batch-size=32",
+        "torch_inception.py",
+        "--batch-size=2 --image-shape=3,64,64",
+        "batches of 32 made-up 224x224 images",
+        layouts=("--layout=nhwc",),
+        gpu_steps=120,
+        on_cpu=False,
+    ),
 ]

@@ -21,8 +21,8 @@ class Trace;
 struct CompileOptions {
   /// Enables common-subexpression elimination and operator fusion, such as of batch norm and ReLU.
   bool fuse = true;
-  /// Submits each sequence of operators on one device as a single engine node, which costs less and needs the
-  /// least memory. Otherwise each operator is a node, and independent operators run concurrently.
+  /// Submits each sequence of operators as a single engine node, with a sequence for each branch where that
+  /// saves time. Otherwise each operator is a node, which costs more time and memory.
   bool merge_nodes = true;
   /// On a GPU, captures sequences of kernels as CUDA graphs, and replays the graphs from then on.
   bool replay = true;

@@ -104,7 +104,7 @@ class Predictor {
 
   /// Queues a run and returns its outputs. Asking for a gradient through it is an error. The inputs must have
   /// the types and ranks of the examples, and are copied to their devices if they are elsewhere. The first
-  /// call with a new shape plans for it, and the last 32 plans are kept. Throws inside a compiled function.
+  /// call with a new shape plans for it, and the plan is kept. Throws inside a compiled function.
   std::vector<Array> operator()(const std::vector<Array>& inputs, Where where = Where::current()) const;
   std::vector<Array> operator()(std::initializer_list<Array> inputs, Where where = Where::current()) const;
   /// Runs a model that has one input, and returns its first output.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "ops/core/primitives.h"
 #include "ops/creation/fill.h"
 #include "ops/matmul/fused_matmul.h"
@@ -22,6 +23,44 @@ std::optional<Fusable> describe(const Program& program, const Step& step) {
   if (domain.size() == 0 || (result.device.is_gpu() && !(is_sum && is_floating(result.dtype))))
     return std::nullopt;
   return Fusable{domain, reduced_shape(domain, reduce.axes, true)};
+}
+
+/// A kernel reduces one set of axes. So a total first sums the axes of a partial sum that soon follows, in
+/// the hope of sharing its pass. A loss and the gradient of a broadcast are such a pair.
+void stage_totals(Program& program) {
+  constexpr std::int64_t kFewestElements = 1 << 16;
+  constexpr size_t kFarthest = 16;
+  std::vector<Step>& steps = program.steps;
+  const auto is_sum = [](const Step& step) {
+    const Reduce* op = typeid(*step.op) == typeid(Reduce) ? step.as<Reduce>() : nullptr;
+    return op != nullptr && (op->reduction == Reduction::sum || op->reduction == Reduction::mean);
+  };
+  for (size_t index = 0; index < steps.size(); ++index) {
+    if (!is_sum(steps[index])) continue;
+    const TensorType total = program.values[steps[index].outputs[0]];
+    const Shape domain = steps[index].inputs[0].shape;
+    if (total.shape.size() != 1 || total.dtype != DType::float32 || domain.size() < kFewestElements) continue;
+    const auto following =
+        std::span(steps).subspan(index + 1).first(std::min(kFarthest, steps.size() - index - 1));
+    const auto partial = std::ranges::find_if(following, [&](const Step& step) {
+      const std::int64_t sums = program.values[step.outputs[0]].shape.size();
+      return is_sum(step) && step.inputs[0].shape == domain && sums > 1 && sums * 64 <= domain.size();
+    });
+    if (partial == following.end()) continue;
+    const Slots axes = partial->as<Reduce>()->axes;
+    Step first = steps[index];
+    first.op = std::make_shared<Reduce>(first.as<Reduce>()->reduction, axes, true);
+    const Shape kept = reduced_shape(domain, axes, true);
+    first.outputs = {program.add_value(total.with(kept))};
+    steps[index].inputs = {{first.outputs[0], kept}};
+    // The second stage waits, so that the first can sink.
+    Step second = std::exchange(steps[index], std::move(first));
+    size_t place = index + 1;
+    while (place < std::min(steps.size(), index + (4 * kFarthest)) &&
+           std::ranges::count(steps[place].inputs, second.outputs[0], &ValueRef::value) == 0)
+      ++place;
+    steps.insert(steps.begin() + static_cast<std::ptrdiff_t>(place), std::move(second));
+  }
 }
 
 /// Finds the fusable steps, and makes them read the sources of broadcasts.
@@ -79,11 +118,31 @@ void drop_unread(Program& program, Fusables& fusables) {
   }
 }
 
+/// Moves the members of each group to its place, so that the order of the steps shows what precedes what.
+void gather_members(Program& program, Fusables& fusables, std::vector<FusionGroup>& groups) {
+  std::vector<Step> steps;
+  std::vector<std::optional<Fusable>> described;
+  const auto take = [&](size_t index) {
+    steps.push_back(std::move(program.steps[index]));
+    described.push_back(fusables.steps[index]);
+    return steps.size() - 1;
+  };
+  auto group = groups.begin();
+  for (size_t index = 0; index < program.steps.size(); ++index) {
+    if (!fusables.steps[index]) take(index);
+    if (group == groups.end() || group->place != index) continue;
+    for (size_t& member : group->members) group->place = member = take(member);
+    ++group;
+  }
+  program.steps = std::move(steps);
+  fusables.steps = std::move(described);
+}
+
 /// Replaces the members of one group by a single step.
 class Emission {
  public:
   Emission(Program& program, const Dataflow& flow, const Fusables& fusables, const FusionGroup& group)
-      : program_(program), flow_(flow), fusables_(fusables), group_(group), place_(group.members.back()) {}
+      : program_(program), flow_(flow), fusables_(fusables), group_(group), place_(group.place) {}
 
   void run(bool into_matmul) {
     Step* matmul = into_matmul ? matmul_before() : nullptr;
@@ -224,14 +283,20 @@ class Emission {
 }  // namespace
 
 void fuse_elementwise(Program& program, const FusionOptions& options) {
+  if (options.constants.empty()) stage_totals(program);
   Fusables fusables = find_fusables(program, options.constants);
   Dataflow flow(program);
   if (recompute_cheap_values(program, flow, fusables, form_groups(program, flow, fusables, true))) {
     drop_unread(program, fusables);
     flow = Dataflow(program);
   }
-  for (const FusionGroup& group : form_groups(program, flow, fusables, false))
-    Emission(program, flow, fusables, group).run(options.into_matmuls);
+  std::vector<FusionGroup> groups = form_groups(program, flow, fusables, false);
+  if (std::ranges::any_of(groups,
+                          [](const FusionGroup& group) { return group.place != group.members.back(); })) {
+    gather_members(program, fusables, groups);
+    flow = Dataflow(program);
+  }
+  for (const FusionGroup& group : groups) Emission(program, flow, fusables, group).run(options.into_matmuls);
 }
 
 }  // namespace sluice::detail

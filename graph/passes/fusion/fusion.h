@@ -37,19 +37,22 @@ struct Fusables {
   std::vector<bool> is_rounded;
 };
 
-/// Lists steps that become one, which runs where the last of them did.
+/// Lists steps that become one.
 struct FusionGroup {
   /// The members are in ascending order.
   std::vector<std::size_t> members;
   Shape domain;
   std::optional<Shape> kept{};
+  /// The group runs where this member did.
+  std::size_t place;
 };
 
 /// An operand of the shape `operand` is broadcast to `from`. Returns its shape once `from` is reshaped to
 /// `to`, if it can still be broadcast then.
 std::optional<Shape> reshaped_operand(const Shape& operand, const Shape& from, const Shape& to);
 
-/// Puts each fusable step in a group. With `any_size`, a group need not fit one kernel.
+/// Puts each fusable step in a group. With `any_size`, a group need not fit one kernel. Without it, the
+/// groups come in the order of their places.
 std::vector<FusionGroup> form_groups(const Program& program, const Dataflow& flow, const Fusables& fusables,
                                      bool any_size);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <bit>
+#include <numeric>
 #include <utility>
 #include "graph/passes/fusion/fusion.h"
 #include "ops/expression/fused.h"
@@ -61,6 +62,7 @@ class Grouping {
         close_if([&](const Open& open) { return reads(open.group, old); });
     }
     close_if([](const Open& /*open*/) { return true; });
+    if (!any_size_) merge_siblings();
     return std::move(closed_);
   }
 
@@ -113,32 +115,101 @@ class Grouping {
   void add(size_t index) {
     const Step& step = program_.steps[index];
     const Fusable& own = *fusables_.steps[index];
-    FusionGroup merged{.members = {index}, .domain = own.domain, .kept = own.kept};
-    const std::int64_t size = own.domain.size();
-    // Producers come first, since they save a write too, where sharing an input saves only a read.
-    for (const bool producers : {true, false}) {
-      std::erase_if(open_, [&](Open& open) {
-        const FusionGroup& group = open.group;
-        const auto is_shared = [&](const ValueRef& input) {
-          return input.shape.size() == size && !fusables_.numbers[input.value] && reads(group, input.value);
-        };
-        const auto is_reduced = [&](const ValueRef& input) {
-          return makes(group, input.value) && fusables_.steps[flow_.producer[input.value]]->kept;
-        };
-        // Siblings that wait for different steps would tie two branches together.
-        const bool is_related =
-            producers ? feeds(group, step)
-                      : gate_of(group) == gate_of(merged) && std::ranges::any_of(step.inputs, is_shared);
-        if (!is_related) return false;
-        if (group.domain.size() == size && std::ranges::none_of(step.inputs, is_reduced) &&
-            try_merging(merged, group))
-          return true;
-        if (producers) closed_.push_back(std::move(open.group));
-        return producers;
-      });
-    }
+    FusionGroup merged{.members = {index}, .domain = own.domain, .kept = own.kept, .place = index};
+    close_if([&](const Open& open) {
+      return feeds(open.group, step) &&
+             (open.group.domain.size() != own.domain.size() || reads_sum_of(step, open.group));
+    });
+    std::erase_if(open_, [&](Open& open) {
+      if (!feeds(open.group, step)) return false;
+      if (!try_merging(merged, open.group)) closed_.push_back(std::move(open.group));
+      return true;
+    });
     open_.push_back({std::move(merged), distance_});
     if (open_.size() > kMostOpen) close_if([&](const Open& open) { return &open == open_.data(); });
+  }
+
+  [[nodiscard]] bool reads_sum_of(const Step& step, const FusionGroup& group) const {
+    return std::ranges::any_of(step.inputs, [&](const ValueRef& input) {
+      return makes(group, input.value) && fusables_.steps[flow_.producer[input.value]]->kept;
+    });
+  }
+
+  /// Joins groups that read the same array. That comes last, since it saves a read where joining a producer
+  /// also saves a write.
+  void merge_siblings() {
+    std::ranges::sort(closed_, {}, &FusionGroup::place);
+    places_.resize(program_.steps.size());
+    std::iota(places_.begin(), places_.end(), 0);
+    const auto settle = [&](const FusionGroup& group) {
+      for (const size_t member : group.members) places_[member] = group.place;
+    };
+    std::ranges::for_each(closed_, settle);
+    for (auto later = closed_.begin(); later != closed_.end(); ++later) {
+      for (auto earlier = later; earlier != closed_.begin() && later - earlier < std::ptrdiff_t{kMostOpen};) {
+        if ((--earlier)->members.empty() || !are_siblings(*earlier, *later)) continue;
+        const bool is_before = earlier->place < later->place;
+        const std::optional<size_t> place =
+            is_before ? meeting_place(*earlier, *later) : meeting_place(*later, *earlier);
+        if (!place || !try_merging(*later, *earlier)) continue;
+        earlier->members.clear();
+        later->place = *place;
+        settle(*later);
+      }
+    }
+    std::erase_if(closed_, [](const FusionGroup& group) { return group.members.empty(); });
+    std::ranges::sort(closed_, {}, &FusionGroup::place);
+  }
+
+  /// Siblings that wait for different steps would tie two branches together.
+  [[nodiscard]] bool are_siblings(const FusionGroup& a, const FusionGroup& b) const {
+    const auto is_shared = [&](const ValueRef& input) {
+      return input.shape.size() == a.domain.size() && !fusables_.numbers[input.value] &&
+             reads(a, input.value);
+    };
+    return a.domain.size() == b.domain.size() && gate_of(a) == gate_of(b) &&
+           std::ranges::any_of(b.members, [&](size_t member) {
+             return std::ranges::any_of(program_.steps[member].inputs, is_shared);
+           });
+  }
+
+  /// The earlier group sinks if nothing needs it meanwhile. Otherwise the later one rises, if it writes only
+  /// sums.
+  [[nodiscard]] std::optional<size_t> meeting_place(const FusionGroup& earlier,
+                                                    const FusionGroup& later) const {
+    const auto all_steps = [&](const FusionGroup& group, auto holds) {
+      return std::ranges::all_of(group.members,
+                                 [&](size_t member) { return holds(program_.steps[member], member); });
+    };
+    const auto can_sink = [&](const Step& step, size_t /*index*/) {
+      const auto can_wait = [&](size_t reader) {
+        return places_[reader] == earlier.place || places_[reader] > later.place;
+      };
+      return std::ranges::all_of(
+          step.outputs, [&](ValueId output) { return std::ranges::all_of(flow_.readers[output], can_wait); });
+    };
+    const auto can_rise = [&](const Step& step, size_t index) {
+      const auto is_ready = [&](const ValueRef& input) {
+        const size_t producer = flow_.producer[input.value];
+        return producer == kNoStep || places_[producer] == later.place || places_[producer] < earlier.place;
+      };
+      const auto stays_inside = [&](ValueId output) {
+        return !flow_.escapes[output] && std::ranges::all_of(flow_.readers[output], [&](size_t reader) {
+          return places_[reader] == later.place;
+        });
+      };
+      return std::ranges::all_of(step.inputs, is_ready) &&
+             (fusables_.steps[index]->kept || std::ranges::all_of(step.outputs, stays_inside));
+    };
+    if (later.place - earlier.place > 4 * kFarthest) return std::nullopt;
+    const auto is_needed = [&](const std::vector<ValueId>& values) {
+      return std::ranges::any_of(values, [&](ValueId old) { return reads(earlier, old); });
+    };
+    if (std::ranges::none_of(std::span(overwrites_).subspan(earlier.place, later.place - earlier.place),
+                             is_needed) &&
+        all_steps(earlier, can_sink))
+      return later.place;
+    return all_steps(later, can_rise) ? std::optional(earlier.place) : std::nullopt;
   }
 
   bool try_merging(FusionGroup& into, const FusionGroup& other) const {
@@ -146,7 +217,7 @@ class Grouping {
     const Step& last = program_.steps[into.members.back()];
     const Device device = program_.values[last.outputs[0]].device;
     if (!first.runs_with(last) || program_.values[first.outputs[0]].device != device) return false;
-    FusionGroup both{.members = {}, .domain = other.domain};
+    FusionGroup both{.members = {}, .domain = other.domain, .place = into.place};
     std::ranges::merge(into.members, other.members, std::back_inserter(both.members));
     if (!any_size_ && !fits_a_kernel(both, device)) return false;
     const auto takes = [&](const std::optional<Shape>& domain) {
@@ -218,6 +289,8 @@ class Grouping {
   /// Holds, for each step, one more than the index of the last unfusable step that it is or depends on, or
   /// else 0.
   std::vector<size_t> gates_;
+  /// Holds, for each step, the index at which it will run.
+  std::vector<size_t> places_;
   /// Counts the steps so far that are not fusable.
   size_t distance_ = 0;
   std::vector<Open> open_;

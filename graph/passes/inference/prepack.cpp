@@ -35,8 +35,8 @@ std::optional<PackedConvolution> Patterns::layer(const Step& step) const {
 
 const Pool* Patterns::pooling(const Step& step) const {
   const auto* op = step.as<Pool>();
-  const bool matches = op != nullptr && !op->backward && takes_activations(step) &&
-                       step.inputs[0].value == step.inputs.back().value;
+  const bool matches = op != nullptr && !op->backward && !op->windows.rows.is_adaptive() &&
+                       takes_activations(step) && step.inputs[0].value == step.inputs.back().value;
   return matches ? op : nullptr;
 }
 
