@@ -20,6 +20,8 @@ from runtime import ROOT_MARK, TEST_LIST, meson_tests
 ROOT = Path(__file__).resolve().parents[1]
 MPIRUN = f"{ROOT_MARK}/bin/mpirun"
 COMMANDS = {"run": "scripts/bundle_launcher.py", "gpu-report": "tests/report/gpu_report.py"}
+# These programs show nothing about another machine, and the bundle must stay small.
+LEFT_OUT = ("tests/cuda", "tests/docs", "tests/fuzz")
 SOURCES = (
     "samples/data",
     "scripts/*.py",
@@ -56,6 +58,8 @@ def add_binaries(build: Path, stage: Path) -> None:
     files: dict[Path, Path] = {}
     for target in built_targets(build):
         binary = Path(target["filename"][0])
+        if any(binary.is_relative_to(build / folder) for folder in LEFT_OUT):
+            continue
         files[binary.relative_to(ROOT)] = binary
         for name, library in libraries_of(binary).items():
             folder = library.parent.resolve()

@@ -1,5 +1,6 @@
 // This kernel convolves float64, which oneDNN lacks. It lays windows out as the columns of a matrix (im2col),
 // a block at a time, and multiplies them with the blocked GEMM.
+#include <sluice/engine.h>
 #include "ops/convolution/convolution.h"
 #include "ops/cpu/runs.h"
 #include "ops/kernel/kernel.h"
@@ -22,7 +23,10 @@ class ColumnsKernel final : public Kernel {
         pixels_(op.shapes.y[2] * op.shapes.y[3]),
         channels_in_block_(std::clamp<int64_t>(kRowsInBlock / taps_, 1,
                                                divide_up(inputs_, op.pass == ConvPass::forward ? 1 : 2))),
-        pixels_in_block_(std::clamp<int64_t>(kValuesInBlock / (channels_in_block_ * taps_), 1, kMostPixels)) {
+        pixels_in_block_(std::clamp<int64_t>(kValuesInBlock / (channels_in_block_ * taps_), 1,
+                                             std::min(kMostPixels, pixels_))),
+        block_values_(round_up(channels_in_block_ * taps_ * pixels_in_block_, 8)) {
+    needs_.workspace = default_engine().threads() * block_values_ * sizeof(double);
   }
 
   /// A task owns a part of the result, and goes through the dimension that the pass sums over.
@@ -38,25 +42,22 @@ class ColumnsKernel final : public Kernel {
     const int64_t tasks = batch / images * groups * across;
     parallel_for(
         tasks, grain_for(op_.shapes.y.size() * inputs_ * taps_ / tasks / 8), [&](int64_t begin, int64_t end) {
-          with_stack_scratch(
-              channels_in_block_ * taps_ * pixels_in_block_ * int64_t{sizeof(double)},
-              [&](std::byte* scratch) {
-                for (int64_t task = begin; task < end; ++task) {
-                  for (int64_t step = 0; step < images * along; ++step) {
-                    const int64_t channel = (is_forward ? step : task % across) * channels_in_block_;
-                    const int64_t pixel = (is_forward ? task % across : step % along) * pixels_in_block_;
-                    multiply(call,
-                             {.image = (task / across / groups) + (step / along),
-                              .group = task / across % groups,
-                              .channel = channel,
-                              .channels = std::min(channels_in_block_, inputs_ - channel),
-                              .pixel = pixel,
-                              .pixels = std::min(pixels_in_block_, pixels_ - pixel),
-                              .columns = reinterpret_cast<double*>(scratch)},
-                             step == 0);
-                  }
-                }
-              });
+          double* columns = static_cast<double*>(call.workspace) + (thread_role().worker * block_values_);
+          for (int64_t task = begin; task < end; ++task) {
+            for (int64_t step = 0; step < images * along; ++step) {
+              const int64_t channel = (is_forward ? step : task % across) * channels_in_block_;
+              const int64_t pixel = (is_forward ? task % across : step % along) * pixels_in_block_;
+              multiply(call,
+                       {.image = (task / across / groups) + (step / along),
+                        .group = task / across % groups,
+                        .channel = channel,
+                        .channels = std::min(channels_in_block_, inputs_ - channel),
+                        .pixel = pixel,
+                        .pixels = std::min(pixels_in_block_, pixels_ - pixel),
+                        .columns = columns},
+                       step == 0);
+            }
+          }
         });
   }
 
@@ -150,6 +151,7 @@ class ColumnsKernel final : public Kernel {
   int64_t pixels_;
   int64_t channels_in_block_;
   int64_t pixels_in_block_;
+  int64_t block_values_;
   BlockedGemm gemm_{DType::float64};
 };
 

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include <nvrtc.h>
 #include "ops/cuda/device_scope.h"
 #include "ops/cuda/status.h"
 #include "ops/cuda/trial/testbed.h"
@@ -35,11 +36,14 @@ struct CurrentGpu : GpuIdentity {
     check(cudaGetDeviceProperties(&properties, device), kAction);
     check(cudaDriverGetVersion(&driver), kAction);
     check(cudaRuntimeGetVersion(&runtime), kAction);
+    int major = 0;
+    int minor = 0;
+    nvrtcVersion(&major, &minor);
     model = static_cast<const char*>(properties.name);
-    software =
-        fmt::format("{} multiprocessors, driver {}, CUDA {}, cuDNN {}, cuBLASLt {}, Sluice {} build {}",
-                    properties.multiProcessorCount, driver, runtime, cudnnGetVersion(), cublasLtGetVersion(),
-                    SLUICE_VERSION, module_stamp());
+    software = fmt::format(
+        "{} multiprocessors, driver {}, CUDA {}, cuDNN {}, cuBLASLt {}, NVRTC {}.{}, Sluice {} build {}",
+        properties.multiProcessorCount, driver, runtime, cudnnGetVersion(), cublasLtGetVersion(), major,
+        minor, SLUICE_VERSION, module_stamp());
   }
 };
 

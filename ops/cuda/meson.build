@@ -26,9 +26,14 @@ program_families = [
 cuda_program_kernels = files('fold_kernel.cpp', 'tiling.cpp', 'trial/trial.cpp', '../expression/source_cuda.cpp',
   '../recurrent/layer_trial_cuda.cpp')
 cuda_program_lists = []
+uncontracted_lists = []
 foreach family : program_families
   cuda_program_kernels += files('..' / family + '_cuda.cpp')
-  cuda_program_lists += files('..' / family + '_cuda.cu')
+  if family in ['elementwise/elementwise', 'expression/fused']
+    uncontracted_lists += files('..' / family + '_cuda.cu')
+  else
+    cuda_program_lists += files('..' / family + '_cuda.cu')
+  endif
 endforeach
 
 cuda_option = get_option('cuda')
@@ -65,11 +70,17 @@ foreach architecture : architectures
   nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
 endforeach
 
+for_nvcc = {
+  'include_directories': visible_headers,
+  'override_options': ['cuda_std=c++20', 'b_sanitize=none'],
+  'gnu_symbol_visibility': 'hidden',
+}
+# These must round as generated code does, since a value may be computed by one and recomputed by the other.
+uncontracted = static_library('cuda_uncontracted', uncontracted_lists, cuda_args: nvcc_args + '--fmad=false', kwargs: for_nvcc)
 cuda_programs = static_library('cuda_programs', cuda_program_lists, '../ordering/cub.cu',
-  include_directories: visible_headers,
+  link_whole: uncontracted,
   cuda_args: nvcc_args,
-  override_options: ['cuda_std=c++20', 'b_sanitize=none'],
-  gnu_symbol_visibility: 'hidden')
+  kwargs: for_nvcc)
 
 # This library is separate because the tests build cuDNN plans with it.
 cudnn_planning = static_library('cudnn_planning',

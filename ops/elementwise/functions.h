@@ -168,11 +168,12 @@ template <typename T>
 SLUICE_HOST_DEVICE T evaluate(BinaryFunction function, T a, T b) {
   using enum BinaryFunction;
   if constexpr (std::is_floating_point_v<T>) {
-    const auto rest = [&] { return floored<double>(std::fmod(double{a}, double{b}), b); };
+    const auto rest = [&] { return std::fmod(double{a}, double{b}); };
+    const auto quotient = [&](double left) { return std::rint((a - left) / b) - (left != 0 && (left < 0) != (b < 0) ? 1 : 0); };
     switch (function) {
       case power: return power_of(a, b);
-      case remainder: return static_cast<T>(rest());
-      case floor_divide: return b == 0 ? a / b : static_cast<T>(std::rint((a - rest()) / b));
+      case remainder: return static_cast<T>(floored<double>(rest(), b));
+      case floor_divide: return b == 0 ? a / b : static_cast<T>(quotient(rest()));
       case arctan2: return std::atan2(a, b);
       default: return evaluate_common(function, a, b);
     }

@@ -75,7 +75,8 @@ struct Interpreter {
     return compares(term.binary) ? static_cast<T>(compare(term.binary, a, b)) : evaluate(term.binary, a, b);
   }
 
-  /// A float32 function is computed in double and then rounded, which is at least as accurate.
+  /// Computes in the types that generated and precompiled code use, so that a recomputed value has the same
+  /// bits.
   [[nodiscard]] SLUICE_HOST_DEVICE Value evaluate_term(const Term& term, const Values& values,
                                                        const FusedOperands& operands,
                                                        std::int64_t step) const {
@@ -89,6 +90,8 @@ struct Interpreter {
     const Value a = values[term.operands[0]];
     if (term.kind == Term::Kind::select) return values[term.operands[a.whole != 0 ? 1 : 2]];
     const Value b = term.kind == Term::Kind::binary ? values[term.operands[1]] : a;
+    if (terms[term.operands[0]].dtype == DType::float32)
+      return as(term.dtype, apply(term, static_cast<float>(a.real), static_cast<float>(b.real)));
     return is_real(terms[term.operands[0]].dtype) ? as(term.dtype, apply(term, a.real, b.real))
                                                   : as(term.dtype, apply(term, a.whole, b.whole));
   }

@@ -25,9 +25,10 @@ namespace fs = std::filesystem;
 struct Generated : testing::ScratchCache {
   Generated() { use_simulated_grid(); }
 
-  /// Compares the samples with the CPU's results. The widths allow wide loads, and rule them out.
+  /// Compares the samples with the CPU's results. The widths allow wide loads, and rule them out. The last
+  /// shape is interpreted.
   static void run_samples() {
-    for (const Shape& shape : {Shape{48, 1024}, Shape{301, 131}}) {
+    for (const Shape& shape : {Shape{48, 1024}, Shape{301, 131}, Shape{16, 32}}) {
       const Array x = parameter(testing::Generator(1).array(shape));
       for (const auto& [name, function, tolerance] : testing::sample_expressions()) {
         const std::vector<Array> expected = function(x);

@@ -54,7 +54,7 @@ TEST_CASE("a long chain fits in a few of its values") {
 
 TEST_CASE("a refusal comes before any write") {
   Array total = zeros({1000});
-  const auto step = compile([&](const Array& x) { total += exp(x) * sum(exp(x)); }, {.memory_budget = 100});
+  const auto step = compile([&](const Array& x) { total += cumsum(exp(x), 0); }, {.memory_budget = 100});
   CHECK(error_of([&] { step(ones({1000})); }).find("the memory budget of 100 bytes is too small") !=
         std::string::npos);
   CHECK(sum(total).item<float>() == 0);

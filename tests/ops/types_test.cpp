@@ -70,6 +70,7 @@ TEST_CASE("integers are exact beyond a double's digits, and wrap around") {
   CHECK(integers(of({kLarge}) * 4) == Integers{4});
   CHECK(integers(of({250}, uint8) + 10) == Integers{4});
   CHECK(integers(floor_divide(of({7, INT64_MIN, -7}), of({0, -1, 2}))) == Integers{0, INT64_MIN, -4});
+  CHECK(values(floor_divide(array({-1, 1, 0}), INFINITY)) == Floats{-1, 0, 0});
   CHECK(integers(remainder(of({7, INT64_MIN, -7}), of({0, -1, 2}))) == Integers{0, 0, 1});
   CHECK(integers(power(of({3, 2, -1}), of({39, -1, -3}))) == Integers{4052555153018976267, 0, -1});
 }

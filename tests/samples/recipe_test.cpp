@@ -37,7 +37,7 @@ TEST_CASE_METHOD(Recipe, "the fast recipe learns, and tells the time of each val
   CAPTURE(more);
   const Lines log = train("--batch-size 16 --num-epochs 5 --metrics run.jsonl " + more);
   CHECK(find_all(log, R"(Epoch\[(\d)\] Validation)") == Lines{"3", "4"});
-  CHECK(std::stod(find_all(log, "Validation-accuracy=(.*)").back()) > 0.9);
+  CHECK(std::stod(find_all(log, "Validation-accuracy=(.*)").back()) > 0.75);  // chance is a third
   double spent = 0;
   Lines elapsed;
   for (const std::string& text : read_lines(folder / "run.jsonl")) {

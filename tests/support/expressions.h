@@ -38,6 +38,8 @@ inline std::vector<NamedExpression> sample_expressions() {
          const Array target = astype(x > 0.2, DType::float32);
          return with_gradient(1 - (2 * sum(p * target) / (sum(p) + sum(target) + 1)), x);
        }},
+      {"a maximum of recomputed values",
+       [=](const Array& x) { return with_gradient(max(gelu(x), {.axes = {1}}), x); }},
       {"a selection between broadcasts",
        [=](const Array& x) { return Arrays{where(x > row(x), exp(x) - column(x), erf(x) * row(x))}; }},
       {"sums of columns",

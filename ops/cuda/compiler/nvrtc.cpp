@@ -1,11 +1,13 @@
 #include "ops/cuda/compiler/nvrtc.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <nvrtc.h>
 #include <sluice/error.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -85,10 +87,20 @@ std::string compile(const std::string& source, int architecture) {
                                 : output_of(program, nvrtcGetPTXSize, nvrtcGetPTX);
 }
 
-std::string compiler_identity() {
+/// NVRTC opens this library by its bare name, which fails if NVRTC itself was found through a RUNPATH.
+void load_builtins(int major, int minor) {
+  Dl_info nvrtc{};
+  if (dladdr(reinterpret_cast<void*>(&nvrtcVersion), &nvrtc) == 0) return;
+  const std::string name = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+  dlopen(std::filesystem::path(nvrtc.dli_fname).replace_filename(name).c_str(), RTLD_LAZY);
+}
+
+/// Prepares the compiler, and returns what its output depends on besides the source.
+std::string start_compiler() {
   int major = 0;
   int minor = 0;
   check(nvrtcVersion(&major, &minor));
+  load_builtins(major, minor);
   std::string headers;
   for (const EmbeddedHeader& header : embedded_headers()) headers += header.text;
   return fmt::format("NVRTC {}.{}, headers {:x}", major, minor, std::hash<std::string>()(headers));
@@ -97,7 +109,7 @@ std::string compiler_identity() {
 }  // namespace
 
 std::string program_image(const std::string& source, int architecture) {
-  static const auto* const compiler = new std::string(compiler_identity());
+  static const auto* const compiler = new std::string(start_compiler());
   const std::string whole = with_entry(source);
   const std::string key = fmt::format("{}, sm_{}\n{}", *compiler, architecture, whole);
   if (std::optional<std::string> known = recall_code(key)) return std::move(*known);
