@@ -155,6 +155,10 @@ class Folding {
     for (int64_t group = 0; group < groups; ++group, from += rows * width, to += width) {
       if (width == 1) {
         fold_run(from, rows, to);
+      } else if (rows == 1) {
+        each_vector(Tag(), width, [&](int64_t at, int64_t count) SLUICE_INLINE_LAMBDA {
+          fold_columns(from + at, 1, 0, count, to + at);
+        });
       } else {
         for (int64_t column = 0; column < width; column += kWidth)
           fold_columns(from + column, rows, width, width - column, to + column);

@@ -17,6 +17,16 @@ bool is_dense(const StridedWalk& walk) {
   return walk.axes == 1 && (walk.stride[0].first == 1 || walk.size[0] == 1);
 }
 
+/// Casts and results read a dense tile. A power takes other instructions for a repeated exponent.
+bool needs_whole_tile(const Expression& expression, TermId id) {
+  const auto reads_densely = [&](const Term& term) {
+    const bool is_power = term.kind == Term::Kind::binary && term.binary == BinaryFunction::power;
+    return (term.kind == Term::Kind::cast && term.operands[0] == id) || (is_power && term.operands[1] == id);
+  };
+  return std::ranges::any_of(expression.terms, reads_densely) ||
+         std::ranges::count(expression.results, id, &Expression::Result::term) > 0;
+}
+
 /// Fills elements [begin, end) with the element at `value`.
 void repeat(const void* value, int64_t bytes, void* to, int64_t begin, int64_t end) {
   with_word_type(bytes, [&]<typename Word>(Word word) {
@@ -69,7 +79,9 @@ void TileProgram::translate(const FusedLoops& loops) {
                       .bytes = bytes_of(term.dtype),
                       .walk = walk,
                       .copy = gather_loop(size_of(term.dtype)),
-                      .period = repeats && walk.size[0] > 1 ? walk.steps() / walk.size[0] : 0});
+                      .period = repeats && walk.size[0] > 1 ? walk.steps() / walk.size[0] : 0,
+                      .may_repeat_block =
+                          walk.stride[walk.axes - 1].first == 0 && !needs_whole_tile(loops.expression, id)});
     } else {
       const std::span operands(term.operands, term.arity());
       const DType from = terms[operands.back()].dtype;
@@ -174,7 +186,13 @@ void TileRunner::load(const TileProgram::Transfer& input, int64_t& phase, int64_
     return;
   }
   std::byte* own = own_memory(input.term);
-  values_[input.term].data = own;
+  values_[input.term] = {own, kBlock};
+  if (input.may_repeat_block && (begin % walk.size[last]) + count <= walk.size[last]) {
+    values_[input.term].step = 0;
+    phase = -1;
+    return repeat(static_cast<const std::byte*>(data) + (walk.at(begin).first * input.bytes), input.bytes,
+                  own, 0, kBlock);
+  }
   const int64_t wanted = input.period > 0 ? begin % input.period : -1;
   if (wanted >= 0 && wanted == phase) return;
   phase = count == program_.tile_ ? wanted : -1;
@@ -191,7 +209,7 @@ inline void TileRunner::prefetch(int64_t begin, int64_t count, int64_t stage) co
     const auto* next =
         static_cast<const char*>(is_output ? outputs_[operand] : inputs_[operand]) + (begin * bytes);
     for (int64_t at = stage * share * bytes; at < std::min((stage + 1) * share, count) * bytes; at += kLine)
-      __builtin_prefetch(next + at);
+      __builtin_prefetch(next + at, 0, 2);
   }
 }
 
@@ -208,7 +226,7 @@ void TileRunner::run_tile(int64_t begin, int64_t count) {
   const int64_t blocks = divide_up(count, kBlock);
   const int64_t stages = std::ssize(program_.body_);
   for (int64_t stage = 0; stage < stages; ++stage) {
-    prefetch(begin + (2 * count), count, stage);
+    prefetch(begin + count, count, stage);
     execute(program_.body_[stage], blocks);
   }
   for (const TileProgram::Transfer& output : program_.outputs_) {

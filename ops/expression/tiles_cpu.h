@@ -36,6 +36,8 @@ class TileProgram {
     RunCopy copy;
     /// An input's values repeat after this many steps.
     std::int64_t period = 0;
+    /// Where an input has one value for a whole tile, one block may stand for the tile.
+    bool may_repeat_block = false;
     /// An output may serve as its term's memory.
     bool is_direct = false;
   };
@@ -55,7 +57,7 @@ class TileProgram {
   };
 
   /// Names a large dense operand. One loop would fetch all of its tile while the others wait, so each loop
-  /// prefetches `prefetched_` elements of a later tile.
+  /// prefetches `prefetched_` elements of the next tile.
   struct Stream {
     std::size_t operand;
     std::int64_t bytes;

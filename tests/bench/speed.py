@@ -146,7 +146,7 @@ def branches(args):
         )
     for (rows, width), target in ((128, 64), 1.6), ((32, 32), 1):
         for mode, title in ("once", "`trace_once`"), ("compiled", "compiled"), ("eager", "eager"):
-            pair = rates(2, args.rounds, mode, "dense", rows, width)
+            pair = rates(2, 3 * args.rounds, mode, "dense", rows, width)
             yield row(
                 f"Four branches of {rows}x{width} on two workers, {title}",
                 *pair,
