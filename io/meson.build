@@ -1,6 +1,8 @@
 exif = dependency('libexif', include_type: 'system')
 jpeg = dependency('libjpeg', include_type: 'system')
 miniz = dependency('miniz', include_type: 'system')
+pcre2 = dependency('libpcre2-8', include_type: 'system')
+utf8proc = dependency('libutf8proc', include_type: 'system')
 png = dependency('libpng', version: '>=1.6', include_type: 'system')
 
 io_part = static_library('io',
@@ -30,6 +32,13 @@ io_part = static_library('io',
   'data/sample_cache.cpp',
   'data/sample_source.cpp',
   'file.cpp',
+  'hub/architecture.cpp',
+  'hub/generation.cpp',
+  'hub/loading.cpp',
+  'hub/saving.cpp',
+  'hub/settings.cpp',
+  'hub/transformer.cpp',
+  'hub/weight_files.cpp',
   'image/augment.cpp',
   'image/choices.cpp',
   'image/color.cpp',
@@ -71,9 +80,25 @@ io_part = static_library('io',
   'records/record_dataset.cpp',
   'records/record_reader.cpp',
   'records/record_writer.cpp',
+  'text/added_tokens.cpp',
+  'text/bpe.cpp',
+  'text/chat_template.cpp',
+  'text/decoders.cpp',
+  'text/jinja/builtins.cpp',
+  'text/jinja/lexer.cpp',
+  'text/jinja/parser.cpp',
+  'text/jinja/render.cpp',
+  'text/jinja/strings.cpp',
+  'text/jinja/value.cpp',
+  'text/normalizers.cpp',
+  'text/pattern.cpp',
+  'text/postprocessors.cpp',
+  'text/pretokenizers.cpp',
+  'text/tokenizer.cpp',
+  'text/wordpiece.cpp',
   include_directories: visible_headers,
   cpp_args: parser_args,
-  dependencies: [exif, fmt, highway, jpeg, json, miniz, png, threads, zlib])
+  dependencies: [exif, fmt, highway, jpeg, json, miniz, pcre2, png, threads, utf8proc, zlib])
 parts += io_part
 
 # Translating a graph is not hot, and tables of small functions are slow to optimise.

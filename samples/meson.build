@@ -39,6 +39,7 @@ training_library = static_library('training',
   'train/classifier.cpp',
   'train/flags/config.cpp',
   'train/report/console.cpp',
+  'train/examples.cpp',
   'train/files.cpp',
   'train/fit.cpp',
   'train/flags/flags.cpp',
@@ -65,9 +66,9 @@ training = declare_dependency(link_with: training_library, include_directories: 
 
 installed_programs = [im2rec]
 training_programs = {}
-foreach name : ['train_cifar10', 'train_gan', 'train_gpt', 'train_imagenet', 'train_lstm', 'train_mnist']
+foreach name : ['finetune_lm', 'train_cifar10', 'train_gan', 'train_gpt', 'train_imagenet', 'train_lstm', 'train_mnist']
   training_programs += {name: executable(name, name + '.cpp',
-    dependencies: training,
+    dependencies: [training, json],
     override_options: ['optimization=1'],
     kwargs: installed_program)}
   installed_programs += training_programs[name]
@@ -86,7 +87,7 @@ tools_library = static_library('tools',
   override_options: ['optimization=1'])
 
 tool_programs = {}
-foreach name : ['convert', 'finetune', 'inspect', 'predict']
+foreach name : ['convert', 'finetune', 'generate', 'inspect', 'predict']
   tool_programs += {name: executable(name, name + '.cpp',
     dependencies: [training, json],
     link_with: tools_library,

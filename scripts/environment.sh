@@ -62,10 +62,10 @@ use_build_environment() {
 install_peers() {
   local peer file
   [[ -n $conda_client ]] || fail 'the peers are installed with micromamba, mamba or conda, and there is none'
-  (($# > 0)) || set -- torch torchvision mxnet onnx
+  (($# > 0)) || set -- torch torchvision mxnet onnx transformers
   for peer in "$@"; do
     file=$root/tests/bench/$peer-environment.yml
-    [[ -f $file ]] || fail "no peer is called '$peer'; there are torch, torchvision, mxnet and onnx"
+    [[ -f $file ]] || fail "no peer is called '$peer'; there are torch, torchvision, mxnet, onnx and transformers"
     create_environment "$root/.cache/$peer" "$file"
   done
 }

@@ -71,6 +71,11 @@ Array grouped_weight(std::string_view kind, std::int64_t whole, std::int64_t gro
   return initial_weight(layer, detail::joined({whole, grouped / groups}, window), where);
 }
 
+ParameterOptions options_in(DType dtype, ParameterOptions options = {}) {
+  options.trainable = dtype == DType::float32;
+  return options;
+}
+
 Array with_bias(const Array& y, const Array& bias, Where where) {
   if (!bias.defined()) return y;
   const detail::Attribution attribution(where);
@@ -80,8 +85,12 @@ Array with_bias(const Array& y, const Array& bias, Where where) {
 }  // namespace
 
 Linear::Linear(std::int64_t inputs, std::int64_t outputs, const LinearOptions& options, Where where)
-    : weight_(add_parameter("weight", initial_weight("Linear", {outputs, inputs}, where), {}, where)),
-      bias_(options.bias ? add_parameter("bias", zeros({outputs}), kNoDecay) : Array()) {}
+    : weight_(add_parameter("weight",
+                            astype(initial_weight("Linear", {outputs, inputs}, where), options.dtype, where),
+                            options_in(options.dtype), where)),
+      bias_(options.bias ? add_parameter("bias", zeros({outputs}, {options.dtype}),
+                                         options_in(options.dtype, kNoDecay))
+                         : Array()) {}
 
 Array Linear::forward(const Array& x) { return linear(x, weight_, bias_, caller()); }
 
@@ -121,9 +130,10 @@ template class ConvTranspose<int>;
 template class ConvTranspose<Size2>;
 template class ConvTranspose<Size3>;
 
-Embedding::Embedding(std::int64_t count, std::int64_t width, Where where)
-    : weight_(
-          add_parameter("weight", randn(parameter_shape("Embedding", {count, width}, where)), {}, where)) {}
+Embedding::Embedding(std::int64_t count, std::int64_t width, const EmbeddingOptions& options, Where where)
+    : weight_(add_parameter(
+          "weight", randn(parameter_shape("Embedding", {count, width}, where), {options.dtype}, where),
+          options_in(options.dtype), where)) {}
 
 Array Embedding::forward(const Array& x) { return embedding(x, weight_, caller()); }
 
@@ -151,6 +161,22 @@ LayerNorm::LayerNorm(std::int64_t width, const LayerNormOptions& options, Where 
       beta_(add_parameter("beta", zeros({width}), kNoDecay)) {}
 
 Array LayerNorm::forward(const Array& x) { return layer_norm(x, gamma_, beta_, epsilon_, caller()); }
+
+RmsNorm::RmsNorm(std::int64_t width, const RmsNormOptions& options, Where where)
+    : epsilon_(options.epsilon),
+      gamma_(add_parameter("gamma", ones(parameter_shape("RmsNorm", {width}, where)), {}, where)) {}
+
+Array RmsNorm::forward(const Array& x) { return rms_norm(x, gamma_, epsilon_, caller()); }
+
+GatedMlp::GatedMlp(std::int64_t width, std::int64_t hidden, const LinearOptions& options, Where where)
+    : gate_(&add("gate", Linear(width, hidden, options, where))),
+      up_(&add("up", Linear(width, hidden, options, where))),
+      down_(&add("down", Linear(hidden, width, options, where))) {}
+
+Array GatedMlp::forward(const Array& x) {
+  const Array gate = (*gate_)(x, caller());
+  return (*down_)(swiglu(gate, (*up_)(x, caller()), caller()), caller());
+}
 
 GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options, Where where)
     : groups_(groups),
@@ -204,6 +230,7 @@ GlobalAvgPool2d::GlobalAvgPool2d()
     : Function([](const Array& x) { return global_avg_pool2d(x, caller()); }) {}
 Flatten::Flatten() : Function([](const Array& x) { return flatten(x, caller()); }) {}
 Relu::Relu() : Function([](const Array& x) { return relu(x, caller()); }) {}
+GeluTanh::GeluTanh() : Function([](const Array& x) { return gelu_tanh(x, caller()); }) {}
 Gelu::Gelu() : Function([](const Array& x) { return gelu(x, caller()); }) {}
 Silu::Silu() : Function([](const Array& x) { return silu(x, caller()); }) {}
 HardSwish::HardSwish() : Function([](const Array& x) { return hard_swish(x, caller()); }) {}

@@ -79,8 +79,28 @@ Array masked_attention(const Array& query, const Array& key, const Array& value,
   return with_nan(rows_kept(result, sees_any), sum(visible * swapaxes(spoilt, -1, -2), along(-1)));
 }
 
-Array decomposed(const Shape& scores, const Array& query, const Array& key, const Array& value,
+/// Returns the number of the query's heads that share each head of x, or 1 if the heads are not grouped.
+std::int64_t group_of(const Array& query, const Array& x) {
+  if (query.rank() < 3 || x.rank() < 3 || x.shape()[-3] == 0 || query.shape()[-3] % x.shape()[-3] != 0)
+    return 1;
+  return std::max<std::int64_t>(query.shape()[-3] / x.shape()[-3], 1);
+}
+
+/// Returns the batch axes that x has once its heads are repeated for the query's.
+Shape batch_for(const Array& query, const Array& x) {
+  Shape batch = detail::axes_of(x.shape(), 0, x.rank() - 2);
+  if (batch.rank() > 0) batch[-1] *= group_of(query, x);
+  return batch;
+}
+
+Array with_repeated_heads(const Array& query, const Array& x) {
+  return group_of(query, x) > 1 && x.shape()[-3] > 1 ? repeat(x, group_of(query, x), -3) : x;
+}
+
+Array decomposed(const Shape& scores, const Array& query, const Array& keys, const Array& values,
                  const AttentionOptions& options) {
+  const Array key = with_repeated_heads(query, keys);
+  const Array value = with_repeated_heads(query, values);
   const Array bias = detail::attention_bias(scores, query, key, options);
   if (!bias.defined() || scores.size() == 0) return weighted_values(query, key, value, {}, options);
   return masked_attention(query, key, value, bias, detail::may_leave_out(scores, options), options);
@@ -91,6 +111,7 @@ Shape batch_of(const Array& x) { return detail::axes_of(x.shape(), 0, x.rank() -
 std::int64_t causal_offset(const Shape& scores, const AttentionOptions& options) {
   const std::int64_t queries = scores[-2];
   const std::int64_t keys = scores[-1];
+  if (options.key_length.defined()) return 0;
   require(queries == keys || options.alignment.has_value(),
           "a causal mask of {} queries and {} keys needs an alignment: CausalAlignment::bottom_right if the "
           "queries are the last tokens, or top_left if they are the first",
@@ -101,10 +122,12 @@ std::int64_t causal_offset(const Shape& scores, const AttentionOptions& options)
 bool can_run_in_blocks(const Shape& scores, const Array& query, const Array& key, const Array& value,
                        const AttentionOptions& options) {
   const bool learns_mask = options.mask.defined() && detail::carries_gradient(options.mask);
-  return detail::may_use_cpu_operator(query) && options.dropout == 0 && !learns_mask && scores.rank() <= 4 &&
-         detail::require_floats({query, key, value}) != DType::float64 &&
+  const bool learns_cache = options.key_length.defined() &&
+                            std::ranges::any_of(std::array{query, key, value}, detail::carries_gradient);
+  return detail::may_use_cpu_operator(query) && !learns_cache && options.dropout == 0 && !learns_mask &&
+         scores.rank() <= 4 && detail::require_floats({query, key, value}) != DType::float64 &&
          std::min({query.size(), key.size(), value.size()}) > 0 &&
-         detail::broadcasts_to(batch_of(value), detail::axes_of(scores, 0, scores.rank() - 2));
+         detail::broadcasts_to(batch_for(query, value), detail::axes_of(scores, 0, scores.rank() - 2));
 }
 
 Array in_blocks(const Shape& scores, const Array& query, const Array& key, const Array& value,
@@ -120,15 +143,22 @@ Array in_blocks(const Shape& scores, const Array& query, const Array& key, const
     return x.shape() == shape ? x : broadcast_to(x, shape);
   };
   std::vector<Array> operands;
-  for (const Array& x : {query, key, value})
-    operands.push_back(with_heads(spread(x, detail::joined(batch, {x.shape()[-2], x.shape()[-1]}))));
+  const std::int64_t group =
+      batch.rank() == 2 && group_of(query, key) == group_of(query, value) ? group_of(query, key) : 1;
+  for (const Array& x : {query, key, value}) {
+    Shape shape = detail::joined(batch, {x.shape()[-2], x.shape()[-1]});
+    if (group > 1 && !operands.empty()) shape[1] /= group;
+    operands.push_back(with_heads(spread(group > 1 ? x : with_repeated_heads(query, x), shape)));
+  }
   if (options.mask.defined()) {
     const Array bias = detail::attention_bias(scores, query, key, {.mask = options.mask});
     operands.push_back(
         with_heads(spread(bias, detail::joined(batch_of(bias), {bias.shape()[-2], scores[-1]}))));
   }
+  if (options.key_length.defined()) operands.push_back(astype(options.key_length, DType::int64));
   const detail::ScoreRule rule{scale_of(query, options),
-                               options.causal ? std::optional(causal_offset(scores, options)) : std::nullopt};
+                               options.causal ? std::optional(causal_offset(scores, options)) : std::nullopt,
+                               options.window, options.key_length.defined()};
   const Array result =
       detail::apply_into(std::make_shared<detail::BlockedAttention>(rule), operands, {}, Where::current())[0];
   if (batch.rank() == 2) return swapaxes(result, 1, 2);
@@ -150,8 +180,8 @@ std::vector<TensorType> BlockedAttention::infer(std::span<const TensorType> inpu
 }
 
 double BlockedAttention::flops(std::span<const TensorType> inputs) const {
-  return 2 * static_cast<double>(inputs[0].shape[2]) *
-         static_cast<double>(inputs[1].shape.size() + inputs[2].shape.size());
+  return 2 * static_cast<double>(axes_of(inputs[0].shape, 0, 3).size()) *
+         static_cast<double>(inputs[1].shape[2] * (inputs[1].shape[3] + inputs[2].shape[3]));
 }
 
 std::vector<Array> BlockedAttention::gradient(const Backward& backward) const {
@@ -161,7 +191,8 @@ std::vector<Array> BlockedAttention::gradient(const Backward& backward) const {
         .mask = inputs.size() > 3 ? inputs[3] : Array(),
         .causal = rule.causal_offset.has_value(),
         .scale = rule.scale,
-        .alignment = rule.causal_offset == 0 ? CausalAlignment::top_left : CausalAlignment::bottom_right};
+        .alignment = rule.causal_offset == 0 ? CausalAlignment::top_left : CausalAlignment::bottom_right,
+        .window = rule.window};
     const Shape scores = joined(axes_of(inputs[0].shape(), 0, 3), {inputs[1].shape()[2]});
     const auto decomposition = [&](std::span<const Array> x) {
       return std::vector{swapaxes(decomposed(scores, x[0], x[1], x[2], options), 1, 2)};
@@ -173,13 +204,20 @@ std::vector<Array> BlockedAttention::gradient(const Backward& backward) const {
   if (inputs.size() > 3) operands.push_back(inputs[3]);
   std::vector<Array> gradients =
       apply_into(std::make_shared<BlockedAttentionBackward>(rule), operands, {}, Where::current());
-  for (Array& gradient : gradients) gradient = swapaxes(gradient, 1, 2);
+  for (std::size_t i = 0; Array& gradient : gradients) {
+    const Shape& own = inputs[i++].shape();
+    if (const std::int64_t group = inputs[0].shape()[1] / own[1]; group > 1)
+      gradient = sum(reshape(gradient, {own[0], own[2], own[1], group, own[3]}), {.axes = {3}});
+    gradient = swapaxes(gradient, 1, 2);
+  }
   gradients.resize(inputs.size());
   return gradients;
 }
 
 std::vector<TensorType> BlockedAttentionBackward::infer(std::span<const TensorType> inputs) const {
-  return {by_token(inputs[0]), by_token(inputs[1]), by_token(inputs[2])};
+  std::vector types{by_token(inputs[0]), by_token(inputs[1]), by_token(inputs[2])};
+  for (TensorType& type : types) type.shape[2] = inputs[0].shape[1];
+  return types;
 }
 
 }  // namespace detail
@@ -206,8 +244,15 @@ Array detail::attention_bias(const Shape& scores, const Array& query, const Arra
   const std::int64_t offset = causal_offset(scores, options);
   const IntegerOptions indices{.device = device};
   Array last_seen = expand_dims(arange(scores[-2], indices), 1);
-  if (options.alignment == CausalAlignment::bottom_right) last_seen = last_seen + offset;
-  return where(arange(scores[-1], indices) <= last_seen, bias.defined() ? bias : nothing, kHidden);
+  if (options.key_length.defined()) {
+    last_seen = last_seen + (clip(astype(options.key_length, DType::int64), 0, scores[-1]) - scores[-2]);
+  } else if (options.alignment == CausalAlignment::bottom_right) {
+    last_seen = last_seen + offset;
+  }
+  const Array keys = arange(scores[-1], indices);
+  Array is_seen = keys <= last_seen;
+  if (options.window) is_seen = logical_and(is_seen, last_seen - keys < *options.window);
+  return where(is_seen, bias.defined() ? bias : nothing, kHidden);
 }
 
 Array detail::is_visible(const Array& bias) { return bias != kHidden; }
@@ -221,18 +266,19 @@ Array attention(const Array& query, const Array& key, const Array& value, const 
             "needs a query (..., queries, width), a key (..., keys, width) and a value (..., keys, any), but "
             "got {}, {} and {}",
             query.shape(), key.shape(), value.shape());
-    const Shape scores = detail::joined(detail::broadcast_shapes(batch_of(query), batch_of(key)),
+    require(options.causal || (!options.window && !options.key_length.defined()),
+            "a window or a key length needs `causal`");
+    require(options.window.value_or(1) > 0, "the window must be positive, but is {}",
+            options.window.value_or(1));
+    if (const Array& length = options.key_length; length.defined()) {
+      require(length.rank() == 0 && !is_floating(length.dtype()),
+              "the key length must be an integer scalar, but is {} {}", to_string(length.dtype()),
+              length.shape());
+    }
+    const Shape scores = detail::joined(detail::broadcast_shapes(batch_of(query), batch_for(query, key)),
                                         {query.shape()[-2], key.shape()[-2]});
-    return detail::composite("attention", {query, key, value, options.mask},
-                             {{"scale", scale_of(query, options)},
-                              {"dropout", options.dropout},
-                              {"causal", options.causal},
-                              {"bottom_right", options.alignment == CausalAlignment::bottom_right}},
-                             [&] {
-                               const bool is_blocked = can_run_in_blocks(scores, query, key, value, options);
-                               return (is_blocked ? in_blocks : decomposed)(scores, query, key, value,
-                                                                            options);
-                             });
+    return (can_run_in_blocks(scores, query, key, value, options) ? in_blocks : decomposed)(
+        scores, query, key, value, options);
   });
 }
 

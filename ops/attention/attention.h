@@ -7,7 +7,8 @@ namespace sluice::detail {
 
 /// Returns whether the mask may leave a query with no keys, or hide a key from every query.
 inline bool may_leave_out(const Shape& scores, const AttentionOptions& options) {
-  return options.mask.defined() || (options.causal && scores[-2] != scores[-1]);
+  return options.mask.defined() || (options.causal && scores[-2] != scores[-1]) || options.window ||
+         options.key_length.defined();
 }
 
 /// Returns the bias to add to scores of this shape, which is −∞ for a masked key. The bias has at least two

@@ -1,6 +1,6 @@
 // The forward pass takes a block of queries through the keys with an online softmax. The backward pass
 // recomputes each block of weights from the saved denominators. Both skip the blocks that a causal mask
-// hides.
+// or a window hides.
 //
 // A GEMM would spread a NaN through a weight of 0. So under a mask, the rows that must have no effect are
 // zeroed first.
@@ -59,8 +59,11 @@ class AttentionKernel : public Kernel {
         value_width_(request.inputs[2].shape[3]),
         scale_(static_cast<float>(rule.scale)),
         offset_(rule.causal_offset.value_or(keys_)),
-        bias_input_(bias_input < request.inputs.size() ? bias_input : 0),
-        is_masked_(rule.causal_offset || bias_input_ > 0) {
+        window_(std::min(rule.window.value_or(INT64_MAX), 2 * (keys_ + queries_))),
+        group_(heads_ / request.inputs[1].shape[1]),
+        bias_input_(bias_input + (rule.has_key_length ? 1 : 0) < request.inputs.size() ? bias_input : 0),
+        // A lone query reads no key that it cannot see.
+        is_masked_((rule.causal_offset && (queries_ > 1 || bias_input > 3)) || bias_input_ > 0) {
     for (std::size_t i = 0; i < 3; ++i) strides_.at(i) = strides_of(request, i);
     if (bias_input_ > 0) bias_strides_ = strides_of(request, bias_input_);
     // Smaller blocks follow a causal mask more closely.
@@ -93,11 +96,17 @@ class AttentionKernel : public Kernel {
 
   [[nodiscard]] Matrix input_rows(const KernelCall& call, std::size_t input, int64_t head,
                                   int64_t token) const {
+    if (input > 0) head += (head % heads_ / group_) - (head % heads_);
     return rows_of(call.inputs[input], strides_.at(input), head, token);
   }
 
   /// Returns the number of keys that the queries before `end` may see.
   [[nodiscard]] int64_t keys_seen(int64_t end) const { return std::clamp<int64_t>(end + offset_, 0, keys_); }
+
+  /// Returns the first key that the queries from `begin` on may see.
+  [[nodiscard]] int64_t first_seen(int64_t begin) const {
+    return std::clamp<int64_t>(begin + offset_ + 1 - window_, 0, keys_);
+  }
 
   [[nodiscard]] ScoreBlock block_at(const KernelCall& call, int64_t head, int64_t query, int64_t key,
                                     float* scores) const {
@@ -108,6 +117,7 @@ class AttentionKernel : public Kernel {
             .scale = scale_,
             .bias = rows_of(bias_input_ > 0 ? call.inputs[bias_input_] : nullptr, bias_strides_, head, query)
                         .from(0, key),
+            .first = query + offset_ + 1 - window_ - key,
             .seen = query + offset_ + 1 - key};
   }
 
@@ -221,6 +231,9 @@ class AttentionKernel : public Kernel {
   int64_t value_width_;
   float scale_;
   int64_t offset_;
+  int64_t window_;
+  /// This many of the query's heads share a head of the keys.
+  int64_t group_;
   /// This is 0 if there is no bias.
   std::size_t bias_input_;
   bool is_masked_;
@@ -234,18 +247,25 @@ class AttentionKernel : public Kernel {
 class ForwardKernel final : public AttentionKernel {
  public:
   ForwardKernel(const BlockedAttention& op, const KernelRequest& request)
-      : AttentionKernel(op.rule, request, 3) {
+      : AttentionKernel(op.rule, request, 3), has_key_length_(op.rule.has_key_length) {
     reserve_memory<ForwardMemory>();
   }
 
   void run(const KernelCall& call) const override {
+    if (!has_key_length_) return run_blocks(call);
+    ForwardKernel filled = *this;
+    filled.offset_ = std::clamp<int64_t>(*call.input<int64_t>(call.inputs.size() - 1), 0, keys_) - queries_;
+    filled.run_blocks(call);
+  }
+
+ private:
+  void run_blocks(const KernelCall& call) const {
     const int64_t blocks = divide_up(queries_, block_queries_);
     for_each_task<ForwardMemory>(call, all_heads_ * blocks, [&](const ForwardMemory& memory, int64_t task) {
       attend(call, memory, task / blocks, task % blocks * block_queries_);
     });
   }
 
- private:
   using PerQuery = std::array<float, kMostQueries>;
 
   void attend(const KernelCall& call, const ForwardMemory& memory, int64_t head, int64_t query) const {
@@ -257,11 +277,13 @@ class ForwardKernel final : public AttentionKernel {
     peaks.fill(-INFINITY);
     factors.fill(1);
     const int64_t end = keys_seen(query + queries);
-    if (end == 0) std::fill_n(memory.sums, queries * value_width_, 0.0F);
-    for (int64_t key = 0; key < end; key += block_keys_) {
+    const int64_t begin = first_seen(query);
+    if (end <= begin) std::fill_n(memory.sums, queries * value_width_, 0.0F);
+    for (int64_t key = begin; key < end; key += block_keys_) {
       const ScoreBlock block = block_at(call, head, query, key, memory.scores);
       const auto spoil = [&](int64_t column) {
-        for (int64_t row = std::max<int64_t>(column + 1 - block.seen, 0); row < queries; ++row) {
+        for (int64_t row = std::max<int64_t>(column + 1 - block.seen, 0);
+             row < std::min(queries, column + 1 - block.first); ++row) {
           const Elements bias{block.bias.from(row, column).data, dtype_};
           if (bias.data == nullptr || bias.get<float>(0) != -INFINITY) factors.at(row) = NAN;
         }
@@ -271,13 +293,13 @@ class ForwardKernel final : public AttentionKernel {
           finite_rows(input_rows(call, 2, head, key), block.keys, value_width_, memory.values, spoil);
       multiply({queries, block.keys, width_}, input_rows(call, 0, head, query), keys.transposed(),
                block.scores, kPitch, false);
-      loops_.weigh(block, {peaks.data(), totals.data(), key > 0 ? memory.sums : nullptr, value_width_},
+      loops_.weigh(block, {peaks.data(), totals.data(), key > begin ? memory.sums : nullptr, value_width_},
                    memory.weights);
       multiply({queries, value_width_, block.keys}, {memory.weights, dtype_, kPitch}, values, memory.sums,
-               value_width_, key > 0);
+               value_width_, key > begin);
     }
     for (int64_t row = 0; row < queries; ++row) {
-      const bool sees_nothing = is_masked_ && totals.at(row) == 0;
+      const bool sees_nothing = (is_masked_ || end <= begin) && totals.at(row) == 0;
       if (!sees_nothing) factors.at(row) /= totals.at(row);
       if (call.outputs.size() > 1)
         call.output(1)[(head * queries_) + query + row] =
@@ -286,6 +308,8 @@ class ForwardKernel final : public AttentionKernel {
     loops_.store(memory.sums, factors.data(), queries, value_width_,
                  rows_of(call.outputs[0], by_token(queries_, value_width_), head, query));
   }
+
+  bool has_key_length_;
 };
 
 class BackwardKernel final : public AttentionKernel {
@@ -301,6 +325,7 @@ class BackwardKernel final : public AttentionKernel {
       loops_.dot_rows(rows_of(call.inputs[3], gradient_strides_, head, 0),
                       rows_of(call.inputs[4], by_token(queries_, value_width_), head, 0), queries_,
                       value_width_, memory.alongs);
+      std::fill_n(memory.of_queries, queries_ * width_, 0.0F);
       for (int64_t key = 0; key < keys_; key += block_keys_) run_keys(call, memory, head, key);
       loops_.store(memory.of_queries, nullptr, queries_, width_,
                    rows_of(call.outputs[0], by_token(queries_, width_), head, 0));
@@ -314,18 +339,11 @@ class BackwardKernel final : public AttentionKernel {
     const Matrix keys = finite_rows(input_rows(call, 1, head, key), count, width_, memory.keys, ignore);
     const Matrix values =
         finite_rows(input_rows(call, 2, head, key), count, value_width_, memory.values, ignore);
-    // The last queries see the most keys, so their gradients need no zeros to be added to.
-    const int64_t reached = std::clamp<int64_t>(keys_seen(queries_) - key, 0, count);
-    std::fill(memory.of_keys + (reached * width_), memory.of_keys + (count * width_), 0.0F);
-    std::fill(memory.of_values + (reached * value_width_), memory.of_values + (count * value_width_), 0.0F);
-    const int64_t last = (queries_ - 1) / block_queries_ * block_queries_;
-    for (int64_t query = last; query >= 0; query -= block_queries_) {
+    std::fill_n(memory.of_keys, count * width_, 0.0F);
+    std::fill_n(memory.of_values, count * value_width_, 0.0F);
+    for (int64_t query = 0; query < queries_ && first_seen(query) < key + count; query += block_queries_) {
       const ScoreBlock block = block_at(call, head, query, key, memory.scores);
-      float* of_queries = memory.of_queries + (query * width_);
-      if (block.keys <= 0) {
-        if (key == 0) std::fill_n(of_queries, block.queries * width_, 0.0F);
-        continue;
-      }
+      if (block.keys <= 0) continue;
       const float* log_totals = call.input(5) + (head * queries_) + query;
       Matrix queries = input_rows(call, 0, head, query);
       Matrix gradients = rows_of(call.inputs[3], gradient_strides_, head, query);
@@ -342,10 +360,11 @@ class BackwardKernel final : public AttentionKernel {
       const Matrix weights{memory.weights, dtype_, kPitch};
       const Matrix slopes{memory.score_slopes, dtype_, kPitch};
       multiply({block.keys, value_width_, block.queries}, weights.transposed(), gradients, memory.of_values,
-               value_width_, query < last);
+               value_width_, true);
       multiply({block.keys, width_, block.queries}, slopes.transposed(), queries, memory.of_keys, width_,
-               query < last);
-      multiply({block.queries, width_, block.keys}, slopes, keys, of_queries, width_, key > 0);
+               true);
+      multiply({block.queries, width_, block.keys}, slopes, keys, memory.of_queries + (query * width_),
+               width_, true);
     }
     loops_.store(memory.of_keys, nullptr, count, width_,
                  rows_of(call.outputs[1], by_token(keys_, width_), head, key));

@@ -38,6 +38,9 @@ HWY_INLINE int64_t visit_scores(const ScoreBlock& block, int64_t query, Visit vi
       const Vec added = load_as_floats(bias + at, count);
       scores = hn::IfThenElse(added == all(-INFINITY), added, scores + added);
     }
+    if (const int64_t past = block.first + query - at; HWY_UNLIKELY(past > 0))
+      scores = hn::IfThenElse(hn::FirstN(Floats(), static_cast<std::size_t>(std::min(past, kLanes))),
+                              all(-INFINITY), scores);
     visit(at, first_lanes(Floats(), scores, count, -INFINITY));
   });
   return round_up(seen, kLanes);

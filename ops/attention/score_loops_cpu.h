@@ -17,7 +17,8 @@ struct ScoreBlock {
   float scale;
   /// The bias may have null data.
   Matrix bias;
-  /// Query i sees the keys below i plus this.
+  /// Query i sees the keys from i + `first` to below i + `seen`.
+  std::int64_t first;
   std::int64_t seen;
 };
 

@@ -54,6 +54,19 @@ Array silu(const Array& x, Where where) {
                         [&] { return one_pass("silu", [](In z) { return sigmoid(z) * z; }, x); });
 }
 
+Array gelu_tanh(const Array& x, Where where) {
+  // This equals the usual form, but does not cancel for negative x.
+  constexpr double kSlope = 2 * 0.7978845608028654;
+  const auto body = [](In z) { return z * sigmoid(z * ((square(z) * (kSlope * 0.044715)) + kSlope)); };
+  return detail::composed("gelu_tanh", {x}, where, [&] { return one_pass("gelu_tanh", body, x); });
+}
+
+Array swiglu(const Array& gate, const Array& x, Where where) {
+  return detail::composed("swiglu", {gate, x}, where, [&] {
+    return one_pass("swiglu", [](In z, In y) { return sigmoid(z) * z * y; }, gate, x);
+  });
+}
+
 Array softplus(const Array& x, Where where) {
   const auto body = [](In z) {
     // Both terms treat 0 as negative, so all derivatives at 0 match log(1 + eˣ). With `abs` they would not.

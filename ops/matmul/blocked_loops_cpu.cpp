@@ -289,7 +289,12 @@ HWY_NOINLINE void dot_block(const Matrix& a, const Matrix& b, int64_t rows, int6
         });
   };
   int64_t k = 0;
-  for (; k + kLanesIn<Tag> <= depth; k += kLanesIn<Tag>) add(k, kLanesIn<Tag>);
+  for (; k + kLanesIn<Tag> <= depth; k += kLanesIn<Tag>) {
+    // b usually streams from memory, in runs that are too short for the hardware's prefetcher.
+    HWY_UNROLL(4)
+    for (int c = 0; c < Columns; ++c) __builtin_prefetch(right[c] + k + (Columns * b.column_stride));
+    add(k, kLanesIn<Tag>);
+  }
   Word totals[Rows][Columns];                     // NOLINT(modernize-avoid-c-arrays)
   block.each([&](int r, int c, hn::Vec<Tag> sum)  // NOLINT(modernize-avoid-c-arrays)
              SLUICE_INLINE_LAMBDA { totals[r][c] = hn::ReduceSum(Tag(), sum); });

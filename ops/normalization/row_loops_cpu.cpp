@@ -186,7 +186,7 @@ class Rows {
     const int64_t length = group.channels * group.positions;
     Huge mean = 0;
     Huge squares = 0;
-    for (int64_t i = 0; i < length; ++i) mean += convert<Wide>(x[i]);
+    for (int64_t i = 0; i < length && group.centres; ++i) mean += convert<Wide>(x[i]);
     mean /= static_cast<Huge>(length);
     for (int64_t i = 0; i < length; ++i)
       squares += (convert<Wide>(x[i]) - mean) * (convert<Wide>(x[i]) - mean);
@@ -204,9 +204,12 @@ class Rows {
     const int64_t length = group.channels * group.positions;
     const double share = 1 / static_cast<double>(length);
     const V first = all(convert<Wide>(*static_cast<const T*>(x)));
-    const V mean = first + all(share * sum_of(length, [&](int64_t at, int64_t count) SLUICE_INLINE_LAMBDA {
-                                 return read(x, at, count) - first;
-                               }));
+    const V mean =
+        !group.centres
+            ? all(0)
+            : first + all(share * sum_of(length, [&](int64_t at, int64_t count) SLUICE_INLINE_LAMBDA {
+                            return read(x, at, count) - first;
+                          }));
     const double variance = share * sum_of(length, [&](int64_t at, int64_t count) SLUICE_INLINE_LAMBDA {
                               const V deviation = read(x, at, count) - mean;
                               return deviation * deviation;
@@ -261,7 +264,7 @@ class Rows {
       sums = {sums[0] + (own[0] * gamma[channel]), sums[1] + (own[1] * gamma[channel])};
     }
     const auto length = static_cast<double>(group.channels * group.positions);
-    const V mean = all(sums[0] / length);
+    const V mean = all(group.centres ? sums[0] / length : 0);
     const V along = all(sums[1] / length);
     const V scale = all(moments.scale);
     const auto slope = [&](int64_t at, int64_t count, V factor) SLUICE_INLINE_LAMBDA {

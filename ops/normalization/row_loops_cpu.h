@@ -30,6 +30,8 @@ struct NormGroup {
   std::int64_t positions;
   const void* gamma;
   const void* beta;
+  /// Otherwise the mean is taken as 0.
+  bool centres = true;
 };
 
 /// A group is standardised as (x − mean)·scale.

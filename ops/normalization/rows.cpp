@@ -12,6 +12,7 @@
 #include "ops/autograd/gradients.h"
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
 #include "ops/core/tape.h"
@@ -52,9 +53,21 @@ Array decomposed_norm(const Array& x, std::int64_t length, const Array& gamma, c
   return (reshape(standard, x.shape()) * gamma) + beta;
 }
 
+/// The axes count from the end. Huge rows are scaled down first, so that their squares do not overflow.
+Array decomposed_rms_norm(const Array& x, int axes, const Array& gamma, double epsilon) {
+  ReduceOptions last{.keepdims = true};
+  for (int axis = -axes; axis < 0; ++axis) last.axes.push_back(axis);
+  const Array values = astype(x, promote_types(x.dtype(), DType::float32));
+  if (x.size() == 0 || axes == 0) return values / sqrt(square(values) + epsilon) * gamma;
+  const Array shrink =
+      1 / maximum(max(abs(alias_of(values)), last) * (x.dtype() == DType::float64 ? 0x1p-250 : 0x1p-30), 1);
+  const Array scaled = values * shrink;
+  return scaled * (1 / sqrt(mean(square(scaled), last) + (square(shrink) * epsilon))) * gamma;
+}
+
 /// gamma and beta broadcast to x, which is (N, groups, channels, positions) under the shape `grouped`.
 Array normalized(std::string_view function, const Array& x, const Shape& grouped, const Array& gamma,
-                 const Array& beta, double epsilon) {
+                 const Array& beta, double epsilon, bool centres = true) {
   const DType dtype = require_floats({x, gamma, beta});
   require(epsilon >= 0, "epsilon must not be negative, but is {}", epsilon);
   if (x.size() == 0) return (x * gamma) + beta;
@@ -62,7 +75,7 @@ Array normalized(std::string_view function, const Array& x, const Shape& grouped
   const auto by_channel = [&](const Array& values) {
     return reshape(astype(values, promote_types(dtype, DType::float32)), {grouped[1], grouped[2], 1});
   };
-  return reshape(apply(Normalize(function, epsilon),
+  return reshape(apply(Normalize(function, epsilon, centres),
                        {reshape(astype(x, dtype), grouped), by_channel(gamma), by_channel(beta)}),
                  x.shape());
 }
@@ -121,10 +134,11 @@ std::vector<Array> Normalize::gradient(const Backward& backward) const {
   const Array& x = backward.inputs[0];
   const Array& gamma = backward.inputs[1];
   if (!is_taping())
-    return apply_into(NormalizeBackward(), {backward.gradient(), x, gamma, backward.outputs[1]}, {});
+    return apply_into(NormalizeBackward(centres), {backward.gradient(), x, gamma, backward.outputs[1]}, {});
   const auto decomposition = [&](std::span<const Array> operands) {
-    const Array y =
-        decomposed_norm(operands[0], x.shape()[2] * x.shape()[3], operands[1], operands[2], epsilon);
+    const Array y = !centres ? decomposed_rms_norm(operands[0], 2, operands[1], epsilon) + operands[2]
+                             : decomposed_norm(operands[0], x.shape()[2] * x.shape()[3], operands[1],
+                                               operands[2], epsilon);
     return std::vector{astype(y, x.dtype())};
   };
   return pull_back(decomposition, std::array{x, gamma, zeros_like(gamma)}, backward.wanted,
@@ -178,6 +192,22 @@ Array group_norm(const Array& x, std::int64_t groups, const Array& gamma, const 
         return detail::normalized("group_norm", x, grouped, reshape(gamma, spread), reshape(beta, spread),
                                   epsilon);
       });
+}
+
+Array rms_norm(const Array& x, const Array& gamma, double epsilon, Where where) {
+  return composed("rms_norm", {x, gamma}, where, [&] {
+    const DType dtype = detail::require_floats({x, gamma});
+    const int first = x.rank() - gamma.rank();
+    require(first >= 0 && gamma.shape() == detail::axes_of(x.shape(), first, x.rank()),
+            "gamma {} must be the last axes of the input {}", gamma.shape(), x.shape());
+    require(epsilon >= 0, "epsilon must not be negative, but is {}", epsilon);
+    if (detail::may_use_cpu_operator(x)) {
+      const Shape grouped{detail::axes_of(x.shape(), 0, first).size(), 1, gamma.size(), 1};
+      return detail::normalized("rms_norm", x, grouped, gamma, zeros_like(gamma), epsilon, false);
+    }
+    const Array y = detail::decomposed_rms_norm(astype(x, dtype), gamma.rank(), gamma, epsilon);
+    return detail::call_settings().precision == DType::float32 ? astype(y, dtype) : y;
+  });
 }
 
 }  // namespace sluice

@@ -32,11 +32,12 @@ struct Rowwise final : Op {
   int axis;
 };
 
-/// (x, gamma, beta) -> (y, the mean and the scale of each group), for layer and group norm on the CPU. x is
-/// (N, groups, channels, positions), and gamma and beta are (groups, channels, 1). Those and the moments are
-/// float32, or float64 if x is.
+/// (x, gamma, beta) -> (y, the mean and the scale of each group), for layer, group and RMS norm on the CPU. x
+/// is (N, groups, channels, positions), and gamma and beta are (groups, channels, 1). Those and the moments
+/// are float32, or float64 if x is.
 struct Normalize final : Op {
-  Normalize(std::string_view called, double small) : function(called), epsilon(small) {}
+  Normalize(std::string_view called, double small, bool centred = true)
+      : function(called), epsilon(small), centres(centred) {}
 
   [[nodiscard]] std::string_view name() const override { return function; }
   void describe(Attributes& attributes) const override { attributes.add("epsilon", epsilon); }
@@ -52,16 +53,23 @@ struct Normalize final : Op {
 
   std::string_view function;
   double epsilon;
+  /// Without this the mean is taken as 0, which gives RMS norm. The name implies it.
+  bool centres;
 };
 
 /// (dy, x, gamma, moments) -> (dx, dgamma, dbeta).
 struct NormalizeBackward final : Op {
-  [[nodiscard]] std::string_view name() const override { return "normalize_backward"; }
+  explicit NormalizeBackward(bool centred) : centres(centred) {}
+  [[nodiscard]] std::string_view name() const override {
+    return centres ? "normalize_backward" : "rms_norm_backward";
+  }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
     const TensorType gamma = inputs[2].with(Layout::row_major);
     return {inputs[1].with(Layout::row_major), gamma, gamma};
   }
   [[nodiscard]] Slots in_place(std::size_t output) const override { return output == 0 ? slots(0) : 0; }
+
+  bool centres;
 };
 
 }  // namespace sluice::detail

@@ -96,8 +96,9 @@ class RowKernel final : public Kernel {
 
 class NormKernel : public Kernel {
  protected:
-  explicit NormKernel(const TensorType& x)
-      : dtype_(x.dtype),
+  NormKernel(const TensorType& x, bool centres)
+      : centres_(centres),
+        dtype_(x.dtype),
         wide_(promote_types(dtype_, DType::float32)),
         loops_(row_loops(dtype_)),
         groups_(x.shape[1]),
@@ -114,6 +115,7 @@ class NormKernel : public Kernel {
     return element_at(array, wide_, row % groups_ * channels_);
   }
 
+  bool centres_;
   DType dtype_;
   DType wide_;
   const RowLoops& loops_;
@@ -126,13 +128,13 @@ class NormKernel : public Kernel {
 class NormalizeKernel final : public NormKernel {
  public:
   NormalizeKernel(const Normalize& op, const KernelRequest& request)
-      : NormKernel(request.inputs[0]), epsilon_(op.epsilon) {}
+      : NormKernel(request.inputs[0], op.centres), epsilon_(op.epsilon) {}
 
   void run(const KernelCall& call) const override {
     parallel_for(rows_, grain_for(channels_ * positions_), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         const NormGroup group{channels_, positions_, channels_of(call.inputs[1], row),
-                              channels_of(call.inputs[2], row)};
+                              channels_of(call.inputs[2], row), centres_};
         const auto [mean, scale] =
             loops_.normalize(row_of(call.inputs[0], row), group, epsilon_, row_of(call.outputs[0], row));
         if (call.outputs.size() == 1) continue;
@@ -149,8 +151,8 @@ class NormalizeKernel final : public NormKernel {
 /// The rows are cut into parts by shape alone. Each part sums its own gradients of gamma and beta.
 class NormalizeBackwardKernel final : public NormKernel {
  public:
-  NormalizeBackwardKernel(const NormalizeBackward& /*op*/, const KernelRequest& request)
-      : NormKernel(request.inputs[1]), width_(groups_ * channels_) {
+  NormalizeBackwardKernel(const NormalizeBackward& op, const KernelRequest& request)
+      : NormKernel(request.inputs[1], op.centres), width_(groups_ * channels_) {
     constexpr int64_t kMostParts = 64;
     constexpr int64_t kElementsPerSum = 32;
     const int64_t size = request.inputs[1].shape.size();
@@ -169,11 +171,11 @@ class NormalizeBackwardKernel final : public NormKernel {
         const void* dbeta = element_at(dgamma, wide_, width_);
         std::memset(dgamma, 0, 2 * width_ * size_of(wide_));
         for (int64_t row = rows_ * part / parts_; row < rows_ * (part + 1) / parts_; ++row) {
-          loops_.normalize_backward(row_of(call.inputs[0], row), row_of(call.inputs[1], row),
-                                    {channels_, positions_, channels_of(call.inputs[2], row), nullptr},
-                                    {moments.get<double>(2 * row), moments.get<double>((2 * row) + 1)},
-                                    row_of(call.outputs[0], row), channels_of(dgamma, row),
-                                    channels_of(dbeta, row));
+          loops_.normalize_backward(
+              row_of(call.inputs[0], row), row_of(call.inputs[1], row),
+              {channels_, positions_, channels_of(call.inputs[2], row), nullptr, centres_},
+              {moments.get<double>(2 * row), moments.get<double>((2 * row) + 1)},
+              row_of(call.outputs[0], row), channels_of(dgamma, row), channels_of(dbeta, row));
         }
       }
     });

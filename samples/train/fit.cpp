@@ -44,17 +44,17 @@ void check_finite(const char* name, double loss, std::int64_t step) {
 /// Represents a queued step whose loss has not been read yet.
 struct Pending {
   Pending(const Array& mean_loss, const Batch& batch)
-      : loss(to_device(mean_loss, cpu())), samples(batch.inputs.shape()[0]), targets(batch.targets.size()) {}
+      : loss(to_device(mean_loss, cpu())),
+        counts(batch.counts.value_or(Batch::Counts{batch.inputs.shape()[0], batch.targets.size()})) {}
 
   double add_to(Tally& tally) const {
     const auto value = loss.item<float>();
-    tally.add_batch(value, samples, targets);
+    tally.add_batch(value, counts.samples, counts.targets);
     return value;
   }
 
   Array loss;
-  std::int64_t samples;
-  std::int64_t targets;
+  Batch::Counts counts;
 };
 
 class Loop {
@@ -81,11 +81,13 @@ class Loop {
   }
 
   History run() try {
+    if (task_.validates_first && task_.validation.has_value() && queued_steps_ == 0)
+      journal_.log_baseline(record(Record::Kind::validation, measure(*task_.validation), 0));
     for (; epoch_ * batches_per_epoch() < total_steps_; ++epoch_) {
       train_epoch();
       parallel::average_buffers(task_.model, world_);
       task_.model.eval();
-      if (task_.validation.has_value() && ends_period(options_.val_period)) validate();
+      if (task_.validation.has_value() && ends_period(options_.val_period)) validate(*task_.validation);
       if (task_.after_epoch) task_.after_epoch(epoch_);
       if (saves_epoch() && !is_cut_short()) checkpoints_.save_epoch(epoch_ + 1, place(epoch_ + 1, 0));
       journal_.write_report();
@@ -241,16 +243,20 @@ class Loop {
     }
   }
 
-  void validate() {
-    const Stopwatch time;
+  Tally measure(const Feed& feed) {
     if (task_.before_pass) task_.before_pass();
     std::vector<Pending> steps;
-    for (std::int64_t index = 0; index < task_.validation->batches_per_epoch; ++index) {
-      const Batch batch = task_.validation->batch(epoch_, index);
+    for (std::int64_t index = 0; index < feed.batches_per_epoch; ++index) {
+      const Batch batch = feed.batch(epoch_, index);
       steps.emplace_back(trainer_.evaluate(batch), batch);
     }
     for (const Pending& step : steps) step.add_to(recent_);
-    const Tally whole = take_recent().summed_over(world_);
+    return take_recent().summed_over(world_);
+  }
+
+  void validate(const Feed& feed) {
+    const Stopwatch time;
+    const Tally whole = measure(feed);
     check_finite("validation loss", whole.readings().front().value, queued_steps_);
     journal_.add_pass(record(Record::Kind::validation, whole, time.seconds()));
   }

@@ -39,7 +39,7 @@ optim::Optimizer muon_of(const std::vector<nn::Parameter>& parameters, const Opt
 }
 
 optim::Optimizer optimizer_of(const std::vector<nn::Parameter>& parameters, const Options& options) {
-  const optim::StepOptions step{.clip_norm = options.clip_norm};
+  const optim::StepOptions step{.micro_batches = options.micro_batches, .clip_norm = options.clip_norm};
   const double rate = options.lr;
   if (options.optimizer == "muon") return muon_of(parameters, options, step);
   if (options.optimizer == "adam") {

@@ -17,8 +17,15 @@ namespace sluice::training {
 
 /// The first axis is the batch axis. An epoch's means weight each batch by its number of targets.
 struct Batch {
+  struct Counts {
+    std::int64_t samples;
+    std::int64_t targets;
+  };
+
   Array inputs{};
   Array targets{};
+  /// A batch with padding says how much of it is real.
+  std::optional<Counts> counts{};
 };
 
 /// Supplies batches, and has none by default. All ranks must have the same number of training batches.
@@ -54,6 +61,8 @@ struct Task {
   std::vector<Metric> metrics{};
   /// Adds the metric "perplexity": e to the power of the mean loss.
   bool perplexity = false;
+  /// Logs the validation figures of the model as it comes, before a run's first step.
+  bool validates_first = false;
 
   /// These are called before each pass over a feed, and after each epoch with the model in evaluation mode.
   std::function<void()> before_pass{};

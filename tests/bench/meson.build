@@ -9,6 +9,7 @@ if have_samples
     executable('growth', 'growth.cpp', dependencies: training, override_options: ['optimization=1']),
     training_programs['train_cifar10'],
     im2rec,
+    training_programs['finetune_lm'],
     executable('decode_images', 'decode_images.cpp', dependencies: [sluice, fmt], override_options: ['optimization=0']),
     executable('overhead', 'overhead.cpp', dependencies: training, override_options: ['optimization=2']),
     executable('inference', 'inference.cpp', dependencies: training, override_options: ['optimization=0']),

@@ -337,6 +337,9 @@ def layers(rows, images, large):
     yield Call(
         "group_norm", lambda x, *w: f.group_norm(x, 4, *w), [image, scale, scale], options={"groups": 4}
     )
+    yield Call("rms_norm", lambda x, gamma: f.rms_norm(x, (width,), gamma), [x, Operand((width,))])
+    yield Call("gelu_tanh", lambda x: f.gelu(x, approximate="tanh"), [x])
+    yield Call("swiglu", lambda gate, x: f.silu(gate) * x, [x, x])
     for kind in "lstm", "gru":
         yield recurrent(kind, *((32, 32, 256) if large else (8, 4, 32)))
 

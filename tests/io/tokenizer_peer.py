@@ -19,7 +19,7 @@ from interpreter import require_peer
 require_peer("transformers", "tokenizers")
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers  # noqa: E402
+from tokenizers import AddedToken, Regex, Tokenizer, __version__, decoders, models, processors, trainers  # noqa: E402
 from tokenizers import normalizers as norm  # noqa: E402
 from tokenizers import pre_tokenizers as pre  # noqa: E402
 
@@ -214,12 +214,18 @@ def ask(file, requests):
 
 
 def compare(name, file, tokenizer):
+    # Before 0.23, tokenizers decodes a normalized added token from its raw spelling, and so loses its space.
+    is_older = [int(part) for part in __version__.split(".")[:2]] < [0, 23]
+    unfit = {
+        id for id, token in tokenizer.get_added_tokens_decoder().items() if is_older and token.normalized
+    }
     requests = []
     for index in range(400):
         text = mixed(index % 30)
         ids = tokenizer.encode(text).ids
         if index % 3 == 0:  # A model may draw ids that spell no valid text.
             ids = [draw.randrange(tokenizer.get_vocab_size()) if draw.random() < 0.3 else id for id in ids]
+        ids = [id for id in ids if id not in unfit]
         context = draw.choice([0, draw.randint(0, len(ids))])
         requests.append({"text": text, "ids": ids, "context": context, "special": index % 2 == 0})
     for request, answer in zip(requests, ask(file, requests), strict=True):

@@ -119,12 +119,48 @@ TEST_CASE("attention in blocks agrees with its decomposition") {
   const DType dtype = GENERATE(DType::float32, DType::bfloat16);
   const auto [queries, keys, width] =
       GENERATE(std::array{1, 700, 16}, std::array{150, 150, 40}, std::array{67, 530, 7});
-  const int masking = GENERATE(0, 1, 2);
+  const int masking = GENERATE(0, 1, 2, 3);
   CAPTURE(dtype, queries, keys, width, masking);
-  AttentionOptions options{.causal = masking == 1, .alignment = CausalAlignment::bottom_right};
+  AttentionOptions options{.causal = masking % 2 == 1, .alignment = CausalAlignment::bottom_right};
+  if (masking == 3) options.window = 1 + (keys / 2);
   if (masking == 2) options.mask = Generator(6).array({2, 1, 1, keys}) > -0.5;
   check_against_float64([&](const std::vector<Array>& x) { return attention(x[0] * 4, x[1], x[2], options); },
-                        {{2, 3, queries, width}, {2, 3, keys, width}, {2, 3, keys, width + 2}}, dtype);
+                        {{2, 4, queries, width}, {2, 2, keys, width}, {2, 2, keys, width + 2}}, dtype);
+}
+
+TEST_CASE("attention reads only the filled part of a cache, with one plan for all lengths") {
+  const std::int64_t queries = GENERATE(1, 5);
+  const std::optional<std::int64_t> window = GENERATE(std::optional<std::int64_t>(), 40);
+  const Array query = Generator(1).array({2, 4, queries, 8});
+  const Array keys = Generator(2).array({2, 2, 300, 8});
+  const auto step = compile([&](const Array& cache, const Array& length) {
+    const NoGrad constant;
+    return attention(query, cache, cache, {.causal = true, .window = window, .key_length = length});
+  });
+  for (const std::int64_t length : {5, 41, 257, 300}) {
+    CAPTURE(queries, length);
+    const Array filled = slice(keys, 2, {0, length});
+    const Array cache = pad(filled, {{0, 300 - length}, {0, 0}}, {.value = NAN});
+    const Array expected =
+        attention(astype(query, DType::float64), filled, filled,
+                  {.causal = true, .alignment = CausalAlignment::bottom_right, .window = window});
+    CHECK(relative_error(step(cache, array(std::vector{length}, {})), expected) < 1e-5);
+  }
+  CHECK(step.plans_made() == 1);
+}
+
+TEST_CASE(
+    "a linear layer with its loss agrees with float64 over several chunks, and never holds all the logits") {
+  const OnDevice host(cpu());
+  constexpr std::int64_t kClasses = 45000;
+  const Array labels = Generator(7).labels(401, kClasses) * (Generator(8).array({401}) > 0);
+  const auto loss = [&](const std::vector<Array>& x) {
+    return linear_cross_entropy(x[0], x[1], labels, {.ignored_label = 0});
+  };
+  check_against_float64(loss, {{401, 4}, {kClasses, 4}}, GENERATE(DType::float32, DType::bfloat16));
+  const auto step = compile([&](const std::vector<Array>& x) { return grad(loss(x), x); });
+  step({ones({401, 4}), ones({kClasses, 4})});
+  CHECK(step.memory_plan().arena < 401 * kClasses * sizeof(float) * 3 / 4);
 }
 
 TEST_CASE("convolutions of many channels agree with float64") {

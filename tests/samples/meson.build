@@ -50,6 +50,14 @@ test('samples_processes', samples_tests,
   depends: [training_programs['train_cifar10'], get_variable('mpi_module', [])],
   timeout: 600)
 
+test('language_models', find_program('language_models_test.py'),
+  args: [
+    executable('hidden_states', 'hidden_states.cpp', dependencies: [sluice, simulated_job], override_options: ['optimization=0']),
+    tool_programs['generate'],
+    training_programs['finetune_lm'],
+  ],
+  timeout: 900)
+
 if have_onnx
   tools_tests = executable('tools_tests', 'predict_test.cpp', 'support.cpp', 'tools_test.cpp',
     dependencies: [test_dependencies, training],

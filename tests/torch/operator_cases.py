@@ -9,7 +9,7 @@ ALL = [*NUMBERS, torch.bool]
 REDUCTIONS = ["mean", "sum", "none"]
 CASES = {}
 # These have no second derivative, here or in PyTorch.
-FIRST_ORDER = {"lstm", "gru", "hard_sigmoid"}
+FIRST_ORDER = {"lstm", "gru", "hard_sigmoid", "linear_cross_entropy"}
 
 
 def case(*names, **table):
@@ -82,7 +82,14 @@ def of_fractions(r, function):
     return [operand(r, FLOATS, low=0.1, high=0.9)], {}, function
 
 
-@case(gelu=f.gelu, silu=f.silu, softplus=f.softplus, hard_sigmoid=f.hardsigmoid, hard_swish=f.hardswish)
+@case(
+    gelu_tanh=lambda x: f.gelu(x, approximate="tanh"),
+    gelu=f.gelu,
+    silu=f.silu,
+    softplus=f.softplus,
+    hard_sigmoid=f.hardsigmoid,
+    hard_swish=f.hardswish,
+)
 def activation(r, function):
     x = operand(r, FLOATS, low=-5, high=5)
     return [x.masked_fill(x.abs() == 3, 1)], {}, function
@@ -482,6 +489,37 @@ def layer_norm(r):
         {},
         lambda x, *affine: f.layer_norm(x, last, *affine, 0.01),
     )
+
+
+@case("rms_norm")
+def rms_norm(r):
+    last = shape(r, (1, 2), 1)
+    return floats(r, shape(r, (0, 2)) + last, last), {}, lambda x, gamma: f.rms_norm(x, last, gamma, 0.01)
+
+
+@case("swiglu")
+def swiglu(r):
+    sizes = shape(r)
+    return floats(r, sizes, sizes), {}, lambda gate, x: f.silu(gate) * x
+
+
+@case("rotary")
+def rotary(r):
+    others, half = shape(r, (0, 3)), size(r, 1)
+
+    def turn(x, positions):
+        angles = positions[..., None] * 10000 ** (-torch.arange(half, dtype=torch.float64) / half)
+        turned = torch.complex(*x.double().chunk(2, -1)) * torch.polar(torch.ones_like(angles), angles)
+        return torch.cat([turned.real, turned.imag], -1).to(x.dtype)
+
+    return [*floats(r, [*others, 2 * half]), values(shrunk(r, others), torch.int64, 0, 9)], {}, turn
+
+
+@case("linear_cross_entropy")
+def linear_cross_entropy(r):
+    rows, width, classes = shape(r, (3, 3), 1)
+    operands = [*floats(r, [rows, width], [classes, width]), values([rows], torch.int64, 0, classes - 1)]
+    return operands, {}, lambda x, weight, labels: f.cross_entropy(f.linear(x, weight), labels)
 
 
 @case("group_norm")

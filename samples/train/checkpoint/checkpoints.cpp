@@ -20,11 +20,11 @@ using Metadata = std::map<std::string, std::string>;
 
 /// Changing these flags on resume does not affect the weights. The run's length is compared separately.
 constexpr auto kHarmlessFlags = std::to_array<std::string_view>(
-    {"data-cache-mib", "data-nthreads", "disp-batches", "graph-dot",  "initializer",   "load-epoch",
-     "log-elapsed",    "max-steps",     "memory-svg",   "metrics",    "model-prefix",  "num-epochs",
-     "overwrite",      "patience",      "picture",      "profile",    "profile-steps", "prompt",
-     "report",         "resume",        "save-period",  "save-steps", "summary",       "temperature",
-     "timeout",        "top-k",         "val-period",   "write"});
+    {"data-cache-mib", "data-nthreads", "disp-batches", "graph-dot",   "initializer",  "load-epoch",
+     "log-elapsed",    "max-steps",     "memory-svg",   "metrics",     "model-prefix", "num-epochs",
+     "output",         "overwrite",     "patience",     "picture",     "profile",      "profile-steps",
+     "prompt",         "report",        "resume",       "save-period", "save-steps",   "summary",
+     "temperature",    "timeout",       "top-k",        "val-period",  "write"});
 
 std::string to_json(const Flags& flags) {
   Json all;

@@ -71,6 +71,8 @@ struct Options {
   double patience = parallel::LaunchOptions().patience_seconds;
   /// This has no flag. It splits the layers over the devices (model parallelism) instead of replicating them.
   bool spread_layers = false;
+  /// A program whose steps accumulate gradients adds this flag.
+  int micro_batches = 1;
 
   /// Returns the number of steps in the whole run.
   [[nodiscard]] std::int64_t total_steps(std::int64_t batches_per_epoch) const;

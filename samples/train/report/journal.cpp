@@ -82,6 +82,10 @@ void Journal::add_pass(const Record& record) {
   keep(record);
 }
 
+void Journal::log_baseline(const Record& record) const {
+  for (const std::string& metric : describe(record)) console_.log("Before training: Validation-" + metric);
+}
+
 void Journal::keep(const Record& record) {
   history_.records.push_back(record);
   packed_ += pack(record);

@@ -27,6 +27,8 @@ class Journal {
   void add_batches(const Record& record, std::int64_t index);
   /// Records an epoch's training or validation.
   void add_pass(const Record& record);
+  /// Logs a validation that precedes the first step, and is not part of the history.
+  void log_baseline(const Record& record) const;
   /// Brings the HTML report up to date.
   void write_report(const std::string& failure = "");
 

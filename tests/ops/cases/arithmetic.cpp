@@ -82,6 +82,8 @@ std::vector<Case> arithmetic_cases() {
     {"isfinite", small(-3, 3) + specials(), [](auto& x) { return isfinite(x[0]); }, kFlat},
     {"sigmoid", sizes(-9, 9), [](auto& x) { return sigmoid(x[0]); }},
     {"gelu", finite(-5, 5), [](auto& x) { return gelu(x[0]); }},
+    {"gelu_tanh", finite(-5, 5), [](auto& x) { return gelu_tanh(x[0]); }},
+    {"swiglu", finite(-5, 5), [](auto& x) { return swiglu(x[0], cos(x[0])); }},
     {"silu", finite(-5, 5), [](auto& x) { return silu(x[0]); }},
     {"softplus", finite(-5, 5), [](auto& x) { return softplus(x[0]); }},
     {"hard_sigmoid", small(-5, 5), [](auto& x) { return hard_sigmoid(x[0]); }},

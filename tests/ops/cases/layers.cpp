@@ -139,7 +139,8 @@ Calls predictions(double low = -3, double high = 3) {
 Calls attended() {
   return {{{{4, 3}}, {{5, 3}}, {{5, 2}}, {{4, 5}}},
           {{{2, 3, 6, 8}}, {{2, 3, 2, 8}}, {{2, 3, 2, 8}}, {{2, 1, 1, 2}}},
-          {{{2, 2, 19, 4}}, {{2, 1, 19, 4}}, {{2, 1, 19, 4}}, {{19, 19}}}};
+          {{{2, 2, 19, 4}}, {{2, 1, 19, 4}}, {{2, 1, 19, 4}}, {{19, 19}}},
+          {{{2, 6, 5, 4}}, {{2, 2, 7, 4}}, {{2, 2, 7, 3}}, {{6, 1, 7}}}};
 }
 
 /// The input, two weights, two biases, two states, and lengths. With sizes {steps, N, inputs, H}.
@@ -251,13 +252,18 @@ std::vector<Case> layer_cases() {
     {"softmax of another axis", rows(), [](auto& x) { return softmax(x[0], 1); }},
     {"log_softmax", rows() + each({{3, 9}}, -900, 900, constant), [](auto& x) { return log_softmax(x[0]); }},
     {"layer_norm", scaled({{{3, 5}, {5}}, {{2, 16, 3, 7}, {3, 7}}, {{70, 131}, {131}}, {{2, 20000}, {20000}}, {{0, 3}, {3}}}), [](auto& x) { return layer_norm(x[0], x[1], x[2], 1e-3); }},
+    {"rms_norm", scaled({{{3, 5}, {5}}, {{2, 35, 131}, {131}}, {{0, 3}, {3}}}), [](auto& x) { return rms_norm(x[0], x[1], 1e-3); }},
     {"layer_norm far from zero", scaled({{{3, 5000}, {5000}}}, 1000), [](auto& x) { return layer_norm(x[0], x[1], x[2], 1e-3); }, off_centre},
     {"group_norm", scaled({{{3, 8}, {8}}, {{2, 16, 3, 2}, {16}}, {{2, 2, 9}, {2}}}), [](auto& x) { return group_norm(x[0], 2, x[1], x[2], 1e-3); }},
 
     {"attention", attended(), [](auto& x) { return attention(x[0], x[1], x[2]); }},
     {"attention, causal and biased", attended(), [](auto& x) { return attention(x[0], x[1], x[2], {.mask = x[3], .causal = true, .alignment = CausalAlignment::top_left}); }},
     {"attention, causal from the last key", attended(), [](auto& x) { return attention(x[0], x[1], x[2], {.causal = true, .alignment = CausalAlignment::bottom_right}); }},
+    {"attention in a window", attended(), [](auto& x) { return attention(x[0], x[1], x[2], {.causal = true, .alignment = CausalAlignment::bottom_right, .window = 3}); }},
+    {"rotary", {{{{2, 5, 3, 8}}, {{5, 1}, 0, 20, integer}}, {{{2}}, {{}, 0, 9, integer}}}, [](auto& x) { return rotary(x[0], x[1], {.base = 100}); }},
     {"attention, with keys hidden", attended(), [](auto& x) { return attention(x[0], x[1], x[2], {.mask = log(astype(x[3] > 0.3, DType::float32))}); }},
+    {"linear_cross_entropy", {{{{2, 3, 5}}, {{7, 5}}, {{2, 3}, 0, 7, integer}}}, [](auto& x) { return linear_cross_entropy(x[0], x[1], x[2]); }, once},
+    {"linear_cross_entropy, ignoring a label", {{{{9, 4}}, {{3, 4}}, {{9}, 0, 4, integer}}}, [](auto& x) { return linear_cross_entropy(x[0], x[1], x[2] - 1, {.ignored_label = -1}); }, once},
     {"lstm", sequences(4), [](auto& x) { return lstm(x[0], {x[1], x[2]}).output; }, once},
     {"lstm with a state and lengths", sequences(4), [](auto& x) { const auto y = lstm(x[0], {x[1], x[2], x[3], x[4]}, {x[5], x[6]}, {.lengths = x[7]}); return y.output + y.state.hidden * y.state.cell; }, once},
     {"lstm in reverse, its cell alone", sequences(4), [](auto& x) { return lstm(x[0], {x[1], x[2], x[3], x[4]}, {x[5], x[6]}, {.lengths = x[7], .reverse = true}).state.cell; }, once},

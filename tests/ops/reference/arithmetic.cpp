@@ -112,6 +112,7 @@ Tensor logical_not(const Tensor& x) { return map(x, [](double v) { return v == 0
 Tensor square(const Tensor& x) { return map(x, [](double v) { return v * v; }); }
 Tensor relu(const Tensor& x) { return map(x, [](double v) { return std::isnan(v) ? v : std::fmax(v, 0); }); }
 Tensor sigmoid(const Tensor& x) { return map(x, [](double v) { return 1 / (1 + std::exp(-v)); }); }
+Tensor gelu_tanh(const Tensor& x) { return 0.5 * x * (1 + tanh(std::sqrt(2 / std::acos(-1.0)) * (x + (0.044715 * x * x * x)))); }
 Tensor silu(const Tensor& x) { return map(x, [](double v) { return v / (1 + std::exp(-v)); }); }
 Tensor gelu(const Tensor& x) { return map(x, [](double v) { return v * (1 + std::erf(v / std::numbers::sqrt2)) / 2; }); }
 Tensor softplus(const Tensor& x) { return map(x, [](double v) { return std::log(1 + std::exp(v)); }); }

@@ -71,6 +71,30 @@ Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, doub
   return (standardized(x, gamma.shape.size(), epsilon) * gamma) + beta;
 }
 
+Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon) {
+  return x / sqrt(mean(x * x, {{-1}, true}) + epsilon) * gamma;
+}
+
+Tensor rotary(const Tensor& x, const Tensor& positions, const RotaryOptions& options) {
+  const int64_t half = x.shape[-1] / 2;
+  const Tensor places = expand_dims(positions, -1) + (0 * x);
+  Tensor y = x;
+  for (int64_t at = 0; at < x.shape.size(); ++at) {
+    const bool is_first = at / half % 2 == 0;
+    const double angle = places.values[at] *
+                         std::pow(options.base, -static_cast<double>(at % half) / static_cast<double>(half));
+    y.values[at] = (x.values[at] * std::cos(angle)) +
+                   ((is_first ? -x.values[at + half] : x.values[at - half]) * std::sin(angle));
+  }
+  return y;
+}
+
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& labels,
+                            const LinearCrossEntropyOptions& options) {
+  return cross_entropy(matmul(x, swapaxes(weight, 0, 1)), labels,
+                       {.ignored_label = options.ignored_label, .reduction = options.reduction});
+}
+
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& gamma, const Tensor& beta, double epsilon) {
   const Tensor standard = standardized(x, part_of(x.shape, 1, x.shape.rank()).size() / groups, epsilon);
   return swapaxes((swapaxes(standard, 1, -1) * gamma) + beta, 1, -1);
@@ -122,11 +146,16 @@ Tensor in_top_k(const Tensor& scores, const Tensor& labels, int k) {
 
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
-  Tensor powers = exp((matmul(query, swapaxes(key, -1, -2)) / std::sqrt(query.shape[-1])) + options.mask);
+  const auto for_query = [&](const Tensor& x) {
+    return x.shape.rank() < 3 ? x : repeat(x, query.shape[-3] / x.shape[-3], -3);
+  };
+  Tensor powers =
+      exp((matmul(query, swapaxes(for_query(key), -1, -2)) / std::sqrt(query.shape[-1])) + options.mask);
   const bool ends_together = options.alignment == CausalAlignment::bottom_right;
-  if (options.causal) powers = tril(powers, ends_together ? key.shape[-2] - query.shape[-2] : 0);
+  const int64_t last = ends_together ? key.shape[-2] - query.shape[-2] : 0;
+  if (options.causal) powers = triu(tril(powers, last), last + 1 - options.window);
   const Tensor totals = sum(powers, {{-1}, true});
-  return matmul(where(totals > 0, powers / totals, 0), value);
+  return matmul(where(totals > 0, powers / totals, 0), for_query(value));
 }
 
 RecurrentResult lstm(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& initial,

@@ -57,6 +57,8 @@ Tensor square(const Tensor& x);
 Tensor relu(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor silu(const Tensor& x);
+Tensor gelu_tanh(const Tensor& x);
+inline Tensor swiglu(const Tensor& gate, const Tensor& x) { return silu(gate) * x; }
 Tensor gelu(const Tensor& x);
 Tensor softplus(const Tensor& x);
 Tensor hard_sigmoid(const Tensor& x);
@@ -173,11 +175,15 @@ struct BatchNormState {
 };
 /// The running statistics are only read.
 Tensor batch_norm(const Tensor& x, const BatchNormState& state, const BatchNormOptions& options = {});
+Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon);
+Tensor rotary(const Tensor& x, const Tensor& positions, const RotaryOptions& options = {});
 Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon);
 Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& gamma, const Tensor& beta,
                   double epsilon);
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options = {});
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& labels,
+                            const LinearCrossEntropyOptions& options = {});
 Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& targets,
                                         const BinaryCrossEntropyOptions& options = {});
 Tensor binary_cross_entropy(const Tensor& x, const Tensor& targets,
@@ -192,6 +198,7 @@ struct AttentionOptions {
   Tensor mask = 0;
   bool causal = false;
   CausalAlignment alignment = CausalAlignment::top_left;
+  std::int64_t window = 1 << 30;
 };
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});

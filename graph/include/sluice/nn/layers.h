@@ -15,6 +15,9 @@ namespace sluice::nn {
 
 struct LinearOptions {
   bool bias = true;
+  /// Optimisers take only float32, so a layer of another type is not trainable. Call it under
+  /// `MixedPrecision` of that type, or its weight is widened at each call.
+  DType dtype = DType::float32;
 };
 
 /// Has "weight" (outputs, inputs) and "bias" (outputs).
@@ -100,10 +103,16 @@ struct ConvTranspose2d : ConvTranspose<Size2> { using ConvTranspose::ConvTranspo
 struct ConvTranspose3d : ConvTranspose<Size3> { using ConvTranspose::ConvTranspose; };
 // clang-format on
 
+struct EmbeddingOptions {
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
+};
+
 /// Takes integers. Has "weight" (count, width), which starts normal with variance 1.
 class Embedding : public Module {
  public:
-  Embedding(std::int64_t count, std::int64_t width, Where where = Where::current());
+  Embedding(std::int64_t count, std::int64_t width, const EmbeddingOptions& options = {},
+            Where where = Where::current());
 
  protected:
   Array forward(const Array& x) override;
@@ -152,6 +161,38 @@ class LayerNorm : public Module {
   double epsilon_;
   Array gamma_;
   Array beta_;
+};
+
+struct RmsNormOptions {
+  double epsilon = 1e-6;
+};
+
+/// Normalises the last axis by its root mean square. Has "gamma".
+class RmsNorm : public Module {
+ public:
+  explicit RmsNorm(std::int64_t width, const RmsNormOptions& options = {}, Where where = Where::current());
+
+ protected:
+  Array forward(const Array& x) override;
+
+ private:
+  double epsilon_;
+  Array gamma_;
+};
+
+/// Computes down(swiglu(gate(x), up(x))), with the linear layers "gate", "up" and "down".
+class GatedMlp : public Module {
+ public:
+  GatedMlp(std::int64_t width, std::int64_t hidden, const LinearOptions& options = {.bias = false},
+           Where where = Where::current());
+
+ protected:
+  Array forward(const Array& x) override;
+
+ private:
+  Linear* gate_;
+  Linear* up_;
+  Linear* down_;
 };
 
 struct GroupNormOptions {
@@ -229,6 +270,7 @@ struct GlobalAvgPool2d : Function { GlobalAvgPool2d(); };
 struct Flatten : Function { Flatten(); };
 struct Relu : Function { Relu(); };
 struct Gelu : Function { Gelu(); };
+struct GeluTanh : Function { GeluTanh(); };
 struct Silu : Function { Silu(); };
 struct HardSwish : Function { HardSwish(); };
 struct HardSigmoid : Function { HardSigmoid(); };

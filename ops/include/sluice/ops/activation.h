@@ -15,6 +15,10 @@ Array prelu(const Array& x, const Array& slopes, Where where = Where::current())
 Array elu(const Array& x, double alpha = 1, Where where = Where::current());
 /// Returns x times the normal CDF of x. This is the exact GELU, not the tanh approximation.
 Array gelu(const Array& x, Where where = Where::current());
+/// Returns x/2·(1 + tanh(sqrt(2/π)·(x + 0.044715·x³))), the GELU of GPT-2.
+Array gelu_tanh(const Array& x, Where where = Where::current());
+/// Returns silu(gate)·x, and saves only its operands for the gradient.
+Array swiglu(const Array& gate, const Array& x, Where where = Where::current());
 Array sigmoid(const Array& x, Where where = Where::current());
 /// Returns x·sigmoid(x).
 Array silu(const Array& x, Where where = Where::current());

@@ -1,4 +1,4 @@
-// These operators normalise values to mean 0 and variance 1, then scale and shift them.
+// These operators normalise values, then scale and shift them.
 #pragma once
 
 #include <sluice/array.h>
@@ -36,5 +36,9 @@ Array layer_norm(const Array& x, const Array& gamma, const Array& beta, double e
 /// consecutive channels in each sample. gamma and beta are (C).
 Array group_norm(const Array& x, std::int64_t groups, const Array& gamma, const Array& beta,
                  double epsilon = 1e-5, Where where = Where::current());
+
+/// Returns gamma·x / sqrt(mean(x²) + epsilon), with the mean over the last axes of x, which have gamma's
+/// shape.
+Array rms_norm(const Array& x, const Array& gamma, double epsilon = 1e-6, Where where = Where::current());
 
 }  // namespace sluice

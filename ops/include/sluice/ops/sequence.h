@@ -26,13 +26,33 @@ struct AttentionOptions {
   std::optional<double> scale{};
   /// A causal call must set the alignment if the numbers of queries and keys differ.
   std::optional<CausalAlignment> alignment{};
+  /// A causal query sees at most this many keys, the last of which is its own.
+  std::optional<std::int64_t> window{};
+  /// For a causal call on a cache, this integer scalar says how many of the keys are filled. The queries are
+  /// the last of those, and the rest have no effect. One plan serves all its values.
+  Array key_length{};
 };
 
 /// Returns softmax(scale·query·keyᵀ)·value, for query (..., queries, width), key (..., keys, width) and value
 /// (..., keys, any width). Under a mask, causal or given, a key or a value that is not finite gives NaN for
 /// the queries that see it, and has no effect on the other queries.
+///
+/// The axis before the tokens holds the heads. Key and value may have fewer, each of which serves a group of
+/// consecutive heads of the query.
 Array attention(const Array& query, const Array& key, const Array& value,
                 const AttentionOptions& options = {}, Where where = Where::current());
+
+struct RotaryOptions {
+  /// Pair i turns by base^(−2i / width) for each position.
+  double base = 10000;
+  /// If this (width / 2) is defined, it gives those angles instead.
+  Array frequencies{};
+};
+
+/// Applies rotary position embeddings to x (..., width). Elements i and i + width / 2 form a pair, as in
+/// Llama. `positions` broadcasts to x's other axes, and has no gradient.
+Array rotary(const Array& x, const Array& positions, const RotaryOptions& options = {},
+             Where where = Where::current());
 
 /// With H hidden units, each array has blocks of H rows: the input, forget, cell and output gates for an
 /// LSTM, and the reset, update and new gates for a GRU.

@@ -1,0 +1,40 @@
+// Reads what a language model is fine-tuned on: plain text, or JSON Lines of texts, of prompts and answers,
+// or of chats.
+#pragma once
+
+#include <sluice/io/tokenizer.h>
+
+#include <filesystem>
+#include <optional>
+
+#include "train/report/console.h"
+#include "train/text.h"
+
+namespace sluice::training {
+
+/// This target has no loss.
+inline constexpr std::int64_t kIgnored = -100;
+
+/// Each target is the token after its input, or `kIgnored`.
+struct Example {
+  Tokens inputs;
+  Tokens targets;
+};
+
+struct ExampleSource {
+  /// The folder has the chat template.
+  std::filesystem::path model;
+  io::Tokenizer tokenizer;
+  /// This ends each answer, and each text of a JSON Lines file.
+  std::optional<std::int64_t> end_token;
+  /// An example has at most this many inputs. Texts are joined and cut into such pieces, and longer answers
+  /// lose their ends.
+  std::int64_t length;
+};
+
+/// Returns the examples in the file's order, each with at least one target. Errors name the file and the
+/// line.
+std::vector<Example> read_examples(const std::string& file, const ExampleSource& source,
+                                   const Console& console);
+
+}  // namespace sluice::training
