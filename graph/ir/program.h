@@ -44,7 +44,10 @@ struct Step {
   /// Returns the step's operator if it is an `OpType`, and otherwise null.
   template <typename OpType>
   [[nodiscard]] const OpType* as() const {
-    return dynamic_cast<const OpType*>(op.get());
+    const Op* given = op.get();
+    // A `dynamic_cast` that fails is slow, and most of these fail.
+    if (std::is_final_v<OpType> && (given == nullptr || typeid(*given) != typeid(OpType))) return nullptr;
+    return dynamic_cast<const OpType*>(given);
   }
   [[nodiscard]] bool runs_with(const Step& other) const {
     return background == other.background && priority == other.priority;

@@ -58,10 +58,10 @@ Plan make_plan(Program program, const PassOptions& options) {
     separate_outputs(scheduled);
     return place_in_memory(std::move(scheduled), compile.merge_nodes, allowance);
   };
-  Plan plan = has_budget ? place(program, true) : place(std::move(program), true);
-  // NOLINTNEXTLINE(bugprone-use-after-move): with a budget it was copied
-  if (has_budget && plan.memory.arena > compile.memory_budget)
-    plan = fit_budget(std::move(program), compile.memory_budget, place);
+  std::optional<Program> unplaced = has_budget ? std::optional(program) : std::nullopt;
+  Plan plan = place(std::move(program), true);
+  if (unplaced && plan.memory.arena > compile.memory_budget)
+    plan = fit_budget(std::move(*unplaced), compile.memory_budget, place);
   form_launches(plan, compile.replay);
   return plan;
 }

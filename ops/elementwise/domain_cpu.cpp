@@ -17,16 +17,16 @@ namespace sluice::detail::HWY_NAMESPACE {
 /// Copies the values, and returns whether all of them are in the interval.
 template <typename T>
 bool copy_checking(const CheckElement<T>& check, int64_t begin, int64_t end) {
-  const auto [low, high, has_nan, only_whole] = check.interval;
+  const Interval allowed = check.interval;
   const T* from = check.x;
   T* to = check.result;
   int outside = 0;
 #pragma omp simd reduction(| : outside)
   for (int64_t i = begin; i < end; ++i) {
     const double x = to[i] = from[i];
-    outside |= static_cast<int>(x < low) | static_cast<int>(x > high);
-    outside |= static_cast<int>(is_nan(x)) & static_cast<int>(!has_nan);
-    outside |= static_cast<int>(std::floor(x) < x) & static_cast<int>(only_whole);
+    outside |= static_cast<int>(x < allowed.low) | static_cast<int>(x > allowed.high);
+    outside |= static_cast<int>(is_nan(x)) & static_cast<int>(!allowed.has_nan);
+    outside |= static_cast<int>(std::floor(x) < x) & static_cast<int>(allowed.only_whole);
   }
   return outside == 0;
 }

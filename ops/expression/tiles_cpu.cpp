@@ -64,7 +64,7 @@ TileProgram::TileProgram(const FusedLoops& loops) : is_uniform_(loops.expression
 
 void TileProgram::translate(const FusedLoops& loops) {
   const std::vector<Term>& terms = loops.expression.terms;
-  for (TermId id = 0; id < terms.size(); ++id) {
+  for (TermId id = 0; id < static_cast<TermId>(terms.size()); ++id) {
     const Term& term = terms[id];
     if (term.kind == Term::Kind::number) {
       is_uniform_[id] = true;

@@ -157,9 +157,10 @@ class CpuScatterKernel final : public CpuIndexKernel {
       for (int64_t nth = 0; nth < count; ++nth) {
         const int64_t place = place_of(indices[nth], wrap);
         if (place < top || place >= bottom) continue;
+        const int64_t width = inner;  // clang's OpenMP takes no structured binding
 #pragma omp simd
-        for (int64_t column = 0; column < inner; ++column)
-          update(table[(place * inner) + column], values[(nth * inner) + column]);
+        for (int64_t column = 0; column < width; ++column)
+          update(table[(place * width) + column], values[(nth * width) + column]);
       }
     }
   }

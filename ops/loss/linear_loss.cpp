@@ -106,7 +106,7 @@ Array linear_cross_entropy(const Array& x, const Array& weight, const Array& lab
     const Array classes =
         astype(reshape(labels, {-1}), is_floating(labels.dtype()) ? DType::float32 : DType::int64);
     const Array counts = options.ignored_label ? classes != *options.ignored_label : Array();
-    const Array total = detail::summed_loss(reshape(x, {classes.size(), -1}), weight, classes, counts);
+    Array total = detail::summed_loss(reshape(x, {classes.size(), -1}), weight, classes, counts);
     if (options.reduction == LossReduction::sum) return total;
     return counts.defined() ? total / maximum(sum(counts), 1) : total / classes.size();
   });

@@ -21,7 +21,7 @@ struct Matrix {
   [[nodiscard]] Matrix transposed() const { return {data, dtype, column_stride, row_stride}; }
   [[nodiscard]] Matrix from(std::int64_t row, std::int64_t column) const {
     const std::int64_t offset =
-        ((row * row_stride) + (column * column_stride)) * std::int64_t(size_of(dtype));
+        ((row * row_stride) + (column * column_stride)) * static_cast<std::int64_t>(size_of(dtype));
     return {data == nullptr ? nullptr : static_cast<const std::byte*>(data) + offset, dtype, row_stride,
             column_stride};
   }

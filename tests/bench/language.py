@@ -17,7 +17,10 @@ MODELS = {"SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct", "distilgpt2": "disti
 
 def downloaded(name):
     folder = ROOT / ".cache/models" / name
-    fetch = "import huggingface_hub as hub, sys; hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], allow_patterns=sys.argv[3:])"
+    fetch = (
+        "import huggingface_hub as hub, sys; "
+        "hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], allow_patterns=sys.argv[3:])"
+    )
     run([PYTHON, "-c", fetch, name, folder, "*.json", "model.safetensors"])
     return folder
 
@@ -31,7 +34,8 @@ def finetuning(args):
         if not re.search(args.only, title):
             continue
         folder = downloaded(MODELS[name])
-        flags = f"--seq-len={length} --lora-rank={rank} --dtype={dtype} --batch-size=1 --max-steps=5 --disp-batches=1"
+        flags = f"--seq-len={length} --lora-rank={rank} --dtype={dtype} --batch-size=1"
+        flags += " --max-steps=5 --disp-batches=1"
         ours = [
             args.build / "samples/finetune_lm",
             f"--model={folder}",

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""peer_shapes.py (lengths MODEL THREADS | graphs): times the work of shapes.cpp in ONNX Runtime or in PyTorch."""
+"""peer_shapes.py (lengths MODEL THREADS | graphs): times shapes.cpp's work in ONNX Runtime or PyTorch."""
 
 import itertools
 import sys

@@ -1,5 +1,4 @@
-"""The parts of bench.py that go beyond convolutional networks: language models, single operators, fusion, branches
-and changing shapes."""
+"""The parts of bench.py for sequence models, single operators, fusion, branches and changing shapes."""
 
 import json
 import os
@@ -14,7 +13,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 MINILM = "https://huggingface.co/Xenova/all-MiniLM-L6-v2/resolve/main/onnx/model.onnx"
 ONLY_AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-# A token takes three passes of two operations for each weight of a matmul. Causal attention counts half of its scores.
+# A token takes six operations for each weight of a matmul. Causal attention counts half of its scores.
 FLOPS_OF_TOKEN = {
     "lstm": 6 * (2 * 8 * 512 * 512 + 512 * 10000),
     "transformer": 6 * (4 * (12 * 256 + 128) + 256) * 256,

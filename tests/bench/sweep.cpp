@@ -54,13 +54,14 @@ double time_call(With call) {
   }
   With options = call["options"];
   std::vector<double> times;
-  for (double spent = 0; times.size() < 5 || spent < call["seconds"].get<double>(); spent += times.back()) {
+  double spent = 0;
+  while (times.size() < 5 || spent < call["seconds"].get<double>()) {
     const auto start = std::chrono::steady_clock::now();
     const Arrays results = function(inputs, options);
     const Arrays gradients = variables.empty() ? Arrays() : grad(sum(results[0]), variables);
     wait_all();
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-    if (times.size() == 1) spent = -times.back();
+    if (times.size() > 1) spent += times.back();
   }
   std::ranges::sort(times);
   return times[times.size() / 2];

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """sweep.py PROGRAM [PATTERN]: times each call of sweep_cases.py in Sluice and in PyTorch, in turn.
 
-A call includes the gradients of its result's sum by all its floating operands. A figure is the median of the repeats
-that fit in 15 ms, each of which is waited for. Prints a line of JSON for each call whose title matches the pattern.
+A call includes the gradients of its result's sum by all its floating operands. A figure is the median of
+the repeats that fit in 15 ms, each of which is waited for. Prints a line of JSON for each call whose title
+matches the pattern.
 """
 
 import json
@@ -67,7 +68,7 @@ def main(program, pattern=""):
                         continue
                     inputs = [describe(operand, dtype) for operand in call.operands]
                     ours, theirs = time_ours(call, inputs), time_peer(call.peer, inputs)
-                    # Another process may have taken a core, so close calls get two more turns, and both keep their best.
+                    # A core may have been busy, so a loss gets two more turns. Both keep their best.
                     for _ in range(2):
                         if theirs < ours:
                             ours, theirs = (

@@ -216,7 +216,13 @@ def losses(rows):
         fixed(rows, 0, 1),
         indices(rows[:1], rows[1]),
     )
-    for name in "binary_cross_entropy binary_cross_entropy_with_logits l1_loss mse_loss huber_loss".split():
+    for name in [
+        "binary_cross_entropy",
+        "binary_cross_entropy_with_logits",
+        "l1_loss",
+        "mse_loss",
+        "huber_loss",
+    ]:
         yield Call(name, getattr(f, name), [share, target], options={"reduction": 0, "delta": 1})
     yield Call("cross_entropy", f.cross_entropy, [x, labels])
     yield Call(

@@ -13,11 +13,13 @@ namespace sluice {
 /// Returns the median seconds of a call, over batches of `together` calls that are waited for as one.
 inline double median_seconds(const std::function<void()>& call, int together = 1, double budget = 1) {
   std::vector<double> times;
-  for (double spent = 0; times.size() < 3 || spent < budget; spent += times.back()) {
+  double spent = 0;
+  while (times.size() < 3 || spent < budget) {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < together; ++i) call();
     wait_all();
     times.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    spent += times.back();
   }
   std::ranges::sort(times);
   return times[times.size() / 2] / together;

@@ -10,7 +10,7 @@ from torch._inductor import cpu_vec_isa
 
 
 def compiled(function):
-    # conda-forge links SLEEF apart. Unless it is preloaded, Inductor's probe fails and it silently writes scalar loops.
+    # Unless conda-forge's separate SLEEF is preloaded, Inductor's probe fails and it writes scalar loops.
     for library in Path(sys.prefix, "lib").glob("libsleef.so"):
         os.environ["LD_PRELOAD"] = str(library)
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""transformers_finetuning.py MODEL TEXT LENGTH LORA_RANK TYPE eager|compiled: times finetune_lm's steps in transformers."""
+"""transformers_finetuning.py MODEL TEXT LENGTH LORA_RANK TYPE eager|compiled: finetune_lm's peer."""
 
 import json
 import statistics

@@ -19,7 +19,16 @@ from interpreter import require_peer
 require_peer("transformers", "tokenizers")
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
 
-from tokenizers import AddedToken, Regex, Tokenizer, __version__, decoders, models, processors, trainers  # noqa: E402
+from tokenizers import (  # noqa: E402
+    AddedToken,
+    Regex,
+    Tokenizer,
+    __version__,
+    decoders,
+    models,
+    processors,
+    trainers,
+)
 from tokenizers import normalizers as norm  # noqa: E402
 from tokenizers import pre_tokenizers as pre  # noqa: E402
 

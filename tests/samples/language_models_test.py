@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""language_models_test.py HIDDEN_STATES GENERATE FINETUNE_LM: compares tiny random models with transformers and peft."""
+"""language_models_test.py HIDDEN_STATES GENERATE FINETUNE_LM: compares tiny models with transformers."""
 
 import copy
 import itertools
@@ -241,8 +241,8 @@ class LanguageModels(unittest.TestCase):
                 with self.subTest(name=name, flags=more):
                     log = self.tune(
                         name,
-                        "--optimizer sgd --mom 0 --lr 0.1 --lr-schedule step --shuffle 0 --held-out 0.15 --overwrite "
-                        + more,
+                        "--optimizer sgd --mom 0 --lr 0.1 --lr-schedule step --shuffle 0 "
+                        f"--held-out 0.15 --overwrite {more}",
                     )
                     self.check_logged_loss(log, self.models[name], self.examples[9:], which=0)
                     self.check_logged_loss(log, model, self.examples[9:])

@@ -14,7 +14,7 @@ using Lines = std::vector<std::string>;
 class Dump {
  public:
   template <typename Function>
-  Dump(Function function, const Array& x, const CompileOptions& options = {}) {
+  Dump(const Function& function, const Array& x, const CompileOptions& options = {}) {
     const auto compiled = compile(function, options);
     compiled(x);
     text_ = compiled.dump();

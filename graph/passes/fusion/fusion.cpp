@@ -16,7 +16,7 @@ std::optional<Fusable> describe(const Program& program, const Step& step) {
   const TensorType& result = program.values[step.outputs[0]];
   if (is_elementwise(*step.op))
     return result.bytes() > 0 ? std::optional(Fusable{result.shape}) : std::nullopt;
-  if (typeid(*step.op) != typeid(Reduce)) return std::nullopt;
+  if (step.as<Reduce>() == nullptr) return std::nullopt;
   const Reduce& reduce = *step.as<Reduce>();
   const bool is_sum = reduce.reduction == Reduction::sum || reduce.reduction == Reduction::mean;
   const Shape& domain = step.inputs[0].shape;
@@ -32,7 +32,7 @@ void stage_totals(Program& program) {
   constexpr size_t kFarthest = 16;
   std::vector<Step>& steps = program.steps;
   const auto is_sum = [](const Step& step) {
-    const Reduce* op = typeid(*step.op) == typeid(Reduce) ? step.as<Reduce>() : nullptr;
+    const Reduce* op = step.as<Reduce>();
     return op != nullptr && (op->reduction == Reduction::sum || op->reduction == Reduction::mean);
   };
   for (size_t index = 0; index < steps.size(); ++index) {
@@ -73,13 +73,12 @@ Fusables find_fusables(Program& program, const std::vector<bool>& constants) {
   const auto broadcast_behind = [&](const ValueRef& ref) -> const Step* {
     const Step* step =
         flow.producer[ref.value] == kNoStep ? nullptr : &program.steps[flow.producer[ref.value]];
-    return step != nullptr && typeid(*step->op) == typeid(Copy) &&
-                   step->inputs[0].shape.size() < ref.shape.size()
+    return step != nullptr && step->as<Copy>() != nullptr && step->inputs[0].shape.size() < ref.shape.size()
                ? step
                : nullptr;
   };
   for (Step& step : program.steps) {
-    if (typeid(*step.op) == typeid(Fill)) fusables.numbers[step.outputs[0]] = step.as<Fill>()->value;
+    if (step.as<Fill>() != nullptr) fusables.numbers[step.outputs[0]] = step.as<Fill>()->value;
     const bool is_folded = !constants.empty() && constants[step.outputs[0]];
     std::optional<Fusable>& own =
         fusables.steps.emplace_back(is_folded ? std::nullopt : describe(program, step));
@@ -205,9 +204,9 @@ class Emission {
 
   [[nodiscard]] bool takes_tail(const Step& step) const {
     if (step.outputs.empty()) return false;
-    if (typeid(*step.op) == typeid(FusedMatmul)) return step.as<FusedMatmul>()->tail == nullptr;
+    if (step.as<FusedMatmul>() != nullptr) return step.as<FusedMatmul>()->tail == nullptr;
     const TensorType& product = program_.values[step.outputs[0]];
-    return typeid(*step.op) == typeid(Matmul) && !step.as<Matmul>()->batched && !product.device.is_gpu() &&
+    return step.as<Matmul>() != nullptr && !step.as<Matmul>()->batched && !product.device.is_gpu() &&
            !suits_amx(product.dtype, step.op->flops(program_.input_types(step)));
   }
 

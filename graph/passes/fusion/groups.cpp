@@ -147,7 +147,8 @@ class Grouping {
     std::ranges::for_each(closed_, settle);
     for (auto later = closed_.begin(); later != closed_.end(); ++later) {
       for (auto earlier = later; earlier != closed_.begin() && later - earlier < std::ptrdiff_t{kMostOpen};) {
-        if ((--earlier)->members.empty() || !are_siblings(*earlier, *later)) continue;
+        --earlier;
+        if (earlier->members.empty() || !are_siblings(*earlier, *later)) continue;
         const bool is_before = earlier->place < later->place;
         const std::optional<size_t> place =
             is_before ? meeting_place(*earlier, *later) : meeting_place(*later, *earlier);
@@ -314,8 +315,7 @@ std::optional<Shape> reshaped_operand(const Shape& operand, const Shape& from, c
 int terms_of(const Program& program, const Step& step) {
   // Each operand may be a number, and may be rounded and widened. The result may be rounded.
   const auto is_narrow = [&](ValueId value) { return program.values[value].dtype != DType::float32; };
-  int terms =
-      typeid(*step.op) == typeid(Fused) ? static_cast<int>(step.as<Fused>()->expression().terms.size()) : 2;
+  int terms = step.as<Fused>() != nullptr ? static_cast<int>(step.as<Fused>()->expression().terms.size()) : 2;
   for (const ValueRef& input : step.inputs) terms += is_narrow(input.value) ? 2 : 1;
   return terms + static_cast<int>(std::ranges::count_if(step.outputs, is_narrow));
 }
