@@ -4,6 +4,7 @@ Files keep their place relative to the top of the project, so that they still fi
 libraries from outside go into lib/, MPI's launcher into bin/, and links at the top lead to the two commands.
 """
 
+import gzip
 import json
 import lzma
 import os
@@ -21,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MPIRUN = f"{ROOT_MARK}/bin/mpirun"
 COMMANDS = {"run": "scripts/bundle_launcher.py", "gpu-report": "tests/report/gpu_report.py"}
 # These programs show nothing about another machine, and the bundle must stay small.
-LEFT_OUT = ("tests/cuda", "tests/docs", "tests/fuzz")
+LEFT_OUT = ("tests/cuda", "tests/docs", "tests/fuzz", "tests/io", "tests/mxnet", "tests/onnx")
 SOURCES = (
     "samples/data",
     "scripts/*.py",
@@ -86,6 +87,12 @@ def add_data(path: Path, stage: Path) -> None:
         shutil.copy(path, place)
 
 
+def store_gzip_files(folder: Path) -> None:
+    """Rewrites gzip files without compression, which leaves that to the archive's better one."""
+    for path in folder.rglob("*.gz"):
+        path.write_bytes(gzip.compress(gzip.decompress(path.read_bytes()), compresslevel=0, mtime=0))
+
+
 def relocate(word: str) -> str:
     return MPIRUN if Path(word).name == "mpirun" else word.replace(str(ROOT), ROOT_MARK)
 
@@ -114,6 +121,7 @@ def main(build: Path, archive: Path) -> None:
         for pattern in SOURCES:
             for path in ROOT.glob(pattern):
                 add_data(path, stage)
+        store_gzip_files(stage / "samples/data")
         data_link = stage / build.relative_to(ROOT) / "share/sluice/data"
         data_link.parent.mkdir(parents=True)
         data_link.symlink_to(os.path.relpath(stage / "samples/data", data_link.parent))
