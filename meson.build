@@ -95,7 +95,7 @@ sluice_internals = declare_dependency(include_directories: private_headers, depe
 subdir('ops/cuda')
 if have_cuda
   cuda_module = shared_module('sluice_cuda', cuda_module_sources,
-    link_whole: [cuda_programs, cuda_compiler, cudnn_planning],
+    link_whole: [cuda_programs, cuda_compiler, cudnn_planning, attention_planning],
     dependencies: [sluice_internals, cuda_libraries, nccl, dl],
     gnu_symbol_visibility: 'hidden',
     link_language: 'cpp',

@@ -74,7 +74,9 @@ int main(int argc, char** argv) {
     const auto save_onnx = [&](const std::string& path, const io::SaveOnnxOptions& onnx) {
       io::save_onnx(path, model, zeros({1, corpus.seq_len}, {.dtype = DType::int64}), onnx);
     };
-    fit_language_model(run, corpus, {.name = "gpt", .model = model, .save_onnx = save_onnx});
+    Task task{.name = "gpt", .model = model, .save_onnx = save_onnx};
+    task.loss = [&](const Batch& batch) { return model.loss(batch.inputs, batch.targets); };
+    fit_language_model(run, corpus, task);
     if (run.world.rank() == 0 && writing.length > 0 && !run.options.test_io)
       write(model, corpus, prompt, writing);
   });

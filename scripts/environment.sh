@@ -43,6 +43,19 @@ require() {
   done
 }
 
+# NVIDIA ships the headers of cuDNN's front end in a wheel, and conda-forge has no package of them. They are
+# the same for every Python. Without them the build goes on, and attention uses Sluice's own GPU kernels.
+fetch_cudnn_front_end() (
+  local folder=$root/.cache/cudnn-frontend
+  exec 9>"$folder.lock"
+  flock 9
+  if [[ -d $folder ]]; then return; fi
+  say "installing cuDNN's front end into ${folder#"$root/"}"
+  rm -rf "$folder.part"
+  python3 -m pip install --quiet --root-user-action ignore --no-deps --only-binary :all: --python-version 3.12 --target "$folder.part" \
+    nvidia-cudnn-frontend==1.19.1 >&2 </dev/null && mv "$folder.part" "$folder"
+)
+
 use_build_environment() {
   local prefix=$root/.cache/env
   [[ -n ${CXX-} ]] || type -P c++ >/dev/null || fail "no C++ compiler: install g++ 12 or newer"
@@ -51,6 +64,7 @@ use_build_environment() {
     export PATH=$prefix/bin:$PATH
     export CMAKE_PREFIX_PATH=$prefix${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
     PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$prefix/share/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+    if type -P nvcc >/dev/null; then fetch_cudnn_front_end || say "going on without cuDNN's attention"; fi
   fi
   require environment.yml meson ninja cmake pkg-config python3
   export PKG_CONFIG_PATH=$root/build/meson-uninstalled${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
@@ -62,10 +76,10 @@ use_build_environment() {
 install_peers() {
   local peer file
   [[ -n $conda_client ]] || fail 'the peers are installed with micromamba, mamba or conda, and there is none'
-  (($# > 0)) || set -- torch torchvision mxnet onnx transformers
+  (($# > 0)) || set -- torch torchvision mxnet onnx transformers llama
   for peer in "$@"; do
     file=$root/tests/bench/$peer-environment.yml
-    [[ -f $file ]] || fail "no peer is called '$peer'; there are torch, torchvision, mxnet, onnx and transformers"
+    [[ -f $file ]] || fail "no peer is called '$peer'; there are torch, torchvision, mxnet, onnx, transformers and llama"
     create_environment "$root/.cache/$peer" "$file"
   done
 }

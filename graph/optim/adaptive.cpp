@@ -52,6 +52,7 @@ class AdamOptimizer final : public OptimizerState {
   [[nodiscard]] std::vector<std::string> state_names() const override {
     return {"adam_mean", "adam_square", "adam_clock"};
   }
+  [[nodiscard]] bool is_per_element(std::size_t part) const override { return part < 2; }
 
  private:
   AdamRule rule_;

@@ -57,6 +57,7 @@ class MuonOptimizer final : public OptimizerState {
   }
   [[nodiscard]] std::vector<std::string> state_names() const override { return {"muon_velocity"}; }
   [[nodiscard]] std::string name() const override { return "Muon"; }
+  [[nodiscard]] bool is_elementwise() const override { return false; }
 
   [[nodiscard]] std::string describe(const Slot& slot) const override {
     if (!is_matrix(slot)) return OptimizerState::describe(slot);

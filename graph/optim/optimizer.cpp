@@ -130,13 +130,35 @@ void OptimizerState::set_rate(double rate) {
   for (auto& [held, factor] : rates_) held.assign(full({}, rate * factor, {.device = held.device()}));
 }
 
-std::vector<nn::Buffer> OptimizerState::common_state() const {
-  std::vector<nn::Buffer> all{{.name = "loss_scale", .value = dynamic_scale.value()},
+Array OptimizerState::Slot::piece_of(const Array& whole) const {
+  return copy(slice(reshape(whole, {whole.size()}), 0, piece.value_or(Slice{})));
+}
+
+void OptimizerState::keep_piece(std::size_t slot, const Slice& piece) {
+  Slot& cut = slots_[slot];
+  cut.piece = piece;
+  for (std::size_t part = 0; part < cut.state.size(); ++part) {
+    if (!is_per_element(part)) continue;
+    // A lazy copy would keep the whole array alive.
+    cut.state[part] = cut.piece_of(cut.state[part]) * 1;
+  }
+}
+
+std::vector<OptimizerState::NamedState> OptimizerState::common_state() const {
+  std::vector<NamedState> all{{.name = "loss_scale", .value = dynamic_scale.value()},
                               {.name = "good_steps", .value = dynamic_scale.good_steps()}};
   const std::vector<std::string> names = state_names();
-  for (const Slot& slot : slots_) {
-    for (std::size_t i = 0; i < names.size(); ++i)
-      all.push_back({.name = names[i] + "/" + slot.name, .value = slot.state[i]});
+  const auto whole = shared != nullptr ? shared->whole_state(*this) : std::vector<std::vector<Array>>();
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    const Slot& slot = slots_[index];
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      all.push_back(
+          {.name = names[i] + "/" + slot.name, .value = (whole.empty() ? slot.state : whole[index])[i]});
+      if (whole.empty()) continue;
+      all.back().put = [&slot, held = slot.state[i], is_cut = is_per_element(i)](const Array& saved) mutable {
+        held.assign(is_cut ? slot.piece_of(saved) * 1 : saved);
+      };
+    }
   }
   return all;
 }
@@ -303,7 +325,11 @@ void Updates::apply(std::size_t slot, const SlotGradient& gradient) {
   const Device device = gradient.value.device();
   Array gate = factor_->on(device);
   if (gradient.is_used.defined()) gate = where(to_device(gradient.is_used, device), gate, NAN);
-  optimizer_.update(optimizer_.slots()[slot], gradient.value, gate, scales_);
+  if (!gradient.weights.defined())
+    return optimizer_.update(optimizer_.slots()[slot], gradient.value, gate, scales_);
+  OptimizerState::Slot piece = optimizer_.slots()[slot];
+  piece.weight = gradient.weights;
+  optimizer_.update(piece, gradient.value, gate, scales_);
 }
 
 }  // namespace detail

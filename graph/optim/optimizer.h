@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include <sluice/ops/arrangement.h>
 #include "graph/optim/loss_scale.h"
 #include "graph/optim/skipped_steps.h"
 #include "ops/autograd/gradients.h"
@@ -37,6 +38,8 @@ struct SlotGradient {
   Array value;
   /// If only the device knows whether a loss depends on the parameter, this boolean scalar holds the answer.
   Array is_used{};
+  /// For a sharded slot, this copy of its piece of the weights is what the update changes.
+  Array weights{};
 };
 
 /// Replaces the local `minimize` when other ranks take part in the step.
@@ -51,6 +54,10 @@ class SharedStep {
   /// and back to them. Every rank must call them.
   virtual void fetch_state(const OptimizerState& optimizer) const = 0;
   virtual void publish_state(const OptimizerState& optimizer) const = 0;
+  /// If the state is sharded, returns each slot's whole state, and otherwise nothing. Every rank must call
+  /// it. Only rank 0 gets the values, on the host, and the others get their types.
+  [[nodiscard]] virtual std::vector<std::vector<Array>> whole_state(
+      const OptimizerState& optimizer) const = 0;
 };
 
 class OptimizerState {
@@ -66,7 +73,11 @@ class OptimizerState {
     std::vector<Array> state{};
     /// Sums the gradients of micro-batches, if there are any, with a dynamic loss scale divided out.
     Array accumulated{};
+    /// If this is set, the state covers only these of the weight's elements, in row-major order.
+    std::optional<Slice> piece{};
 
+    /// Returns a copy of this rank's piece of an array that has the weight's shape.
+    [[nodiscard]] Array piece_of(const Array& whole) const;
     [[nodiscard]] bool is_frozen() const { return nn::is_frozen(weight); }
   };
 
@@ -78,6 +89,10 @@ class OptimizerState {
   [[nodiscard]] virtual OpPtr formula(float weight_decay, bool scales) const = 0;
   /// Returns a name for each array of a slot's state. Checkpoints use the names, and no two rules share one.
   [[nodiscard]] virtual std::vector<std::string> state_names() const = 0;
+  /// Returns whether that array of a slot's state has a value for each of the weight's.
+  [[nodiscard]] virtual bool is_per_element(std::size_t /*part*/) const { return true; }
+  /// Returns whether each weight's update depends on no other weight, so that the state can be sharded.
+  [[nodiscard]] virtual bool is_elementwise() const { return true; }
   /// Updates one parameter unless the gate is NaN. With `scales`, the gate also multiplies the gradient.
   virtual void update(const Slot& slot, const Array& gradient, const Array& gate, bool scales) const;
   /// These functions return the update rule's name and its settings for one slot, for use in messages.
@@ -92,10 +107,20 @@ class OptimizerState {
   [[nodiscard]] const optim::StepOptions& options() const { return options_; }
   [[nodiscard]] double rate() const { return rate_; }
   void set_rate(double rate);
+  /// Drops the rest of a slot's state.
+  void keep_piece(std::size_t slot, const Slice& piece);
+
+  struct NamedState {
+    std::string name;
+    Array value;
+    /// Restores a value, unless it can simply be assigned.
+    std::function<void(const Array&)> put{};
+  };
 
   /// These functions return all state besides the weights that a step depends on, under its names in
   /// checkpoints. The common state is the same on all ranks, and the own state differs between them.
-  [[nodiscard]] std::vector<nn::Buffer> common_state() const;
+  /// Every rank must ask for the common state; see `SharedStep::whole_state`.
+  [[nodiscard]] std::vector<NamedState> common_state() const;
   [[nodiscard]] std::vector<nn::Buffer> own_state() const;
 
   [[nodiscard]] bool scales_dynamically(const Array& loss) const;

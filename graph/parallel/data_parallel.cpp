@@ -72,6 +72,7 @@ class DataParallelStep::Pass {
 
   void finish() {
     const InBackground beside;
+    if (!step_.shards_.empty()) return update_shards();
     // A sum's last bit may depend on a host's cores, and replicas must not drift apart.
     if (needs_sums())
       updates_.decide(findings_, parallel::broadcast(sum(updates_.squares()), step_.store_.world));
@@ -79,6 +80,22 @@ class DataParallelStep::Pass {
   }
 
  private:
+  /// The first layers go first, since the next forward pass starts with them while the others still travel.
+  void update_shards() {
+    if (needs_sums()) {
+      std::vector<Array> sums = travelling_;
+      std::erase_if(sums, [](const Array& sum) { return !sum.defined(); });
+      updates_.decide(findings_, summed(sum(squared_norms(sums, own_loss_.device()))));
+    }
+    const auto update = [&](std::size_t slot, const Array& weights, const Array& gradient) {
+      updates_.add(slot, {.value = gradient, .is_used = is_used(slot), .weights = weights});
+    };
+    for (std::size_t bucket = 0; bucket < travelling_.size(); ++bucket) {
+      if (const Array sums = std::exchange(travelling_[bucket], {}); sums.defined())
+        step_.shards_[bucket].update_weights(optimizer_, sums, update);
+    }
+  }
+
   void send_from(std::size_t bucket) {
     const std::vector<BucketTransfer>& order = step_.plan_.order;
     for (; sent_ < order.size() && order[sent_].after >= bucket; ++sent_) send(order[sent_]);
@@ -132,9 +149,12 @@ class DataParallelStep::Pass {
 
   void hand_over(std::size_t slot, Array gradient) {
     if (!findings_.defined()) return void(early_.emplace_back(slot, std::move(gradient)));
-    updates_.add(
-        slot, {.value = std::move(gradient),
-               .is_used = uses_[slot] != 0 ? Array() : reshape(slice(findings_, 0, range_of(slot)), {}) > 0});
+    updates_.add(slot, {.value = std::move(gradient), .is_used = is_used(slot)});
+  }
+
+  /// See `SlotGradient::is_used`.
+  [[nodiscard]] Array is_used(std::size_t slot) const {
+    return uses_[slot] != 0 ? Array() : reshape(slice(findings_, 0, range_of(slot)), {}) > 0;
   }
 
   void depart(std::size_t index) {
@@ -147,10 +167,12 @@ class DataParallelStep::Pass {
       if (!gradients_[slot].defined()) gradients_[slot] = idle_gradient(slot);
     }
     const auto first = std::make_move_iterator(gradients_.begin());
-    const Array flat = pack({first + bucket.begin, first + bucket.end});
+    std::vector<Array> own(first + bucket.begin, first + bucket.end);
+    const bool is_sharded = !step_.shards_.empty();
+    const Array flat = is_sharded ? step_.shards_[index].pack_padded(std::move(own)) : pack(std::move(own));
     const InBackground beside;
     squares_.push_back(squared_norms({&flat, 1}, flat.device()));
-    travelling_[index] = step_.routes_[index].depart(flat);
+    travelling_[index] = is_sharded ? flat : step_.routes_[index].depart(flat);
   }
 
   void send(const BucketTransfer& transit) {
@@ -159,6 +181,10 @@ class DataParallelStep::Pass {
     const Slot& first = optimizer_.slots()[bucket.begin];
     const Array& flat = travelling_[transit.bucket];
     if (!flat.defined()) return;
+    if (!step_.shards_.empty()) {
+      if (transit.part == 0) travelling_[transit.bucket] = step_.shards_[transit.bucket].reduce_scatter(flat);
+      return;
+    }
     const bool is_last = transit.part + 1 == route.parts();
     if (step_.store_.is_async()) {
       // A bucket does not wait for the findings. The servers skip any update that would not be finite.
@@ -200,12 +226,13 @@ class DataParallelStep::Pass {
   std::size_t sent_ = 0;
 };
 
-DataParallelStep::DataParallelStep(const OptimizerState& optimizer, Store store, BucketPlan plan)
+DataParallelStep::DataParallelStep(OptimizerState& optimizer, Store store, BucketPlan plan, bool is_sharded)
     : store_(std::move(store)), plan_(std::move(plan)) {
   for (const Bucket& bucket : plan_.buckets) {
     bucket_of_.resize(bucket.end, routes_.size());
     const std::size_t index = routes_.size();
     routes_.emplace_back(store_, optimizer.slots()[bucket.begin].weight.device(), bucket.parts);
+    if (is_sharded) shards_.emplace_back(optimizer, store_, bucket);
     if (!store_.is_async()) continue;
     ask(Verb::set_weights, index, for_bucket(optimizer, bucket, &Slot::weight));
     ask(Verb::set_decay, index, for_bucket(optimizer, bucket, [](const Slot& slot) {
@@ -256,6 +283,12 @@ void DataParallelStep::publish_state(const OptimizerState& optimizer) const {
     ask(Verb::set_velocity, bucket, for_bucket(optimizer, plan_.buckets[bucket], velocity_of));
   }
   meet(store_.rank, Kind::barrier);
+}
+
+std::vector<std::vector<Array>> DataParallelStep::whole_state(const OptimizerState& optimizer) const {
+  std::vector<std::vector<Array>> states;
+  for (const BucketShard& shard : shards_) shard.gather_state(optimizer, states);
+  return states;
 }
 
 void DataParallelStep::minimize(OptimizerState& optimizer, const Array& loss, Where where) {

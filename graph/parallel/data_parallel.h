@@ -5,6 +5,7 @@
 #include "graph/optim/optimizer.h"
 #include "graph/parallel/buckets.h"
 #include "graph/parallel/route.h"
+#include "graph/parallel/shards.h"
 
 namespace sluice::detail {
 
@@ -12,12 +13,13 @@ namespace sluice::detail {
 class DataParallelStep final : public SharedStep {
  public:
   /// Under `dist_async`, the constructor also sends the weights to the servers.
-  DataParallelStep(const OptimizerState& optimizer, Store store, BucketPlan plan);
+  DataParallelStep(OptimizerState& optimizer, Store store, BucketPlan plan, bool is_sharded);
 
   void minimize(OptimizerState& optimizer, const Array& loss, Where where) override;
   [[nodiscard]] std::vector<nn::Buffer> residuals(const OptimizerState& optimizer) const override;
   void fetch_state(const OptimizerState& optimizer) const override;
   void publish_state(const OptimizerState& optimizer) const override;
+  [[nodiscard]] std::vector<std::vector<Array>> whole_state(const OptimizerState& optimizer) const override;
 
  private:
   class Pass;
@@ -29,6 +31,8 @@ class DataParallelStep final : public SharedStep {
   BucketPlan plan_;
   /// There is one route for each bucket.
   std::vector<Route> routes_;
+  /// This too has an entry for each bucket, or is empty.
+  std::vector<BucketShard> shards_;
   /// Maps each of the optimiser's slots to its bucket.
   std::vector<std::size_t> bucket_of_;
 };

@@ -56,6 +56,7 @@ std::string describe(const nn::Module& model, const OptimizerState& optimizer,
                         slot.rate_factor, slot.name);
   }
   constexpr std::array kCodes = {"no", "1-bit", "2-bit", "float16", "bfloat16"};
+  text += options.shard ? "a sharded optimiser\n" : "a whole optimiser\n";
   return text + fmt::format("the store {}\n{} compression\nbuckets of {} bytes {} overlap\n",
                             to_string(options.store),
                             kCodes.at(static_cast<std::size_t>(options.compression.type)),
@@ -86,6 +87,12 @@ void copy_from_first_rank(const nn::Module& model, const OptimizerState& optimiz
   }
   detail::change_packed(state.floats, [&](const Array& flat) { return broadcast(flat, world); });
   for (Array& array : state.others) array.assign(broadcast(array, world));
+}
+
+void check_shardable(const detail::Store& store, const OptimizerState& optimizer) {
+  require(optimizer.is_elementwise(), "{} updates whole matrices, so it cannot be sharded", optimizer.name());
+  require(!store.uses_servers(), "a sharded optimiser cannot use parameter servers");
+  require(store.codec.kind == detail::Codec::Kind::none, "a sharded optimiser cannot compress its gradients");
 }
 
 void check_fit(const detail::Store& store, const OptimizerState& optimizer) {
@@ -122,6 +129,7 @@ void distribute(const nn::Module& model, optim::Optimizer& optimizer, const Comm
     require(!state.used, "call it before the optimiser's first step");
     detail::Store store(options.store, world, options.compression);
     check_fit(store, state);
+    if (options.shard) check_shardable(store, state);
     if (!store.communicates() && store.codec.kind == detail::Codec::Kind::none) return;
 
     if (world.size() > 1) {
@@ -133,7 +141,8 @@ void distribute(const nn::Module& model, optim::Optimizer& optimizer, const Comm
     state.ranks = store.ranks_per_update();
     if (!store.codec.is_summable()) store.codec = {.kind = store.codec.kind, .is_scaled = true};
     state.shared = std::make_unique<detail::DataParallelStep>(
-        state, std::move(store), detail::plan_buckets(types, options.bucket_bytes, options.overlap));
+        state, std::move(store), detail::plan_buckets(types, options.bucket_bytes, options.overlap),
+        options.shard);
   });
 }
 

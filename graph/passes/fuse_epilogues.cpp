@@ -7,6 +7,7 @@
 #include "ops/elementwise/elementwise.h"
 #include "ops/kernel/elements.h"
 #include "ops/normalization/batch_norm.h"
+#include "ops/normalization/rows.h"
 #include "ops/optimizer/adaptive.h"
 #include "ops/optimizer/sgd.h"
 #include "ops/reduction/reduction.h"
@@ -40,8 +41,11 @@ class Fusion {
         fuse_relu_backward(step);
       } else if (step.as<Cast>() != nullptr) {
         fuse_widening(step);
+        fuse_narrowing(step);
       } else if (step.as<SgdUpdate>() != nullptr || step.as<AdaptiveUpdate>() != nullptr) {
         read_narrow(step, step.inputs[step.outputs.size()]);
+      } else if (step.as<NormalizeBackward>() != nullptr || step.as<SumOfRows>() != nullptr) {
+        read_narrow(step, step.inputs[0]);
       } else if (step.as<SumsOfSquares>() != nullptr) {
         for (ValueRef& gradient : step.inputs) read_narrow(step, gradient);
       }
@@ -174,12 +178,29 @@ class Fusion {
     absorb(*before, cast);
   }
 
+  /// A GPU's layer norm can round its result as it writes.
+  void fuse_narrowing(Step& cast) {
+    if (cast.outputs.empty() || !is_on_gpu(cast) || size_of(cast.as<Cast>()->dtype) != 2) return;
+    Step* before = sole_use_producer(program_.whole(cast.inputs[0].value), cast);
+    const auto* norm = op_of<Normalize>(before);
+    if (norm == nullptr || norm->result) return;
+    auto narrowing = std::make_shared<Normalize>(*norm);
+    narrowing->result = program_.values[cast.outputs[0]];
+    before->op = std::move(narrowing);
+    absorb(*before, cast);
+  }
+
   /// Skips a cast to float32, since a GPU's updates and norms widen a 16-bit gradient as they read it.
   void read_narrow(const Step& reader, ValueRef& gradient) {
-    const Step* cast = step_at(flow_.producer_of(program_, gradient));
+    const Step* cast = step_at(flow_.producer_of(program_, program_.whole(gradient.value)));
     if (is_on_gpu(reader) && op_of<Cast>(cast) != nullptr && cast->runs_with(reader) &&
         cast->as<Cast>()->dtype == DType::float32 && fits_float(program_.values[cast->inputs[0].value].dtype))
-      gradient = cast->inputs[0];
+      gradient.value = cast->inputs[0].value;
+    // A bias's gradient is summed in float32, and need not be rounded in between.
+    const Step* rounding = step_at(flow_.producer[gradient.value]);
+    if (op_of<Cast>(rounding) != nullptr && rounding->runs_with(reader) &&
+        op_of<SumOfRows>(step_at(flow_.producer[rounding->inputs[0].value])) != nullptr)
+      gradient.value = rounding->inputs[0].value;
   }
 
   Program& program_;

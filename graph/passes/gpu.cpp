@@ -8,8 +8,11 @@
 #include "graph/passes/passes.h"
 #include "ops/core/primitives.h"
 #include "ops/elementwise/elementwise.h"
+#include "ops/kernel/elements.h"
 #include "ops/movement/regions.h"
 #include "ops/normalization/batch_norm.h"
+#include "ops/normalization/rows.h"
+#include "ops/reduction/reduction.h"
 
 namespace sluice::detail {
 namespace {
@@ -21,19 +24,27 @@ struct Group {
   std::vector<size_t> steps;
   size_t bytes = 0;
 
-  /// A larger group would hold too much memory, or keep the first layers waiting for later layers' weights.
-  [[nodiscard]] bool has_room(size_t more) const {
-    return steps.size() < 128 && bytes + more <= (size_t{16} << 20U);
+  [[nodiscard]] bool has_room(size_t more, size_t most) const {
+    return steps.size() < 128 && bytes + more <= most;
   }
 };
 
 class SmallKernelGrouping {
  public:
-  explicit SmallKernelGrouping(Program& program)
-      : program_(program), flow_(program), rank_(program.steps.size()), is_fixed_(program.values.size()) {
+  SmallKernelGrouping(Program& program, bool saves_memory)
+      : program_(program),
+        saves_memory_(saves_memory),
+        flow_(program),
+        rank_(program.steps.size()),
+        is_fixed_(program.values.size()) {
     std::iota(rank_.begin(), rank_.end(), 0);
-    for (const External& external : program.externals)
+    size_t captured = 0;
+    for (const External& external : program.externals) {
       is_fixed_[external.value] = external.kind == External::Kind::captured;
+      if (is_fixed_[external.value]) captured += program.values[external.value].bytes();
+    }
+    constexpr size_t kShare = 32;
+    most_bytes_ = std::max(size_t{16} << 20U, saves_memory ? 0 : captured / kShare);
   }
 
   void run() {
@@ -51,8 +62,11 @@ class SmallKernelGrouping {
     // Iterate backwards, since how far a step may move depends on where its readers have moved.
     for (size_t index = rank_.size(); index-- > 0;) {
       const Step& step = program_.steps[index];
-      if (step.on_branch_stream && can_share_launch(step) && rank_[index] == index && !is_final(step))
-        postpone(index);
+      if (!can_share_launch(step) || rank_[index] != index || is_final(step)) continue;
+      // A sum keeps the gradient of an activation alive, so it waits for only a layer or two.
+      constexpr size_t kFarthest = 48;
+      if (step.on_branch_stream) postpone(index, rank_.size());
+      if (step.as<SumOfRows>() != nullptr && !saves_memory_) postpone(index, index + kFarthest);
     }
     program_.sort_steps(rank_);
   }
@@ -84,7 +98,7 @@ class SmallKernelGrouping {
     const size_t bytes = program_.values[step.outputs[0]].bytes();
     Group& group = groups[{typeid(kernel), step.device.index}];
     if (!group.steps.empty() &&
-        (!group.has_room(bytes) || group.steps[0] < earliest || group.steps[0] > latest))
+        (!group.has_room(bytes, most_bytes_) || group.steps[0] < earliest || group.steps[0] > latest))
       group = {};
     group.steps.push_back(index);
     group.bytes += bytes;
@@ -108,15 +122,18 @@ class SmallKernelGrouping {
     for (const size_t member : join(sunk_, index).steps) rank_[member] = index;
   }
 
-  /// Moves a gradient's conversion down to the last step of its group, if that still precedes its readers.
-  void postpone(size_t index) {
-    size_t first_reader = kNoStep;
+  /// Moves a step down to the last of its group, if that still precedes its readers and `limit`.
+  void postpone(size_t index, size_t limit) {
+    size_t first_reader = limit;
     for (const size_t reader : flow_.readers[program_.steps[index].outputs[0]])
       first_reader = std::min(first_reader, rank_[reader]);
     rank_[index] = join(postponed_, index, 0, first_reader - 1).steps[0];
   }
 
   Program& program_;
+  bool saves_memory_;
+  /// A larger group would hold too much memory, or keep the first layers waiting for later layers' weights.
+  size_t most_bytes_;
   Dataflow flow_;
   /// Holds each step's sort key. The sort is stable.
   std::vector<size_t> rank_;
@@ -129,30 +146,48 @@ class SmallKernelGrouping {
 
 }  // namespace
 
-void gather_small_kernels(Program& program) { SmallKernelGrouping(program).run(); }
+void gather_small_kernels(Program& program, bool saves_memory) {
+  SmallKernelGrouping(program, saves_memory).run();
+}
 
 void fuse_sums_into_norms(Program& program) {
-  const auto feeds = [&](const Step& sum, const Step& norm) {
+  // Returns the norm that also does the sum, or null.
+  const auto with_sum = [&](const Step& sum, const Step& norm) -> OpPtr {
     const auto* add = sum.as<Binary>();
-    if (add == nullptr || add->function != BinaryFunction::add || norm.as<BatchNormTrain>() == nullptr)
-      return false;
+    if (add == nullptr || add->function != BinaryFunction::add || !norm.device.is_gpu() ||
+        !sum.runs_with(norm) || norm.inputs.empty() || norm.inputs[0].value != sum.outputs[0] ||
+        norm.inputs[0].view != nullptr)
+      return nullptr;
     const TensorType& type = program.values[sum.outputs[0]];
     const auto is_alike = [&](const ValueRef& ref) {
       return ref.view == nullptr && program.type_of(ref) == type;
     };
-    return norm.device.is_gpu() && sum.runs_with(norm) && norm.inputs.size() == 5 &&
-           norm.inputs[0].value == sum.outputs[0] && is_alike(norm.inputs[0]) &&
-           std::ranges::all_of(sum.inputs, is_alike);
+    if (const auto* batch = norm.as<BatchNormTrain>()) {
+      const bool fits =
+          norm.inputs.size() == 5 && is_alike(norm.inputs[0]) && std::ranges::all_of(sum.inputs, is_alike);
+      return fits ? std::make_shared<AddBatchNorm>(*batch) : nullptr;
+    }
+    const auto is_dense = [&](const ValueRef& ref) {
+      const TensorType term = program.type_of(ref);
+      return ref.view == nullptr && term.with(type.dtype) == type && fits_float(term.dtype);
+    };
+    const bool fits = norm.as<Normalize>() != nullptr && norm.outputs.size() == 2 &&
+                      type.layout == Layout::row_major && std::ranges::all_of(sum.inputs, is_dense);
+    if (!fits) return nullptr;
+    auto adding = std::make_shared<Normalize>(*norm.as<Normalize>());
+    adding->result = program.values[norm.outputs[0]];
+    adding->sum = type;
+    return adding;
   };
   const auto is_on_gpu = [](const Step& step) { return step.device.is_gpu(); };
   if (std::ranges::none_of(program.steps, is_on_gpu) ||
       std::ranges::count(registered_kernels(), std::type_index(typeid(AddBatchNorm)), &KernelEntry::op) == 0)
     return;
   for (Step& step : std::exchange(program.steps, {})) {
-    if (!program.steps.empty() && feeds(program.steps.back(), step)) {
+    if (OpPtr fused = program.steps.empty() ? nullptr : with_sum(program.steps.back(), step)) {
       const Step& sum = program.steps.back();
-      step.op = std::make_shared<AddBatchNorm>(*step.as<BatchNormTrain>());
-      step.inputs[0] = sum.inputs[0];
+      step.op = std::move(fused);
+      step.inputs[0].value = sum.inputs[0].value;
       step.inputs.push_back(sum.inputs[1]);
       step.outputs.push_back(sum.outputs[0]);
       prepare(program, step);

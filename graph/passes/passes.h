@@ -40,14 +40,14 @@ void hoist_updates(Program& program);
 
 /// Reorders the conversions of weights and of their gradients, and the updates, so that kernels that can
 /// share a launch are adjacent.
-void gather_small_kernels(Program& program);
+void gather_small_kernels(Program& program, bool saves_memory);
 
 /// Gives independent steps lanes of their own, and orders them to match, where the costs say that they would
 /// finish sooner side by side. Returns the bytes of memory that the saved time is worth, or 0 if nothing has
 /// changed.
 std::size_t assign_lanes(Program& program);
 
-/// On a GPU, fuses a residual sum into the batch norm that directly follows it. The results are bitwise
+/// On a GPU, fuses a residual sum into the norm that directly follows it. The results are bitwise
 /// identical, so this pass runs after rematerialization.
 void fuse_sums_into_norms(Program& program);
 

@@ -48,7 +48,7 @@ Plan make_plan(Program program, const PassOptions& options) {
           {is_frozen, [&](Program& prepared) { options.frozen->fold_constants(prepared, options.where); }},
       });
   hoist_updates(program);
-  gather_small_kernels(program);
+  gather_small_kernels(program, has_budget);
 
   // A memory budget tries several schedules, and each schedule goes through these passes.
   const auto place = [&](Program scheduled, bool in_lanes = false) {

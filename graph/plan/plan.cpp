@@ -126,11 +126,15 @@ class Placement {
   }
 
   /// A small operand lives to the end of a shared launch, since reusing its memory would split the launch.
+  /// So does any operand of a kernel with a workspace, where a split would cost two launches.
   [[nodiscard]] std::vector<size_t> readers_of(ValueId value) const {
     constexpr size_t kSmall = size_t{1} << 20U;
     std::vector<size_t> readers(flow_.readers[value].begin(), flow_.readers[value].end());
-    if (plan_.program.values[value].bytes() > kSmall) return readers;
-    for (const size_t reader : flow_.readers[value]) readers.push_back(last_of_launch_[reader]);
+    for (const size_t reader : flow_.readers[value]) {
+      if (plan_.program.values[value].bytes() <= kSmall ||
+          (last_of_launch_[reader] > reader && steps_[reader].kernel->needs().workspace > 0))
+        readers.push_back(last_of_launch_[reader]);
+    }
     return readers;
   }
 
@@ -186,6 +190,8 @@ class Placement {
       }
       if (step.device == device && step.kernel != nullptr && step.kernel->needs().workspace > 0) {
         buffers.push_back({.bytes = step.kernel->needs().workspace, .uses = {place_in_order_[index]}});
+        if (last_of_launch_[index] > index)
+          buffers.back().uses.push_back(place_in_order_[last_of_launch_[index]]);
         addresses.push_back(&plan_.workspaces[index]);
       }
     }

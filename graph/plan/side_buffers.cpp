@@ -2,6 +2,8 @@
 // reusing their memory.
 #include <algorithm>
 
+#include <tuple>
+#include <utility>
 #include "graph/plan/plan.h"
 #include "memory/exact.h"
 #include "ops/comm/flat.h"
@@ -25,6 +27,7 @@ class SidePlacement {
       for (const ValueRef& input : step.inputs) pin(input.value, step.device);
       for (const ValueId output : step.outputs) pin(output, step.device);
     }
+    if (!allocates_exactly()) reuse_buffers();
   }
 
  private:
@@ -104,6 +107,83 @@ class SidePlacement {
     if (!is_in_side_buffer(value)) return;
     BlockSize& buffer = plan_.side_buffers[plan_.values[value].base - plan_.first_side_buffer()];
     if (!buffer.user.is_gpu()) buffer.user = gpu;
+  }
+
+  /// Counts the transfers that precede a buffer's first step, and those up to its last.
+  struct Lifetime {
+    std::size_t buffer;
+    std::size_t first;
+    std::size_t last;
+  };
+
+  /// Returns the lifetimes in the order in which they begin.
+  [[nodiscard]] std::vector<Lifetime> lifetimes() const {
+    std::vector<Lifetime> all;
+    std::vector<std::size_t> places(plan_.side_buffers.size(), kNoStep);
+    std::size_t transfers = 0;
+    for (std::size_t index = 0; index < program_.steps.size(); ++index) {
+      const Step& step = program_.steps[index];
+      const std::size_t before =
+          std::exchange(transfers, transfers + (step.op->traits().communicates ? 1 : 0));
+      const auto use = [&](const Address& address) {
+        if (address.base == Address::kUnplaced || address.base < plan_.first_side_buffer()) return;
+        const std::size_t buffer = address.base - plan_.first_side_buffer();
+        if (places[buffer] == kNoStep) {
+          places[buffer] = all.size();
+          all.push_back({buffer, before, transfers});
+        }
+        all[places[buffer]].last = transfers;
+      };
+      for (const ValueRef& input : step.inputs) use(plan_.values[input.value]);
+      for (const ValueId output : step.outputs) use(plan_.values[output]);
+      use(plan_.workspaces[index]);
+    }
+    return all;
+  }
+
+  /// A buffer's next user waits for its last, so a buffer is reused only if a whole transfer lies between
+  /// them. The buckets of a sharded optimiser then take turns in a few buffers.
+  void reuse_buffers() {
+    constexpr std::size_t kSmallest = 4096;
+    constexpr double kMostUnlike = 4;
+    const std::vector<Lifetime> all = lifetimes();
+    std::vector<BlockSize> merged;
+    std::vector<std::size_t> ends;
+    std::vector<std::size_t> large;
+    std::vector<std::size_t> new_index(plan_.side_buffers.size());
+    std::size_t saved = 0;
+    for (const auto& [buffer, first, last] : all) {
+      const BlockSize wanted = plan_.side_buffers[buffer];
+      std::size_t best = merged.size();
+      double least = kMostUnlike;
+      for (const std::size_t other :
+           wanted.bytes >= kSmallest ? std::span(large) : std::span<std::size_t>()) {
+        const auto [smaller, larger] = std::minmax(wanted.bytes, merged[other].bytes);
+        const double ratio = static_cast<double>(larger) / static_cast<double>(smaller);
+        if (ends[other] < first && ratio < least && merged[other].device == wanted.device &&
+            merged[other].user == wanted.user)
+          std::tie(best, least) = std::pair(other, ratio);
+      }
+      if (best == merged.size()) {
+        if (wanted.bytes >= kSmallest) large.push_back(best);
+        merged.push_back(wanted);
+        ends.emplace_back();
+      } else {
+        saved += std::min(merged[best].bytes, wanted.bytes);
+        merged[best].bytes = std::max(merged[best].bytes, wanted.bytes);
+      }
+      ends[best] = last;
+      new_index[buffer] = best;
+    }
+    for (std::vector<Address>* addresses : {&plan_.values, &plan_.workspaces}) {
+      for (Address& address : *addresses) {
+        if (address.base != Address::kUnplaced && address.base >= plan_.first_side_buffer())
+          address.base = plan_.first_side_buffer() + new_index[address.base - plan_.first_side_buffer()];
+      }
+    }
+    plan_.side_buffers = std::move(merged);
+    plan_.memory.arena -= saved;
+    plan_.memory.peak_live -= saved;
   }
 
   Plan& plan_;

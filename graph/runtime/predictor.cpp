@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <mutex>
 
+#include <cmath>
 #include "graph/ir/fingerprint.h"
 #include "graph/ir/trace.h"
 #include "graph/nn/module.h"
 #include "graph/passes/inference/calibration.h"
 #include "graph/passes/inference/constant_folding.h"
+#include "graph/passes/inference/fidelity.h"
 #include "graph/plan/plan.h"
 #include "graph/runtime/called_modules.h"
 #include "graph/runtime/plan_cache.h"
@@ -206,6 +208,7 @@ Predictor::Predictor(std::shared_ptr<State> state) : state_(std::move(state)) {}
 Predictor Predictor::quantized(Function function, const std::vector<std::vector<Array>>& batches,
                                const QuantizeOptions& options, Where where) {
   checked_call(kName, where, [&] {
+    require(options.max_error > 0, "max_error must be above 0, but is {}", options.max_error);
     require(!batches.empty(), "quantising takes at least one calibration batch");
     for (const std::vector<Array>& batch : batches) {
       for (const TensorType& input : signature_of(batch))
@@ -222,13 +225,34 @@ Predictor Predictor::quantized(Function function, const std::vector<std::vector<
     }
   }
   calibration.finish(options);
-  const auto pass = [calibration = std::move(calibration)](Program& program) {
-    const bool is_empty = std::ranges::any_of(program.externals, [&](const External& external) {
-      return external.kind == External::Kind::argument && program.values[external.value].bytes() == 0;
-    });
-    if (!is_empty) quantize(program, calibration);
+  const auto state_with = [&](const Calibration& chosen) {
+    const auto pass = [chosen](Program& program) {
+      const bool is_empty = std::ranges::any_of(program.externals, [&](const External& external) {
+        return external.kind == External::Kind::argument && program.values[external.value].bytes() == 0;
+      });
+      if (!is_empty) quantize(program, chosen);
+    };
+    return std::make_shared<State>(function, batches[0], PredictorOptions(), pass, where);
   };
-  return Predictor(std::make_shared<State>(std::move(function), batches[0], PredictorOptions(), pass, where));
+  if (std::isinf(options.max_error)) return Predictor(state_with(calibration));
+
+  constexpr std::size_t kMostChecked = 4;
+  const NoGrad constant;
+  std::vector<std::vector<Array>> references;
+  auto best = std::make_shared<State>(function, batches[0], PredictorOptions(), nullptr, where);
+  for (const std::vector<Array>& batch : std::span(batches).first(std::min(batches.size(), kMostChecked)))
+    references.push_back(best->run(batch, where));
+  checked_call(kName, where, [&] {
+    limit_error(calibration, options.max_error, [&](const Calibration& tried) {
+      std::shared_ptr<State> state = state_with(tried);
+      std::vector<std::vector<Array>> outputs;
+      for (std::size_t i = 0; i < references.size(); ++i) outputs.push_back(state->run(batches[i], where));
+      const double error = output_error(outputs, references);
+      if (error <= options.max_error) best = std::move(state);
+      return error;
+    });
+  });
+  return Predictor(best);
 }
 
 Predictor Predictor::quantized(nn::Module& module, const std::vector<Array>& batches,

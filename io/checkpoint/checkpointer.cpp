@@ -10,6 +10,8 @@
 #include <set>
 #include <utility>
 
+#include "engine/scheduler/pushing.h"
+#include "engine/scheduler/scheduler.h"
 #include "graph/optim/optimizer.h"
 #include "io/checkpoint/format.h"
 #include "io/checkpoint/items.h"
@@ -137,6 +139,12 @@ class Checkpointer::State {
     detail::checked_call("track", where, [&] {
       require(!name.empty() && name.find('/') == std::string::npos,
               "a name must not be empty or hold a slash, but got {:?}", name);
+      if constexpr (std::is_same_v<Tracked, optim::Optimizer>) {
+        const detail::OptimizerState& state = detail::OptimizerAccess::state(tracked);
+        require(!state.slots()[0].piece || state.ranks == world_.size(),
+                "the optimiser is sharded over {} ranks, so the checkpointer needs their Communicator",
+                state.ranks);
+      }
       require(names_.insert(name).second, "{:?} is tracked already", name);
     });
     if constexpr (std::is_same_v<Tracked, Array*>) {
@@ -165,6 +173,8 @@ class Checkpointer::State {
     writing_ =
         std::async(std::launch::async, [path, copied = std::move(file), ranks = world_.size()]() mutable {
           block_file_size_signal();
+          // Another rank may be waiting for this one, which may be waiting for the file.
+          const detail::OwnBacklog apart(detail::default_scheduler());
           detail::write_checkpoint(path, std::move(copied), ranks);
           return path;
         });

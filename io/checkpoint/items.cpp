@@ -48,15 +48,14 @@ std::vector<Item> items_of(const std::string& name, const optim::Optimizer& opti
                            .kind = Item::Kind::common,
                            .put = [&state](const Array& saved) { state.set_rate(saved.item<double>()); }}};
   std::map<std::string, int> uses;  // parameters of two modules may have the same name
-  const auto add = [&](const std::vector<nn::Buffer>& arrays, Item::Kind kind) {
-    for (const auto& [part, value] : arrays) {
-      const int use = ++uses[part];
-      items.push_back(
-          {.name = prefix + part + (use == 1 ? "" : fmt::format("#{}", use)), .value = value, .kind = kind});
-    }
+  const auto name_of = [&](const std::string& part) {
+    const int use = ++uses[part];
+    return prefix + part + (use == 1 ? "" : fmt::format("#{}", use));
   };
-  add(state.common_state(), Item::Kind::common);
-  add(state.own_state(), Item::Kind::own);
+  for (const auto& [part, value, put] : state.common_state())
+    items.push_back({.name = name_of(part), .value = value, .kind = Item::Kind::common, .put = put});
+  for (const auto& [part, value] : state.own_state())
+    items.push_back({.name = name_of(part), .value = value});
   return items;
 }
 

@@ -124,7 +124,7 @@ bool can_run_in_blocks(const Shape& scores, const Array& query, const Array& key
   const bool learns_mask = options.mask.defined() && detail::carries_gradient(options.mask);
   const bool learns_cache = options.key_length.defined() &&
                             std::ranges::any_of(std::array{query, key, value}, detail::carries_gradient);
-  return detail::may_use_cpu_operator(query) && !learns_cache && options.dropout == 0 && !learns_mask &&
+  return !detail::records_composites() && !learns_cache && options.dropout == 0 && !learns_mask &&
          scores.rank() <= 4 && detail::require_floats({query, key, value}) != DType::float64 &&
          std::min({query.size(), key.size(), value.size()}) > 0 &&
          detail::broadcasts_to(batch_for(query, value), detail::axes_of(scores, 0, scores.rank() - 2));
@@ -206,7 +206,7 @@ std::vector<Array> BlockedAttention::gradient(const Backward& backward) const {
       apply_into(std::make_shared<BlockedAttentionBackward>(rule), operands, {}, Where::current());
   for (std::size_t i = 0; Array& gradient : gradients) {
     const Shape& own = inputs[i++].shape();
-    if (const std::int64_t group = inputs[0].shape()[1] / own[1]; group > 1)
+    if (const std::int64_t group = gradient.shape()[2] / own[1]; group > 1)
       gradient = sum(reshape(gradient, {own[0], own[2], own[1], group, own[3]}), {.axes = {3}});
     gradient = swapaxes(gradient, 1, 2);
   }
@@ -216,6 +216,7 @@ std::vector<Array> BlockedAttention::gradient(const Backward& backward) const {
 
 std::vector<TensorType> BlockedAttentionBackward::infer(std::span<const TensorType> inputs) const {
   std::vector types{by_token(inputs[0]), by_token(inputs[1]), by_token(inputs[2])};
+  if (inputs[0].device.is_gpu()) return types;
   for (TensorType& type : types) type.shape[2] = inputs[0].shape[1];
   return types;
 }

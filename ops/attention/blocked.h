@@ -1,4 +1,4 @@
-// These operators compute attention on the CPU a block of scores at a time, and never store all of them.
+// These operators compute attention a block of scores at a time, and never store all of them.
 #pragma once
 
 #include <optional>
@@ -50,7 +50,7 @@ struct BlockedAttention final : Op {
 };
 
 /// (query, key, value, the result's gradient, both outputs, [bias]) -> the gradients of the first three, each
-/// as (N, tokens, the query's heads, width).
+/// as (N, tokens, heads, width). On the CPU each has the query's heads, which gives the threads more tasks.
 struct BlockedAttentionBackward final : Op {
   explicit BlockedAttentionBackward(const ScoreRule& scoring) : rule(scoring) {}
 

@@ -12,12 +12,6 @@
 namespace sluice::detail::cuda {
 namespace {
 
-/// Kernels are created on any thread, so they cannot plan with the cuDNN handle of an engine stream.
-struct Planner {
-  std::mutex mutex;
-  CudnnHandle handle = make_cudnn_handle();
-};
-
 /// Returns the best of a few timings, since other work may disturb any of them. The runs are replayed as a
 /// CUDA graph if possible, because launch overhead would dominate a small convolution. The operands are
 /// random, since tensor cores multiply zeros at a clock rate that real data would not sustain.

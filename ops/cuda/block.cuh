@@ -23,10 +23,22 @@ __device__ __forceinline__ Value shuffle_down(Value value, int distance) {
   return value;
 }
 
+template <typename T>
+struct InRegisters {
+  T own;
+
+  __device__ __forceinline__ T& operator[](int /*thread*/) { return own; }
+};
+
 struct CudaBlock {
   std::int64_t index;
   int stage = 0;
   bool started = false;  // known at compile time, so a program of one step has no barrier
+
+  template <typename T>
+  __device__ __forceinline__ InRegisters<T> local() const {
+    return {};
+  }
 
   template <typename Step>
   __device__ __forceinline__ void each(const Step& step) {

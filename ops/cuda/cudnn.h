@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include <mutex>
 #include "ops/cuda/status.h"
 
 namespace sluice::detail::cuda {
@@ -18,6 +19,12 @@ namespace sluice::detail::cuda {
 using CudnnHandle = Owned<cudnnHandle_t, cudnnDestroy>;
 /// Creates a cuDNN handle for the current device.
 CudnnHandle make_cudnn_handle();
+
+/// Kernels are created on any thread, so they cannot plan with the cuDNN handle of an engine stream.
+struct Planner {
+  std::mutex mutex;
+  CudnnHandle handle = make_cudnn_handle();
+};
 
 class Descriptor {
  public:

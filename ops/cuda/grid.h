@@ -9,6 +9,8 @@
 //
 // `block.index` is the block's index. `block.each(step)` calls `step(thread)` on all of the block's threads,
 // once they have all finished the previous step. A program touches memory only inside its steps.
+// `block.template local<T>()` returns a zeroed `T` for each thread, which lasts from step to step. Thread t
+// may touch only its element t.
 //
 // `block.each_merging(count, spacing, make, merge, use)` is a step in which each warp reduces values by
 // shuffles. A thread starts with `make(thread)`. For each `half` from `count / 2` down to 1, its value
@@ -88,13 +90,13 @@ struct Strided {
 /// A program may hold at most this many bytes. CUDA's limit on kernel parameters is about twice as large.
 inline constexpr int kMostProgramBytes = 16384;
 
-/// Runs several `ForEach` programs in one launch, each on blocks of its own.
-template <typename Body>
-struct ForEachOf {
-  using Shared = typename ForEach<Body>::Shared;
+/// Runs several programs in one launch, each on blocks of its own. A staged one may have only one stage.
+template <typename Program>
+struct Together {
+  using Shared = typename Program::Shared;
   struct Part {
     std::int64_t first_block;
-    ForEach<Body> program;
+    Program program;
   };
   static constexpr int kMostParts = (kMostProgramBytes / sizeof(Part)) - 1;
 

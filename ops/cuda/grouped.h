@@ -7,23 +7,39 @@
 
 namespace sluice::detail::cuda {
 
-/// Queues `part(i)` for each i below `count`, in as few launches as will hold them.
+/// Collects programs, and queues them in as few launches as will hold them.
+template <typename Program>
+class SharedLaunch {
+ public:
+  void add(Stream& stream, std::int64_t blocks, const Program& program) {
+    if (all_.count == Together<Program>::kMostParts) flush(stream);
+    if (blocks > 0) all_.parts[all_.count++] = {blocks_, program};
+    blocks_ += blocks;
+  }
+
+  void flush(Stream& stream) {
+    if (blocks_ > 0) Launcher<Together<Program>>::launch(stream, blocks_, all_);
+    blocks_ = all_.count = 0;
+  }
+
+ private:
+  Together<Program> all_{};
+  std::int64_t blocks_ = 0;
+};
+
+/// Queues `part(i)`, a `ForEach<Body>`, for each i below `count`.
 template <typename Body, typename Part>
 void launch_together(Stream& stream, std::size_t count, const Part& part) {
-  for (std::size_t next = 0; next < count;) {
-    ForEachOf<Body> all{};
-    std::int64_t blocks = 0;
-    for (; next < count && all.count < ForEachOf<Body>::kMostParts; ++next) {
-      const ForEach<Body> program = part(next);
-      if (program.items > 0) all.parts[all.count++] = {blocks, program};
-      blocks += divide_up(program.items, kThreads);
-    }
-    if (blocks > 0) Launcher<ForEachOf<Body>>::launch(stream, blocks, all);
+  SharedLaunch<ForEach<Body>> launch;
+  for (std::size_t i = 0; i < count; ++i) {
+    const ForEach<Body> program = part(i);
+    launch.add(stream, divide_up(program.items, kThreads), program);
   }
+  launch.flush(stream);
 }
 
 /// A grouped kernel is a single `ForEach`, and can share a launch with other kernels of its class. Its
-/// operator family's `.cu` file must instantiate both `ForEach<Body>` and `ForEachOf<Body>`.
+/// operator family's `.cu` file must instantiate both `ForEach<Body>` and `Together<ForEach<Body>>`.
 template <typename Body>
 class GroupedKernel : public Kernel {
  public:

@@ -3,6 +3,7 @@
 # Each family has a header of GPU programs, the kernels that launch them (.cpp) and their instantiations
 # for nvcc (.cu). Only the .cu file needs CUDA, so the tests can run the rest on any machine.
 program_families = [
+  'attention/tiled',
   'comm/flat',
   'convolution/plain',
   'creation/fill',
@@ -82,6 +83,20 @@ cuda_programs = static_library('cuda_programs', cuda_program_lists, '../ordering
   cuda_args: nvcc_args,
   kwargs: for_nvcc)
 
+# cuDNN's attention needs the headers of its front end, which are a download of their own.
+front_end_folder = meson.project_source_root() / '.cache/cudnn-frontend/include'
+front_end = declare_dependency(compile_args: fs.is_dir(front_end_folder) ? ['-isystem', front_end_folder] : [])
+have_front_end = cpp.has_header('cudnn_frontend.h', dependencies: front_end)
+summary('Attention from cuDNN', have_front_end, bool_yn: true)
+attention_planning = []
+if have_front_end
+  attention_planning = static_library('attention_planning', '../attention/plan_cuda.cpp',
+    implicit_include_directories: false, # this folder's cudnn.h would hide NVIDIA's
+    dependencies: [sluice_internals, cuda_libraries, front_end, dl],
+    override_options: ['optimization=1'],
+    gnu_symbol_visibility: 'hidden')
+endif
+
 # This library is separate because the tests build cuDNN plans with it.
 cudnn_planning = static_library('cudnn_planning',
   'cudnn.cpp',
@@ -129,6 +144,10 @@ cuda_module_sources = cuda_program_kernels + files(
   '../movement/transfer_cuda.cpp',
   '../recurrent/whole_layer_cuda.cpp',
 )
+
+if have_front_end
+  cuda_module_sources += files('../attention/attention_cuda.cpp')
+endif
 
 # NCCL too is in the toolkit or among the system's libraries. Its non-blocking calls need version 2.14.
 nccl = dependency('cuda', modules: ['cudart', 'nccl'], include_type: 'system', required: false)

@@ -101,6 +101,25 @@ SLUICE_HOST_DEVICE void store(T* address, const Pack<Lanes>& pack) {
   StoredPack<Lanes, T>::rounded(pack).store_at(address);
 }
 
+/// Points into an array whose floating-point type is known only at run time.
+struct ElementAddress {
+  Elements array;
+  std::int64_t index;
+};
+SLUICE_HOST_DEVICE ElementAddress operator+(const Elements& array, std::int64_t index) {
+  return {array, index};
+}
+
+template <int Lanes>
+SLUICE_HOST_DEVICE Pack<Lanes> load(const ElementAddress& address) {
+  return address.array.visit([&](const auto* typed) { return load<Lanes>(typed + address.index); });
+}
+
+template <int Lanes>
+SLUICE_HOST_DEVICE void store(const ElementAddress& address, const Pack<Lanes>& pack) {
+  address.array.visit([&](auto* typed) { store(typed + address.index, pack); });
+}
+
 /// Reads and writes arrays of `size` elements as packs, of which the last may be partial.
 template <int Lanes>
 struct PacksOf {

@@ -34,7 +34,11 @@ std::string key_of(const Op& op, const KernelRequest& request) {
   for (const TensorType& type : request.outputs) append_identity(bytes, type);
   for (std::size_t i = 0; i < request.views.size(); ++i) {
     bytes += request.is_aligned(i) ? '|' : '/';
-    if (const Region* view = request.view(i)) append_identity(bytes, TensorType{.shape = view->strides});
+    const Region* view = request.view(i);
+    if (view == nullptr) continue;
+    // A GPU's widest load needs 16 bytes.
+    if (request.device.is_gpu() && view->offset * size_of(request.inputs[i].dtype) % 16 != 0) bytes += '/';
+    append_identity(bytes, TensorType{.shape = view->strides});
   }
   if (request.workspace_limit != SIZE_MAX) bytes += fmt::format("<{}", request.workspace_limit);
   return bytes;

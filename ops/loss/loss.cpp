@@ -22,10 +22,11 @@ namespace sluice::detail {
 
 void CrossEntropy::describe(Attributes& attributes) const {
   if (is_weighted) attributes.add("weighted", 1);
+  if (classes) attributes.add("classes", static_cast<double>(*classes));
 }
 
 std::vector<TensorType> CrossEntropy::infer(std::span<const TensorType> inputs) const {
-  return {inputs[0].with(inputs[1].shape), inputs[0]};
+  return {inputs[0].with(inputs[1].shape).with(classes ? DType::float32 : inputs[0].dtype), inputs[0]};
 }
 
 Saved CrossEntropy::saves(Slots /*wanted*/) const { return {.inputs = slots(0), .outputs = slots(1)}; }
@@ -51,7 +52,7 @@ std::vector<Array> CrossEntropy::gradient(const Backward& backward) const {
     const Array through_softmax = shares * (of_softmax - sum(of_softmax * shares, rows));
     total = total.defined() ? total + through_softmax : through_softmax;
   }
-  return {total, {}};
+  return {total.defined() && classes ? astype(total, logits.dtype()) : total, {}};
 }
 
 std::string bad_label_message(double label, std::int64_t classes) {
@@ -123,7 +124,11 @@ Array row_losses(const Labelled& rows, const Array& counts, const CrossEntropyOp
     logarithms = log_softmax(counts.defined() ? masked(rows.scores, expand_dims(counts, 1)) : rows.scores);
   Array losses;
   if (has_kernel) {
-    const detail::CrossEntropy op(counts.defined() || options.reduction == LossReduction::none);
+    detail::CrossEntropy op(counts.defined() || options.reduction == LossReduction::none);
+    // bfloat16 has the range that the slopes need, so a GPU makes no float32 copy of the logits or of them.
+    if (rows.scores.device().is_gpu() && rows.scores.dtype() == DType::bfloat16 &&
+        detail::call_settings().precision == DType::bfloat16)
+      op.classes = rows.scores.shape()[1];
     losses = detail::apply(op, {rows.scores, labels});
   } else {
     const Array whole =

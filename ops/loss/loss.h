@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include <optional>
 #include "ops/core/op.h"
 
 namespace sluice::detail {
@@ -16,7 +17,8 @@ struct CrossEntropy final : Op {
   [[nodiscard]] Traits traits() const override {
     return {.differentiable_inputs = slots(0),
             .differentiable_outputs = slots(0, 1),
-            .precision = Precision::full};
+            .precision = classes ? Precision::as_given : Precision::full,
+            .strided_inputs = slots(1)};
   }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
   [[nodiscard]] Saved saves(Slots wanted) const override;
@@ -24,6 +26,9 @@ struct CrossEntropy final : Op {
 
   /// If set, a row's loss may get the weight 0, and its gradient is then 0 even for non-finite logits.
   bool is_weighted;
+  /// A GPU can take rows that are padded with −∞ after this many classes. The losses are then float32, and
+  /// the logits keep their dtype.
+  std::optional<std::int64_t> classes;
 };
 
 /// Returns the error message for a label that is not a class.

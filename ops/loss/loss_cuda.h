@@ -11,9 +11,11 @@
 namespace sluice::detail::cuda {
 
 struct LabelledRows {
+  std::int64_t length;
+  /// The columns after these are padding.
   std::int64_t classes;
   bool integer_labels;
-  const float* scores;
+  Elements scores;
   const void* labels;
 
   [[nodiscard]] SLUICE_HOST_DEVICE double label(std::int64_t row) const {
@@ -24,7 +26,7 @@ struct LabelledRows {
     return class_of(label(row), classes);
   }
   [[nodiscard]] SLUICE_HOST_DEVICE float score(std::int64_t row, std::int64_t column) const {
-    return scores[(row * classes) + column];
+    return load<1>(scores + ((row * length) + column))[0];
   }
 };
 
@@ -33,23 +35,23 @@ struct SoftmaxLoss {
   using Value = Exponentials;
 
   LabelledRows rows;
-  float* losses;
-  float* gradient;
+  Elements losses;
+  Elements gradient;
   std::int32_t* fault_raised;
   double* fault_value;
 
   [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t row, const Terms& columns) const {
-    return Value::of(Rows<Lanes>{rows.classes, rows.scores}, row, columns);
+    return Value::of(Rows<Lanes>{rows.length, rows.scores}, row, columns);
   }
   static SLUICE_HOST_DEVICE Value merge(Value a, Value b) { return Value::merge(a, b); }
 
   SLUICE_HOST_DEVICE void finish(std::int64_t row, Value total) const {
     const std::int64_t target = rows.target(row);
     if (target >= 0) {
-      losses[row] = logf(total.sum) - (rows.score(row, target) - total.peak);
+      losses.set(row, logf(total.sum) - (rows.score(row, target) - total.peak));
       return;
     }
-    losses[row] = NAN;
+    losses.set(row, NAN);
     // Several bad rows may race to report. Stores do not tear, so the value is the label of one of them.
     *fault_value = rows.label(row);
     *fault_raised = 1;
@@ -57,11 +59,10 @@ struct SoftmaxLoss {
 
   SLUICE_HOST_DEVICE void spread(std::int64_t row, Value total, const Terms& columns) const {
     const std::int64_t target = rows.target(row);
-    Rows<Lanes>{rows.classes, rows.scores}.map(
-        row, columns, gradient, [&](std::int64_t element, float score) {
-          const bool is_target = element == (row * rows.classes) + target;
-          return target >= 0 ? (expf(score - total.peak) / total.sum) - (is_target ? 1.0F : 0.0F) : 0.0F;
-        });
+    Rows<Lanes>{rows.length, rows.scores}.map(row, columns, gradient, [&](std::int64_t element, float score) {
+      const bool is_target = element == (row * rows.length) + target;
+      return target >= 0 ? (expf(score - total.peak) / total.sum) - (is_target ? 1.0F : 0.0F) : 0.0F;
+    });
   }
 };
 
@@ -80,8 +81,8 @@ struct RankLabel {
     const float own = rows.score(row, target);
     if (std::isnan(own)) return k;
     Value ahead = 0;
-    const std::int64_t own_element = (row * rows.classes) + target;
-    Rows<Lanes>{rows.classes, rows.scores}.visit(
+    const std::int64_t own_element = (row * rows.length) + target;
+    Rows<Lanes>{rows.length, rows.scores}.visit(
         row, columns, [&](std::int64_t element, const Pack<Lanes>& scores) {
           for (int lane = 0; lane < Lanes; ++lane) {
             if (scores[lane] > own || (scores[lane] == own && element + lane < own_element)) ++ahead;

@@ -7,6 +7,7 @@
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
+#include "ops/reduction/reduction.h"
 
 namespace sluice {
 namespace detail {
@@ -37,7 +38,7 @@ std::vector<Array> Matmul::gradient(const Backward& backward) const {
   const Array& a = backward.inputs[0];
   const Array& b = backward.inputs[1];
   std::vector<Array> gradients(backward.inputs.size());
-  if (backward.wants(2)) gradients[2] = sum(g, {.axes = {0}});
+  if (backward.wants(2)) gradients[2] = bias_gradient(g);
   if (backward.wants(1)) {
     gradients[1] = transpose_b ? apply(Matmul(true, transpose_a, batched), {g, a})
                                : apply(Matmul(!transpose_a, false, batched), {a, g});

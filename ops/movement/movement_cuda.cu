@@ -5,10 +5,10 @@
 namespace sluice::detail::cuda {
 
 template struct Launcher<ForEach<Gather>>;
-template struct Launcher<ForEachOf<Gather>>;
-template struct Launcher<ForEachOf<MoveRegion>>;
+template struct Launcher<Together<ForEach<Gather>>>;
+template struct Launcher<Together<ForEach<MoveRegion>>>;
 template struct Launcher<Transpose>;
 template struct Launcher<ForEach<Convert>>;
-template struct Launcher<ForEachOf<Convert>>;
+template struct Launcher<Together<ForEach<Convert>>>;
 
 }  // namespace sluice::detail::cuda

@@ -17,6 +17,7 @@
 #include "ops/core/composite.h"
 #include "ops/core/tape.h"
 #include "ops/expression/formula.h"
+#include "ops/reduction/reduction.h"
 
 namespace sluice {
 namespace detail {
@@ -65,13 +66,19 @@ Array decomposed_rms_norm(const Array& x, int axes, const Array& gamma, double e
   return scaled * (1 / sqrt(mean(square(scaled), last) + (square(shrink) * epsilon))) * gamma;
 }
 
+bool has_norm_kernel(const Array& x, const Shape& grouped, DType dtype) {
+  return may_use_cpu_operator(x) ||
+         (!records_composites() && dtype != DType::float64 && grouped[1] * grouped[3] == 1);
+}
+
 /// gamma and beta broadcast to x, which is (N, groups, channels, positions) under the shape `grouped`.
 Array normalized(std::string_view function, const Array& x, const Shape& grouped, const Array& gamma,
                  const Array& beta, double epsilon, bool centres = true) {
   const DType dtype = require_floats({x, gamma, beta});
   require(epsilon >= 0, "epsilon must not be negative, but is {}", epsilon);
   if (x.size() == 0) return (x * gamma) + beta;
-  if (!may_use_cpu_operator(x)) return decomposed_norm(x, grouped[2] * grouped[3], gamma, beta, epsilon);
+  if (!has_norm_kernel(x, grouped, dtype))
+    return decomposed_norm(x, grouped[2] * grouped[3], gamma, beta, epsilon);
   const auto by_channel = [&](const Array& values) {
     return reshape(astype(values, promote_types(dtype, DType::float32)), {grouped[1], grouped[2], 1});
   };
@@ -127,14 +134,25 @@ std::vector<Array> Rowwise::gradient(const Backward& backward) const {
 
 std::vector<TensorType> Normalize::infer(std::span<const TensorType> inputs) const {
   const Shape& x = inputs[0].shape;
-  return {inputs[0].with(Layout::row_major), inputs[1].with(Shape{x[0] * x[1], 2})};
+  std::vector types{result.value_or(inputs[0]).with(Layout::row_major),
+                    inputs[1].with(Shape{x[0] * x[1], 2})};
+  if (sum) types.push_back(*sum);
+  return types;
 }
 
 std::vector<Array> Normalize::gradient(const Backward& backward) const {
   const Array& x = backward.inputs[0];
   const Array& gamma = backward.inputs[1];
-  if (!is_taping())
-    return apply_into(NormalizeBackward(centres), {backward.gradient(), x, gamma, backward.outputs[1]}, {});
+  if (!is_taping()) {
+    const Array& dy = backward.gradient();
+    const Array& moments = backward.outputs[1];
+    std::vector<Array> gradients = apply_into(NormalizeBackward(centres), {dy, x, gamma, moments}, {});
+    if (gradients.size() > 1) return gradients;
+    const auto by_channel = [&](const Array& sums) { return reshape(sums, gamma.shape()); };
+    gradients.push_back(backward.wants(1) ? by_channel(apply(SumOfRows(), {dy, x, moments})) : Array());
+    gradients.push_back(backward.wants(2) ? by_channel(apply(SumOfRows(), {dy})) : Array());
+    return gradients;
+  }
   const auto decomposition = [&](std::span<const Array> operands) {
     const Array y = !centres ? decomposed_rms_norm(operands[0], 2, operands[1], epsilon) + operands[2]
                              : decomposed_norm(operands[0], x.shape()[2] * x.shape()[3], operands[1],
@@ -201,8 +219,8 @@ Array rms_norm(const Array& x, const Array& gamma, double epsilon, Where where) 
     require(first >= 0 && gamma.shape() == detail::axes_of(x.shape(), first, x.rank()),
             "gamma {} must be the last axes of the input {}", gamma.shape(), x.shape());
     require(epsilon >= 0, "epsilon must not be negative, but is {}", epsilon);
-    if (detail::may_use_cpu_operator(x)) {
-      const Shape grouped{detail::axes_of(x.shape(), 0, first).size(), 1, gamma.size(), 1};
+    const Shape grouped{detail::axes_of(x.shape(), 0, first).size(), 1, gamma.size(), 1};
+    if (detail::has_norm_kernel(x, grouped, dtype)) {
       return detail::normalized("rms_norm", x, grouped, gamma, zeros_like(gamma), epsilon, false);
     }
     const Array y = detail::decomposed_rms_norm(astype(x, dtype), gamma.rank(), gamma, epsilon);

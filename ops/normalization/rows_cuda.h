@@ -13,14 +13,16 @@ namespace sluice::detail::cuda {
 template <int Lanes>
 struct Rows {
   std::int64_t length;
-  const float* values;
+  Elements values;
 
   /// Calls `use(element, pack)` for each term, where `element` is the array offset of the pack.
   template <typename Use>
   SLUICE_HOST_DEVICE void visit(std::int64_t row, const Terms& terms, const Use& use) const {
     const auto element_of = [&](std::int64_t term) { return (row * length) + (term * Lanes); };
-    terms.visit([&](std::int64_t term) { return load<Lanes>(values + element_of(term)); },
-                [&](std::int64_t term, const Pack<Lanes>& pack) { use(element_of(term), pack); });
+    values.visit([&](const auto* typed) {
+      terms.visit([&](std::int64_t term) { return load<Lanes>(typed + element_of(term)); },
+                  [&](std::int64_t term, const Pack<Lanes>& pack) { use(element_of(term), pack); });
+    });
   }
 
   /// Calls `use(value)` for every value of every term.
@@ -33,7 +35,7 @@ struct Rows {
 
   /// Writes `function(element, value)` to the same offsets in `result`.
   template <typename Function>
-  SLUICE_HOST_DEVICE void map(std::int64_t row, const Terms& terms, float* result,
+  SLUICE_HOST_DEVICE void map(std::int64_t row, const Terms& terms, const Elements& result,
                               const Function& function) const {
     visit(row, terms, [&](std::int64_t element, Pack<Lanes> pack) {
       for (int lane = 0; lane < Lanes; ++lane) pack[lane] = function(element + lane, pack[lane]);
@@ -67,7 +69,7 @@ struct Softmax {
 
   Rows<Lanes> x;
   bool logarithm;
-  float* y;
+  Elements y;
 
   [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t row, const Terms& terms) const {
     return Value::of(x, row, terms);
@@ -95,12 +97,30 @@ struct Standardize {
 
   Rows<Lanes> x;
   float epsilon;
-  float* y;
-  float* scales;
+  Elements y;
+  /// Without `gamma`, this gets each row's scale. With it, each row's mean and scale. It may be null.
+  float* moments;
+  const float* gamma = nullptr;
+  const float* beta = nullptr;
+  /// Otherwise the mean is taken as 0, as in RMS norm.
+  bool centres = true;
+  /// If these are given, x is first written as their sum.
+  Elements augend{};
+  Elements addend{};
 
   [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t row, const Terms& terms) const {
+    if (addend.data != nullptr) {
+      Rows<Lanes>{x.length, augend}.visit(row, terms, [&](std::int64_t element, Pack<Lanes> pack) {
+        const Pack<Lanes> more = load<Lanes>(addend + element);
+        for (int lane = 0; lane < Lanes; ++lane) pack[lane] += more[lane];
+        store(x.values + element, pack);
+      });
+    }
     Value total{};
-    x.visit_values(row, terms, [&](float value) { total = merge(total, {1, value, 0, 0}); });
+    x.visit_values(row, terms, [&](float value) {
+      const float shrunk = value * kShrink;
+      total = merge(total, centres ? Value{1, value, 0, 0} : Value{1, 0, value * value, shrunk * shrunk});
+    });
     return total;
   }
   static SLUICE_HOST_DEVICE Value merge(Value a, Value b) {
@@ -114,14 +134,26 @@ struct Standardize {
     if (total.squares > FLT_MAX) return kShrink / sqrtf(total.shrunk_squares / total.count);
     return 1 / sqrtf((total.squares / total.count) + epsilon);
   }
-  SLUICE_HOST_DEVICE void finish(std::int64_t row, Value total) const { scales[row] = scale_of(total); }
+  SLUICE_HOST_DEVICE void finish(std::int64_t row, Value total) const {
+    if (moments == nullptr) return;
+    if (gamma != nullptr) moments[2 * row] = total.mean;
+    moments[gamma != nullptr ? (2 * row) + 1 : row] = scale_of(total);
+  }
   SLUICE_HOST_DEVICE void spread(std::int64_t row, Value total, const Terms& terms) const {
     const float scale = scale_of(total);
-    x.map(row, terms, y, [&](std::int64_t /*element*/, float value) { return (value - total.mean) * scale; });
+    x.visit(row, terms, [&](std::int64_t element, Pack<Lanes> pack) {
+      for (int lane = 0; lane < Lanes; ++lane) pack[lane] = (pack[lane] - total.mean) * scale;
+      if (gamma != nullptr) {
+        const Pack<Lanes> factors = load<Lanes>(gamma + (element - (row * x.length)));
+        const Pack<Lanes> shifts = load<Lanes>(beta + (element - (row * x.length)));
+        for (int lane = 0; lane < Lanes; ++lane) pack[lane] = (pack[lane] * factors[lane]) + shifts[lane];
+      }
+      store(y + element, pack);
+    });
   }
 };
 
-/// Computes the gradient of `Standardize` if `scales` is not null, and otherwise that of the softmax.
+/// Computes the gradient of the softmax if `moments` is null, and otherwise that of `Standardize`.
 template <int Lanes>
 struct RowGradient {
   /// Holds the sums of dy and of dy·y.
@@ -131,15 +163,17 @@ struct RowGradient {
   };
 
   Rows<Lanes> dy;
-  const float* y;
-  const float* scales;
-  float* dx;
+  /// This is the function's result. With `gamma` it is the input instead, which is standardised again.
+  Elements saved;
+  const float* moments;
+  Elements dx;
+  const float* gamma = nullptr;
+  bool centres = true;
 
   [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t row, const Terms& terms) const {
     Value total{};
-    dy.visit(row, terms, [&](std::int64_t element, const Pack<Lanes>& pack) {
-      const Pack<Lanes> results = load<Lanes>(y + element);
-      for (int lane = 0; lane < Lanes; ++lane) total = merge(total, {pack[lane], pack[lane] * results[lane]});
+    visit(row, terms, [&](std::int64_t /*element*/, const Pack<Lanes>& slopes, const Pack<Lanes>& y) {
+      for (int lane = 0; lane < Lanes; ++lane) total = merge(total, {slopes[lane], slopes[lane] * y[lane]});
     });
     return total;
   }
@@ -147,15 +181,31 @@ struct RowGradient {
   SLUICE_HOST_DEVICE void finish(std::int64_t /*row*/, Value /*total*/) const {}
   SLUICE_HOST_DEVICE void spread(std::int64_t row, Value total, const Terms& terms) const {
     const float share = 1 / static_cast<float>(dy.length);
-    dy.visit(row, terms, [&](std::int64_t element, Pack<Lanes> pack) {
-      const Pack<Lanes> results = load<Lanes>(y + element);
+    const float plain = centres ? total.plain : 0;
+    const float scale = moments == nullptr ? 0 : moments[gamma != nullptr ? (2 * row) + 1 : row];
+    visit(row, terms, [&](std::int64_t element, Pack<Lanes> slopes, const Pack<Lanes>& y) {
       for (int lane = 0; lane < Lanes; ++lane) {
-        pack[lane] =
-            scales == nullptr
-                ? results[lane] * (pack[lane] - total.along)
-                : (pack[lane] - ((total.plain + (results[lane] * total.along)) * share)) * scales[row];
+        slopes[lane] = moments == nullptr
+                           ? y[lane] * (slopes[lane] - total.along)
+                           : (slopes[lane] - ((plain + (y[lane] * total.along)) * share)) * scale;
       }
-      store(dx + element, pack);
+      store(dx + element, slopes);
+    });
+  }
+
+ private:
+  template <typename Use>
+  SLUICE_HOST_DEVICE void visit(std::int64_t row, const Terms& terms, const Use& use) const {
+    dy.visit(row, terms, [&](std::int64_t element, Pack<Lanes> slopes) {
+      Pack<Lanes> y = load<Lanes>(saved + element);
+      if (gamma != nullptr) {
+        const Pack<Lanes> factors = load<Lanes>(gamma + (element - (row * dy.length)));
+        for (int lane = 0; lane < Lanes; ++lane) {
+          slopes[lane] *= factors[lane];
+          y[lane] = (y[lane] - moments[2 * row]) * moments[(2 * row) + 1];
+        }
+      }
+      use(element, slopes, y);
     });
   }
 };
@@ -173,7 +223,7 @@ inline Tiling tile_rows(std::int64_t rows, std::int64_t length, FoldMethod metho
 
 /// Calls `use` with the `Rows` view that a tiling from `tile_rows` reads.
 template <typename Use>
-void with_rows(const Tiling& tiling, const float* values, const Use& use) {
+void with_rows(const Tiling& tiling, const Elements& values, const Use& use) {
   tiling.lanes == 1 ? use(Rows<1>{tiling.terms, values}) : use(Rows<kWide>{tiling.terms * kWide, values});
 }
 

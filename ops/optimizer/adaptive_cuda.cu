@@ -5,10 +5,10 @@
 namespace sluice::detail::cuda {
 
 template struct Launcher<ForEach<AdvanceClock>>;
-template struct Launcher<ForEachOf<AdvanceClock>>;
+template struct Launcher<Together<ForEach<AdvanceClock>>>;
 template struct Launcher<ForEach<StepAdam>>;
-template struct Launcher<ForEachOf<StepAdam>>;
+template struct Launcher<Together<ForEach<StepAdam>>>;
 template struct Launcher<ForEach<StepRmsProp>>;
-template struct Launcher<ForEachOf<StepRmsProp>>;
+template struct Launcher<Together<ForEach<StepRmsProp>>>;
 
 }  // namespace sluice::detail::cuda

@@ -8,6 +8,6 @@ namespace sluice::detail::cuda {
 
 template struct Launcher<ForEach<DecideStep>>;
 template struct Launcher<ForEach<StepWeights>>;
-template struct Launcher<ForEachOf<StepWeights>>;
+template struct Launcher<Together<ForEach<StepWeights>>>;
 
 }  // namespace sluice::detail::cuda

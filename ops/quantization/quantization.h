@@ -68,6 +68,8 @@ struct Histogram final : FixedResultOp {
     std::int64_t top = 0;
     std::int64_t nonzero = 0;
     std::int64_t negative = 0;
+    /// Sums the bins of all values, which gives the geometric mean of those that are not 0.
+    std::int64_t sum_of_bins = 0;
     /// Holds the counts of the bins from `top` downwards.
     std::array<std::int64_t, kBins> below_top{};
   };

@@ -140,6 +140,7 @@ class HistogramKernel final : public Kernel {
     for (const float value : values) counts.top = std::max(counts.top, bin_of(value));
     for (const float value : values) {
       const int64_t bin = bin_of(value);
+      counts.sum_of_bins += bin;
       counts.nonzero += bin > 0 ? 1 : 0;
       counts.negative += bin > 0 && value < 0 ? 1 : 0;
       if (counts.top - bin < Histogram::kBins) ++counts.below_top.at(counts.top - bin);

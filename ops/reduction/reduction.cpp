@@ -11,6 +11,7 @@
 #include "ops/core/tape.h"
 #include "ops/elementwise/elementwise.h"
 #include "ops/expression/formula.h"
+#include "ops/kernel/elements.h"
 
 namespace sluice {
 namespace detail {
@@ -104,6 +105,12 @@ std::vector<TensorType> Argmax::infer(std::span<const TensorType> inputs) const 
 std::vector<TensorType> SumsOfSquares::infer(std::span<const TensorType> inputs) const {
   require_floats(inputs);
   return {inputs[0].with(Shape{std::ssize(inputs)}).with(DType::float32)};
+}
+
+Array bias_gradient(const Array& rows) {
+  const bool has_kernel =
+      rows.device().is_gpu() && fits_float(rows.dtype()) && rows.size() > 0 && !is_taping();
+  return has_kernel ? astype(apply(SumOfRows(), {rows}), rows.dtype()) : sum(rows, {.axes = {0}});
 }
 
 Array sum_to(const Array& gradient, const Shape& shape) {

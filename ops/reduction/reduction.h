@@ -52,7 +52,24 @@ struct SumsOfSquares final : Op {
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override;
 };
 
+/// (dy) -> the float32 sum over its first axis, which is a bias's gradient. (dy, x, moments) -> the same of
+/// dy times the standardised x, which is a norm's gradient by gamma. Only a GPU has this operator, where
+/// several share their launches beside the rest of the backward pass. Its operands may have any dtype that
+/// fits a float.
+struct SumOfRows final : Op {
+  [[nodiscard]] std::string_view name() const override { return "sum_of_rows"; }
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = 0, .weight_gradient = true, .strided_inputs = slots(0)};
+  }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
+    return {{{inputs[0].shape.size() / inputs[0].shape[0]}, DType::float32, inputs[0].device}};
+  }
+};
+
 Shape reduced_shape(const Shape& shape, Slots axes, bool keepdims);
+
+/// Sums a matrix over its first axis.
+Array bias_gradient(const Array& rows);
 
 /// Undoes a broadcast: sums `gradient` down to `shape`.
 Array sum_to(const Array& gradient, const Shape& shape);

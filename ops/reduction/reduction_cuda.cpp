@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/cuda/fold_kernel.h"
+#include "ops/cuda/grouped.h"
 #include "ops/kernel/walks.h"
 #include "ops/reduction/reduction.h"
 
@@ -114,6 +115,59 @@ class ArgmaxKernel final : public AxesKernel {
   }
 };
 
+class RowSumsKernel final : public FoldKernel {
+ public:
+  RowSumsKernel(const SumOfRows& /*op*/, const KernelRequest& request, FoldMethod method)
+      : columns_(request.outputs[0].shape.size()),
+        of_dy_(request.inputs[0].dtype),
+        of_x_(request.inputs.size() > 1 ? request.inputs[1].dtype : of_dy_) {
+    const int lanes = lanes_for(method, columns_, kWide);
+    tiling_ = plan_tiling({.outputs = columns_ / lanes,
+                           .terms = request.inputs[0].shape[0],
+                           .across_outputs = true,
+                           .lanes = lanes,
+                           .method = method});
+    needs_ = {.workspace = fold_workspace<RowSums<kWide>>(tiling_), .groups = true};
+  }
+
+  void run(const KernelCall& call) const override { run_together(std::array{KernelRun{this, call}}); }
+
+  void run_together(std::span<const KernelRun> runs) const override {
+    run_with<1>(runs);
+    run_with<kWide>(runs);
+  }
+
+ private:
+  /// The sums that are split take a second launch.
+  template <int Lanes>
+  static void run_with(std::span<const KernelRun> runs) {
+    using Program = Fold<RowSums<Lanes>>;
+    for (const bool combines : {false, true}) {
+      SharedLaunch<Program> launch;
+      for (const auto& [kernel, call] : runs) {
+        const auto& own = static_cast<const RowSumsKernel&>(*kernel);
+        if (own.tiling_.lanes != Lanes) continue;
+        const bool is_plain = call.inputs.size() == 1;
+        const RowSums<Lanes> reducer{own.columns_,
+                                     {call.inputs[0], own.of_dy_},
+                                     {is_plain ? nullptr : call.inputs[1], own.of_x_},
+                                     is_plain ? nullptr : call.input(2),
+                                     call.output(0)};
+        fold(*call.stream, own.tiling_, call.workspace, reducer,
+             [&](Stream& stream, std::int64_t blocks, const Program& program) {
+               if ((program.first_stage == FoldStage::combine) == combines)
+                 launch.add(stream, blocks, program);
+             });
+      }
+      launch.flush(*runs[0].call.stream);
+    }
+  }
+
+  std::int64_t columns_;
+  DType of_dy_;
+  DType of_x_;
+};
+
 class SquaresKernel final : public FoldKernel {
  public:
   SquaresKernel(const SumsOfSquares& /*op*/, const KernelRequest& request, FoldMethod method) {
@@ -143,7 +197,8 @@ class SquaresKernel final : public FoldKernel {
   std::vector<DType> dtypes_;
 };
 
-const bool registered = register_fold<SumsOfSquares, SquaresKernel>({.floats = Floats::all}) &&
+const bool registered = register_fold<SumOfRows, RowSumsKernel>({.floats = Floats::all}) &&
+                        register_fold<SumsOfSquares, SquaresKernel>({.floats = Floats::all}) &&
                         register_fold<Reduce, ReduceKernel>() && register_fold<Argmax, ArgmaxKernel>();
 
 }  // namespace

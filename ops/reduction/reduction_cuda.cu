@@ -6,6 +6,8 @@ namespace sluice::detail::cuda {
 
 template struct Launcher<Fold<SumSquares>>;
 template struct Launcher<Fold<ColumnSums>>;
+template struct Launcher<Together<Fold<RowSums<1>>>>;
+template struct Launcher<Together<Fold<RowSums<kWide>>>>;
 template struct Launcher<Fold<Total<float, false>>>;
 template struct Launcher<Fold<Total<float, true>>>;
 template struct Launcher<Fold<FirstMaximum<float>>>;

@@ -91,6 +91,42 @@ struct ColumnSums {
   }
 };
 
+/// Computes `SumOfRows`. Each output is a pack of columns.
+template <int Lanes>
+struct RowSums {
+  using Value = Pack<Lanes>;
+
+  std::int64_t columns;
+  Elements dy;
+  Elements x;
+  const float* moments;
+  float* result;
+
+  [[nodiscard]] SLUICE_HOST_DEVICE Value gather(std::int64_t output, const Terms& rows) const {
+    Value total{};
+    const auto at = [&](std::int64_t row) { return (row * columns) + (output * Lanes); };
+    dy.visit([&](const auto* slopes) {
+      rows.visit([&](std::int64_t row) { return load<Lanes>(slopes + at(row)); },
+                 [&](std::int64_t row, Value pack) {
+                   if (moments != nullptr) {
+                     const Value inputs = load<Lanes>(x + at(row));
+                     for (int lane = 0; lane < Lanes; ++lane)
+                       pack[lane] *= (inputs[lane] - moments[2 * row]) * moments[(2 * row) + 1];
+                   }
+                   total = merge(total, pack);
+                 });
+    });
+    return total;
+  }
+  static SLUICE_HOST_DEVICE Value merge(Value a, const Value& b) {
+    for (int lane = 0; lane < Lanes; ++lane) a[lane] += b[lane];
+    return a;
+  }
+  SLUICE_HOST_DEVICE void finish(std::int64_t output, const Value& total) const {
+    store(result + (output * Lanes), total);
+  }
+};
+
 /// Sums the squares of one array per output. The terms are packs, and the longest array sets their count.
 struct SumSquares {
   using Value = float;

@@ -3,6 +3,7 @@
 
 #include <sluice/nn.h>
 #include <sluice/ops.h>
+#include <vector>
 
 namespace sluice::models {
 
@@ -38,19 +39,29 @@ struct Gpt : nn::Module {
       : characters(add("characters", nn::Embedding(alphabet, options.width))),
         places(add("places", nn::Embedding(context, options.width))),
         layers(add("layers", nn::Sequential())) {
-    for (int i = 0; i < options.layers; ++i) layers.append(GptBlock(options));
-    layers.append("norm", nn::LayerNorm(options.width));
-    layers.append("decode", nn::Linear(options.width, alphabet));
+    for (int i = 0; i < options.layers; ++i) trunk.push_back(&layers.append(GptBlock(options)));
+    trunk.push_back(&layers.append("norm", nn::LayerNorm(options.width)));
+    decode = &layers.append("decode", nn::Linear(options.width, alphabet));
     nn::initialize(*this, nn::init::normal(0.04));
   }
 
-  Array forward(const Array& tokens) override {
-    return layers(characters(tokens) + places(arange(tokens.shape()[1])));
+  Array forward(const Array& tokens) override { return layers(embedded(tokens)); }
+
+  /// Returns the cross-entropy of the next tokens, without ever holding all the logits.
+  Array loss(const Array& tokens, const Array& next) {
+    Array x = embedded(tokens);
+    for (nn::Module* layer : trunk) x = (*layer)(x);
+    const auto head = decode->parameters();
+    return linear_cross_entropy(x, head[0].value, next, {.bias = head[1].value});
   }
+
+  Array embedded(const Array& tokens) { return characters(tokens) + places(arange(tokens.shape()[1])); }
 
   nn::Module& characters;
   nn::Module& places;
   nn::Sequential& layers;
+  std::vector<nn::Module*> trunk;
+  nn::Module* decode;
 };
 
 }  // namespace sluice::models

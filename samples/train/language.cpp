@@ -11,16 +11,33 @@
 #include "train/report/json.h"
 
 namespace sluice::training {
+namespace {
+
+/// Returns two million characters, of which `distinct` differ.
+std::string made_up_text(int distinct) {
+  std::string text;
+  for (int i = 0; i < 1 << 21; ++i) {
+    const unsigned point = 0x10000 + (i % distinct);
+    text += static_cast<char>(0xF0U | (point >> 18U));
+    for (const unsigned shift : {12, 6, 0}) text += static_cast<char>(0x80U | ((point >> shift) & 0x3FU));
+  }
+  return text;
+}
+
+}  // namespace
 
 void add_flags(Flags& flags, TextOptions& options) {
   if (options.data.empty()) options.data = bundled("kjv/genesis-to-judges.txt");
   flags.add_text("data", options.data, "A text file");
   flags.add_number("seq-len", options.seq_len, {.min = 1}, "Characters in each sample");
+  flags.add_number("made-up", options.made_up, {.min = 0, .max = 1 << 20},
+                   "Times the model on a made-up text with this many distinct characters; 0 reads --data");
   flags.add_number("held-out", options.held_out, {.min = 1e-6, .max = 0.9},
                    "The share of the text, at its end, that is kept for validation");
 }
 
-Corpus::Corpus(const Run& run, const TextOptions& options) : Corpus(run, options, read_text(options.data)) {}
+Corpus::Corpus(const Run& run, const TextOptions& options)
+    : Corpus(run, options, options.made_up > 0 ? made_up_text(options.made_up) : read_text(options.data)) {}
 
 Corpus::Corpus(const Run& run, const TextOptions& options, const std::string& text)
     : alphabet(text), training(alphabet.encode(text)), seq_len(options.seq_len) {
@@ -60,10 +77,11 @@ void fit_language_model(const Run& run, const Corpus& corpus, Task task) {
     return text_feed(tokens, corpus.seq_len, batch_of_rank(run.options, run.world), run.world.rank(),
                      run.world.size());
   };
-  task.loss = [&](const Batch& batch) {
+  const auto loss = [&](const Batch& batch) {
     const Array scores = astype(task.model(batch.inputs), DType::float32);
     return cross_entropy(scores, to_device(batch.targets, scores.device()));
   };
+  if (!task.loss) task.loss = loss;
   task.training = feed(corpus.training);
   task.validation = feed(corpus.held_out);
   task.perplexity = true;

@@ -15,6 +15,7 @@ struct TextOptions {
   int seq_len = 64;
   double held_out = 0.1;
   std::string data{};
+  int made_up = 0;
 };
 
 /// If `data` is empty, it defaults to the bundled text.
@@ -40,7 +41,8 @@ struct Corpus {
 Feed text_feed(std::span<const std::int64_t> tokens, int length, int rows, int shard = 0, int shards = 1);
 
 /// Trains a model that maps tokens (batch, time) to next-token logits (batch, time, alphabet). It adds the
-/// feeds, the loss and the metadata "alphabet" to the task. The log ends with a bigram baseline.
+/// feeds, a loss if it has none, and the metadata "alphabet" to the task. The log ends with a bigram
+/// baseline.
 void fit_language_model(const Run& run, const Corpus& corpus, Task task);
 
 }  // namespace sluice::training

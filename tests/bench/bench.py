@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from growth import growth
-from language import finetuning
+from language import decoding, finetuning
 from measuring import (
     HEADER,
     TUNED_MALLOC,
@@ -348,13 +348,16 @@ def main():
             loader,
             cifar,
             finetuning,
+            decoding,
         )
     }
     tables = {table.__name__: table for table in (winograd, launches, splits, scheduling, growth, soak)}
     names = [*parts, *tables]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help=f"any of {', '.join(names)}; all but cifar, finetuning and soak by default"
+        "parts",
+        nargs="*",
+        help=f"any of {', '.join(names)}; all but cifar, decoding, finetuning and soak by default",
     )
     parser.add_argument("--rounds", type=int, default=3, help="short benchmarks run three times as many")
     parser.add_argument("--only", default="", help="a regular expression for the rows of finetuning")
@@ -369,7 +372,7 @@ def main():
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    chosen = args.parts or [name for name in names if name not in ("cifar", "finetuning", "soak")]
+    chosen = args.parts or [name for name in names if name not in ("cifar", "decoding", "finetuning", "soak")]
     with tempfile.TemporaryDirectory() as scratch:
         args.scratch = Path(scratch)
         rows = [line for name in chosen if name in parts for line in parts[name](args)]

@@ -1,4 +1,4 @@
-"""The part of bench.py that fine-tunes models from the Hugging Face hub."""
+"""The parts of bench.py that fine-tune and run models from the Hugging Face hub."""
 
 import itertools
 import math
@@ -55,3 +55,25 @@ def finetuning(args):
         print(f"  mean losses: {loss:.6f} and {json_figures(torch.output)['loss']:.6f}", file=sys.stderr)
         yield row(title, length * sluice.figure, length * torch.figure, "tokens/s", "PyTorch", at_least=1.3)
         yield row("Its peak resident memory", sluice.peak_mib, torch.peak_mib, "MiB", "PyTorch", at_most=0.5)
+
+
+def decoding(args):
+    folder, program = downloaded(MODELS["SmolLM2"]), args.build / "tests/bench/decoding"
+    for dtype in "float32", "bfloat16", "int8":
+        peer = [ROOT / ".cache/llama/bin/python", HERE / "llama_decoding.py", folder, dtype]
+        contestants = {
+            "Sluice": from_json("tokens_per_sec", [program, folder, dtype]),
+            "llama.cpp": from_json("tokens_per_sec", [*peer, f"{args.scratch}/{dtype}.gguf"]),
+        }
+        ours, theirs = take_turns(contestants, args.rounds).values()
+        yield row(
+            f"SmolLM2 decoding, {dtype}", ours.figure, theirs.figure, "tokens/s", "llama.cpp", at_least=1
+        )
+        first = json_figures(ours.output)
+        yield row("The same", first["tokens_per_sec"], first["limit"], "tokens/s", "the limit", at_least=0.8)
+    exact, *others = (
+        json_figures(run([program, folder, kind, TEXT])[0])["perplexity"]
+        for kind in ("float32", "int8", "predictor")
+    )
+    for name, perplexity in zip(("int8 weights", "`Predictor::quantized`"), others, strict=True):
+        yield row(f"Its perplexity with {name}", perplexity, exact, "", "in float32", at_most=1.02)

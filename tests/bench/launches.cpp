@@ -1,12 +1,10 @@
-// Counts the GPU launches of ResNet-110's step on simulated streams, where cuDNN and cuBLASLt count as
-// one launch for each call. Nothing is computed. See bench.py.
+// Counts the GPU launches of ResNet-110's and GPT-2's steps on simulated streams, where cuDNN and cuBLASLt
+// count as one launch for each call. Nothing is computed. See bench.py.
 #include <fmt/format.h>
 #include <sluice/sluice.h>
 
 #include "models/models.h"
-#include "ops/cuda/trial/trial.h"
-#include "tests/cuda/simulated_grid.h"
-#include "tests/cuda/stand_ins.h"
+#include "tests/support/gpt2_step.h"
 
 namespace {
 
@@ -38,11 +36,7 @@ void print_row(const char* name, DType dtype, bool eager, const CompileOptions& 
 }  // namespace
 
 int main() try {
-  detail::cuda::use_simulated_grid();
-  detail::cuda::skips_work = true;
-  detail::cuda::skip_trials();
-  testing::simulated_gpu().set_delays(1, {});
-  set_default_device(gpu());
+  testing::only_count_launches();
   fmt::print(
       "| Step | Kernels launched | Of those, on the second stream | Graphs launched |\n|---|---|---|---|\n");
   print_row("Eager", DType::float32, true, {});
@@ -50,6 +44,9 @@ int main() try {
     print_row("Compiled", dtype, false, {.replay = false});
     print_row("Replayed", dtype, false, {});
   }
+  const testing::StepCost gpt2 = testing::gpt2_step_cost();
+  fmt::print("| GPT-2, compiled, bfloat16, in an arena of {:.2f} GiB | {} | {} | 0 |\n",
+             static_cast<double>(gpt2.arena) / (1 << 30), gpt2.launches, gpt2.branch_launches);
 } catch (const std::exception& error) {
   fmt::print(stderr, "launches: {}\n", error.what());
   return 1;

@@ -28,9 +28,9 @@ WIDE_FOLDS = [
 WIDE_MAPS = [
     "ForEach<MapCommon<8>",
     "ForEach<MapCommon<4>",
-    "ForEachOf<Convert>",
-    "ForEachOf<StepWeights>",
-    "ForEachOf<StepAdam>",
+    "Together<ForEach<Convert>>",
+    "Together<ForEach<StepWeights>>",
+    "Together<ForEach<StepAdam>>",
 ]
 
 

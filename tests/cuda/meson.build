@@ -1,6 +1,6 @@
 # The kernels' own sources, compiled to launch on the simulated grid. This needs no CUDA.
 simulated_kernels = static_library('simulated_kernels', cuda_program_kernels,
-  'cub_stand_in.cpp', 'layer_stand_in.cpp', 'stand_ins.cpp',
+  'attention_stand_in.cpp', 'cub_stand_in.cpp', 'layer_stand_in.cpp', 'stand_ins.cpp',
   cpp_args: ['-include', 'tests/cuda/simulated_grid.h'],
   dependencies: sluice_internals,
   override_options: ['optimization=2'])
@@ -36,6 +36,13 @@ test('cuda_trials', executable('cuda_trials_test', 'trial_test.cpp', '../support
   link_with: simulated_gpu,
   dependencies: test_dependencies,
   override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
+foreach name : ['transformer', 'gpt2']
+  test('cuda_' + name, executable('cuda_@0@_test'.format(name), name + '_test.cpp', '../support/arrays.cpp',
+    link_whole: simulated_kernels,
+    link_with: simulated_gpu,
+    dependencies: test_dependencies,
+    override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
+endforeach
 host_compiler = meson.get_compiler('cpp').cmd_array() + '-std=c++20'
 foreach folder : ['.', 'engine/include', 'memory/include', 'ops/include']
   host_compiler += '\'-I@0@\''.format(meson.project_source_root() / folder)
@@ -65,6 +72,25 @@ if have_cuda
     build_rpath: cuda_rpath,
     dependencies: [test_dependencies, cuda_libraries])
   test('cuda_plans', with_nvidia_libraries, args: [cuda_module, cuda_plans_test], suite: 'cuda', timeout: 300)
+  if have_front_end
+    # cuDNN compiles attention only if it can load a driver. The test loads one that runs nothing.
+    driver_names = ['-Wl,-soname,libcuda.so.1']
+    foreach name : ['GetErrorName', 'CtxGetCurrent', 'CtxGetLimit', 'CtxPopCurrent', 'CtxPushCurrent', 'StreamGetCtx',
+                    'DriverGetVersion', 'LinkCreate', 'LinkAddData', 'LinkComplete', 'LinkDestroy', 'LaunchKernel',
+                    'LaunchCooperativeKernel', 'LaunchKernelEx', 'DeviceGet', 'LibraryLoadFromFile',
+                    'GetExportTable', 'KernelSetAttribute', 'KernelGetAttribute', 'OccupancyMaxPotentialClusterSize']
+      driver_names += '-Wl,--defsym,cu@0@=refuse'.format(name)
+    endforeach
+    idle_driver = shared_module('idle_driver', '../support/idle_driver.cpp', link_args: driver_names,
+      dependencies: cuda_toolkit.partial_dependency(compile_args: true, includes: true))
+    test('cuda_attention_plans', with_nvidia_libraries, suite: 'cuda', timeout: 300, depends: idle_driver, args: [cuda_module,
+      executable('cuda_attention_plans_test', 'attention_plans_test.cpp',
+        cpp_args: '-DSLUICE_IDLE_DRIVER="tests/cuda/libidle_driver.so"',
+        link_with: [attention_planning, simulated_kernels, simulated_gpu],
+        build_rpath: cuda_rpath,
+        dependencies: [test_dependencies, cuda_libraries, dl],
+        override_options: ['optimization=0'])])
+  endif
   cuda_nvrtc_test = executable('cuda_nvrtc_test', kwargs: generated_test,
     cpp_args: '-DSLUICE_TEST_NVRTC',
     link_with: [simulated_gpu, cuda_compiler],

@@ -14,6 +14,7 @@
 #include "ops/kernel/kernel.h"
 #include "ops/normalization/batch_norm.h"
 #include "ops/recurrent/whole_layer.h"
+#include "ops/reduction/reduction.h"
 
 namespace sluice::detail {
 namespace {
@@ -43,13 +44,12 @@ CudaEntryPoint load_module() {
   return reinterpret_cast<CudaEntryPoint>(entry);
 }
 
-/// Only the CPU has these. Most are a predictor's, and a GPU decomposes norms and attention.
+/// Only the CPU has these. Most are a predictor's.
 bool is_only_for_cpu(std::string_view mangled_name) {
   return std::ranges::any_of(
-      std::initializer_list<std::string_view>{
-          "PackPanels", "PackWinogradFilters", "PackForOnednn", "PackedConvolution", "QuantizeWeights",
-          "InferencePool", "Requantize", "Histogram", "9Normalize", "17NormalizeBackward", "BlockedAttention",
-          "BlockedAttentionBackward", "FusedMatmul", "PackMatrix"},
+      std::initializer_list<std::string_view>{"PackPanels", "PackWinogradFilters", "PackForOnednn",
+                                              "PackedConvolution", "QuantizeWeights", "InferencePool",
+                                              "Requantize", "Histogram", "FusedMatmul", "PackMatrix"},
       [&](std::string_view name) { return mangled_name.ends_with(std::string(name) + "E"); });
 }
 
@@ -71,7 +71,8 @@ TEST_CASE("the module registers a GPU kernel for every operator that has a CPU k
     INFO(entry.op.name());
     if (entry.op == typeid(ServerExchange)) continue;  // servers are reached from the host
     if (entry.op == typeid(WholeLayer) || entry.op == typeid(WholeLayerBackward)) continue;
-    if (entry.op == typeid(AddBatchNorm) || is_only_for_cpu(entry.op.name())) continue;
+    if (entry.op == typeid(AddBatchNorm) || entry.op == typeid(SumOfRows) || is_only_for_cpu(entry.op.name()))
+      continue;
     CHECK(kernels_of(entry.op, Device::Kind::cpu) > 0);
     CHECK(kernels_of(entry.op, Device::Kind::gpu) >= kernels_of(entry.op, Device::Kind::cpu));
   }

@@ -4,27 +4,19 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
-#include <string_view>
 #include <vector>
 
 #include "ops/convolution/plan_cuda.h"
+#include "tests/support/h100.h"
 #include "tests/support/scratch_cache.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
-constexpr std::string_view kH100 = R"({
-  "deviceVer": 900, "driverVer": 13000, "deviceName": "H100", "multiProcessorCount": 132, "warpSize": 32,
-  "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
-  "reservedSharedMemoryPerBlock": 1024, "maxRegistersPerSM": 65536, "regsPerBlock": 65536,
-  "maxCtasPerSM": 32, "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "totalGlobalMem": 85000000000,
-  "l2CacheSize": 52428800, "smClockRateKHz": 1980000, "memClockRateKHz": 2619000,
-  "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535], "supportCoopLaunch": 1,
-  "pciDeviceId": 0, "isTccDriver": 0, "cudaDeviceId": 0})";
-
 Descriptor h100() {
   Descriptor properties(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
-  properties.set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, kH100.size(), kH100.data());
+  properties.set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, testing::kH100.size(),
+                 testing::kH100.data());
   properties.finalize();
   return properties;
 }

@@ -73,6 +73,11 @@ class SimulatedStream final : public Stream {
     int stage;
     Order order;
 
+    template <typename T>
+    [[nodiscard]] Fixed<T, kThreads> local() const {
+      return {};
+    }
+
     template <typename Step>
     void each(const Step& step) const {
       visit_in(order, kThreads, step);

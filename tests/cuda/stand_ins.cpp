@@ -200,7 +200,7 @@ void use_simulated_grid() {
       std::atexit(check_trials) == 0 && register_convolution_library<CudnnStandIn>() &&
       register_matmul_library<CublasStandIn>() &&
       register_kernel<Transfer, PlainTransfer>(Device::Kind::gpu, {.floats = Floats::all}) &&
-      register_layer_stand_in();
+      register_layer_stand_in() && register_attention_stand_in();
   testing::simulated_gpu().set_delays(1, std::chrono::microseconds(200));
 }
 

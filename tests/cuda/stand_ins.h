@@ -26,7 +26,8 @@ struct SimulatedLibraries {
 };
 inline SimulatedLibraries simulated_libraries;
 
-/// The part of `use_simulated_grid` that concerns recurrent layers.
+/// The parts of `use_simulated_grid` that concern recurrent layers and attention.
 bool register_layer_stand_in();
+bool register_attention_stand_in();
 
 }  // namespace sluice::detail::cuda

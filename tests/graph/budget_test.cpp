@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
+#include "tests/support/dump.h"
 #include "tests/support/networks.h"
 
 namespace sluice::testing {
@@ -31,6 +32,45 @@ TEST_CASE("a budget is kept, with the same weights, masks and statistics to the 
     CAPTURE(budget);
     CHECK(train(budget) == expected);
     CHECK(plan.arena <= budget);
+  }
+}
+
+TEST_CASE("a budget recomputes a language model's norms, rotations, attention and gates, to the bit") {
+  constexpr std::size_t kLayers = 6;
+  MemoryPlan plan;
+  std::string steps;
+  const auto train = [&](std::size_t budget) {
+    seed(2);
+    nn::Sequential model;
+    std::vector<std::pair<nn::Module*, nn::Module*>> blocks;
+    for (std::size_t i = 0; i < kLayers; ++i) {
+      nn::Module& norm = model.append(nn::RmsNorm(32));
+      blocks.emplace_back(&norm, &model.append(nn::GatedMlp(32, 96)));
+    }
+    optim::Sgd sgd(model.parameters());
+    const auto step = compile(
+        [&](Array x) {
+          for (const auto& [norm, mlp] : blocks) {
+            const Array heads = rotary(swapaxes(reshape((*norm)(x), {2, 100, 4, 8}), 1, 2), arange(100));
+            const Array mixed = attention(heads, heads, heads, {.causal = true});
+            x = x + (*mlp)(gelu_tanh(reshape(swapaxes(mixed, 1, 2), x.shape())));
+          }
+          sgd.minimize(linear_cross_entropy(x, model.parameters()[1].value, zeros({2, 100}, {DType::int64})));
+        },
+        {.memory_budget = budget});
+    step(randn({2, 100, 32}));
+    plan = step.memory_plan();
+    steps = step.dump();
+    return values(model.parameters()[0].value);
+  };
+  const Floats expected = train(0);
+  const std::size_t free = plan.arena;
+  CHECK(train(smallest_budget(train)) == expected);
+  CHECK(plan.arena < free * 6 / 10);
+  if (default_device().is_gpu()) return;
+  for (const char* name : {"= rms_norm{", "= rotary{", "= attention{", "= swiglu{", "= gelu_tanh{"}) {
+    CAPTURE(name);
+    CHECK(occurrences(steps, name) > kLayers);
   }
 }
 

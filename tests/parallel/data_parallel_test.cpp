@@ -18,7 +18,7 @@ using Code = parallel::Compression::Type;
 constexpr int kBatch = 24;
 constexpr int kSteps = 4;
 
-struct RematCandidate {
+struct Recipe {
   std::string name;
   DistributeOptions options{};
   optim::StepOptions step{};
@@ -54,7 +54,7 @@ std::pair<Array, Array> batch_of(int number, int rank, int ranks) {
 }
 
 /// Each rank starts from other weights, and rank 0 from those of a lone program.
-Floats train(const RematCandidate& recipe, bool compiled, const Communicator& world) {
+Floats train(const Recipe& recipe, bool compiled, const Communicator& world) {
   seed(3);
   nn::Sequential model = make_network();
   optim::Sgd sgd(model.parameters(), {.learning_rate = 0.2, .momentum = 0.9, .weight_decay = 0.01},
@@ -76,26 +76,25 @@ Floats train(const RematCandidate& recipe, bool compiled, const Communicator& wo
   return weights_of(model);
 }
 
-std::vector<RematCandidate> recipes(const Job& job) {
+std::vector<Recipe> recipes(const Job& job) {
   const StoreType store = job.servers > 0 ? StoreType::dist_sync : StoreType::device;
-  std::vector<RematCandidate> all = {
-      {"local", {.store = StoreType::local}},
-      {"device", {.store = StoreType::device}},
-      {"dist_sync", {.store = StoreType::dist_sync}},
-      {"dist_device_sync", {.store = StoreType::dist_device_sync}},
-      {"no overlap", {.store = store, .overlap = false}},
-      {"cut gradients", {.store = store, .bucket_bytes = 1024}},
-      {"cut gradients on the host", {.store = StoreType::local, .bucket_bytes = 1024}},
-      {"clipping", {.store = store}, {.clip_norm = 0.3}},
-      {"loss scaling", {.store = store}, {.loss_scale = 1024}},
-      {"all of a step's options",
-       {.store = store, .bucket_bytes = 2048},
-       {.micro_batches = 3, .clip_norm = 0.2, .loss_scale = 64}},
-      {"float16",
-       {.store = store, .compression = {Code::float16}, .bucket_bytes = 2048},
-       {.loss_scale = 128},
-       1e-3},
-      {"bfloat16", {.store = store, .compression = {Code::bfloat16}}, {}, 1e-2}};
+  std::vector<Recipe> all = {{"local", {.store = StoreType::local}},
+                             {"device", {.store = StoreType::device}},
+                             {"dist_sync", {.store = StoreType::dist_sync}},
+                             {"dist_device_sync", {.store = StoreType::dist_device_sync}},
+                             {"no overlap", {.store = store, .overlap = false}},
+                             {"cut gradients", {.store = store, .bucket_bytes = 1024}},
+                             {"cut gradients on the host", {.store = StoreType::local, .bucket_bytes = 1024}},
+                             {"clipping", {.store = store}, {.clip_norm = 0.3}},
+                             {"loss scaling", {.store = store}, {.loss_scale = 1024}},
+                             {"all of a step's options",
+                              {.store = store, .bucket_bytes = 2048},
+                              {.micro_batches = 3, .clip_norm = 0.2, .loss_scale = 64}},
+                             {"float16",
+                              {.store = store, .compression = {Code::float16}, .bucket_bytes = 2048},
+                              {.loss_scale = 128},
+                              1e-3},
+                             {"bfloat16", {.store = store, .compression = {Code::bfloat16}}, {}, 1e-2}};
   if (default_device().is_gpu() && has_links(job)) all.push_back({"nccl", {.store = StoreType::nccl}});
   if (job.servers > 0 && job.workers == 1)
     all.push_back({"dist_async", {.store = StoreType::dist_async, .bucket_bytes = 2048}});
@@ -104,7 +103,7 @@ std::vector<RematCandidate> recipes(const Job& job) {
 
 TEST_CASE("ranks match one rank with the whole batch, and stay bit-identical", "[ranks]") {
   for (const Job& job : jobs()) {
-    for (const RematCandidate& recipe : recipes(job)) {
+    for (const Recipe& recipe : recipes(job)) {
       const Floats alone = train({.name = "", .step = recipe.step}, false, {});
       const auto results = on_ranks(job, [&](const Communicator& world) {
         std::vector<std::pair<Floats, bool>> runs;

@@ -16,6 +16,7 @@ parallel_tests = executable('parallel_tests',
   'many_ranks_test.cpp',
   'model_parallel_test.cpp',
   'order_check_test.cpp',
+  'sharding_test.cpp',
   dependencies: [array_test_support, overlap_test],
   override_options: ['optimization=0'])
 

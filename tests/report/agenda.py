@@ -16,7 +16,6 @@ from runtime import read_tests
 from schedule import Part
 
 GROUPS = "tests", "sanitizer", "nccl", "gpu", "kernels", "cpu", "accuracy", "compile"
-DTYPES = "bfloat16", "float32"
 # The first shows whether a cooperative launch pays beside a second stream. The second gives a figure even if
 # Sluice's own fast kernels crash.
 DISABLED_PATHS = "cooperative", "shuffles,cub"
@@ -42,13 +41,13 @@ class Agenda:
         self.add_tests()
         for model in MODELS:
             self.add_sanitizer(model)
-            for dtype in DTYPES:
+            for dtype in model.dtypes:
                 self.add_gpu_training(model, dtype)
         for model in MODELS:
             self.add_cpu_training(model)
         self.add_accuracy(data)
         for model in MODELS:
-            for dtype in DTYPES:
+            for dtype in model.dtypes:
                 self.add_profiles(model, dtype)
 
     def timed(self):
@@ -90,8 +89,8 @@ class Agenda:
     def add_sanitizer(self, model):
         sanitizer = machine.find_sanitizer()
         obstacle = self.no_gpu or (None if sanitizer else "compute-sanitizer is not installed")
-        runs = [(parts.MEMCHECK, dtype) for dtype in DTYPES]
-        for tool, dtype in *runs, (parts.RACECHECK, DTYPES[0]), (parts.SYNCCHECK, DTYPES[0]):
+        runs = [(parts.MEMCHECK, dtype) for dtype in model.dtypes]
+        for tool, dtype in *runs, (parts.RACECHECK, model.dtypes[0]), (parts.SYNCCHECK, model.dtypes[0]):
             training = self.sample(f"{model.program} {model.small}", "--gpus=0", f"--dtype={dtype}")
             name = f"compute-sanitizer {tool[0].removeprefix('--tool=')}, {model.name}, {dtype}"
             work = partial(parts.sanitize, sanitizer, tool, training)
@@ -116,7 +115,7 @@ class Agenda:
         label = f"PyTorch {model.layouts[0]} --cuda-graph --compile"
         work = partial(parts.train_compiled, command, self.scratch / "inductor")
         peers[self.add("compile", self.compiled, f"{title}, {label}", 20, work, self.no_gpu, True)] = label
-        self.comparisons.append(Comparison(f"{title}, on the GPU", title, peers, {"at_least": 1.3}))
+        self.comparisons.append(Comparison(f"{title}, on the GPU", title, peers, {"at_least": model.target}))
 
     def add_profiles(self, model, dtype):
         title = f"{model.name}, {dtype}"

@@ -18,6 +18,9 @@ class Model(NamedTuple):
     # Enough for about a second of training.
     gpu_steps: int = 200
     on_cpu: bool = True
+    dtypes: tuple[str, ...] = ("bfloat16", "float32")
+    # The least ratio to PyTorch's best speed on the GPU.
+    target: float = 1.3
 
 
 MODELS = [
@@ -37,5 +40,17 @@ MODELS = [
         layouts=("--layout=nhwc",),
         gpu_steps=120,
         on_cpu=False,
+    ),
+    Model(
+        "GPT-2",
+        "train_gpt --made-up=50257 --num-layers=12 --num-embed=768 --num-heads=12 --seq-len=1024 --write=0",
+        "torch_gpt2.py",
+        "--num-layers=1 --batch-size=2 --seq-len=160",
+        "batches of 16 made-up sequences of 1,024 tokens",
+        layouts=("--layout=nchw",),
+        gpu_steps=60,
+        on_cpu=False,
+        dtypes=("bfloat16",),
+        target=1.1,
     ),
 ]

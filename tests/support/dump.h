@@ -46,4 +46,10 @@ class Dump {
   MemoryPlan memory_;
 };
 
+inline std::size_t occurrences(const std::string& text, const std::string& word) {
+  std::size_t found = 0;
+  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++found;
+  return found;
+}
+
 }  // namespace sluice::testing

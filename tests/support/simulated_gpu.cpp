@@ -29,7 +29,7 @@ void* SimulatedGpu::allocate(int device, std::size_t bytes) {
   if (device != kHost && bytes_on_device_[device] + bytes > capacity_) return nullptr;
   void* memory = nullptr;
   if (posix_memalign(&memory, kAlignment, bytes) != 0) return nullptr;
-  std::memset(memory, 0xff, bytes);
+  if (fills_) std::memset(memory, 0xff, bytes);
   block_sizes_[memory] = bytes;
   bytes_on_device_[device] += bytes;
   ++counters_.allocations;

@@ -43,6 +43,8 @@ class SimulatedGpu final : public detail::GpuBackend {
   void set_delays(std::uint32_t seed, std::chrono::microseconds longest);
   /// The most that each device can hold. Pinned memory has no limit.
   void set_capacity(std::size_t bytes) { capacity_ = bytes; }
+  /// New memory is no longer filled, so the system never has to provide it.
+  void leave_memory_untouched() { fills_ = false; }
   void refuse_captures(bool refuse) { counters_.refuses_captures = refuse; }
   [[nodiscard]] const Counters& counters() const { return counters_; }
 
@@ -63,6 +65,7 @@ class SimulatedGpu final : public detail::GpuBackend {
 
   Counters counters_;
   std::atomic<std::size_t> capacity_{kUnlimited};
+  std::atomic<bool> fills_{true};
 
   std::mutex mutex_;
   std::uint32_t seed_ = 0;

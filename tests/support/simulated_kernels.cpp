@@ -5,10 +5,13 @@
 #include <limits>
 #include <utility>
 
+#include "ops/attention/blocked.h"
 #include "ops/comm/communicate.h"
 #include "ops/core/primitives.h"
 #include "ops/kernel/kernel.h"
 #include "ops/loss/loss.h"
+#include "ops/normalization/rows.h"
+#include "ops/reduction/reduction.h"
 #include "tests/support/simulated_gpu.h"
 #include "tests/support/simulated_link.h"
 
@@ -70,11 +73,82 @@ class TransferKernel final : public Kernel {
   std::size_t bytes_;
 };
 
+/// Only a GPU has this operator.
+class PlainSumOfRows final : public Kernel {
+ public:
+  PlainSumOfRows(const detail::SumOfRows& /*op*/, const KernelRequest& request)
+      : rows_(request.inputs[0].shape[0]), columns_(request.outputs[0].shape.size()) {}
+
+  void run(const KernelCall& call) const override {
+    for (std::int64_t column = 0; column < columns_; ++column) {
+      double total = 0;
+      for (std::int64_t row = 0, at = column; row < rows_; ++row, at += columns_) {
+        const float* moments = call.inputs.size() > 1 ? call.input(2) + (2 * row) : nullptr;
+        total += call.input(0)[at] * (moments != nullptr ? (call.input(1)[at] - moments[0]) * moments[1] : 1);
+      }
+      call.output(0)[column] = static_cast<float>(total);
+    }
+  }
+
+ private:
+  std::int64_t rows_;
+  std::int64_t columns_;
+};
+
+/// Does what a GPU's kernel does, where the CPU's has other results.
+class Adapted final : public Kernel {
+ public:
+  /// The CPU's kernel writes into the workspace. Each result is its counterpart there, with the heads of each
+  /// group summed.
+  Adapted(const detail::KernelFactory& make, const detail::Op& op, KernelRequest request)
+      : wanted_(request.outputs.begin(), request.outputs.end()) {
+    std::vector inputs(request.inputs.begin(), request.inputs.end());
+    for (detail::TensorType& input : inputs) input.device = cpu();
+    request.outputs = made_ = op.infer(inputs);
+    inner_ = make(op, request);
+    needs_ = inner_->needs();
+    for (const detail::TensorType& type : made_) pieces_.emplace_back(needs_.workspace, type.bytes());
+  }
+
+  void run(const KernelCall& call) const override {
+    std::vector<void*> outputs;
+    for (const detail::Scratch& piece : pieces_) outputs.push_back(piece.in(call.workspace));
+    inner_->run({.inputs = call.inputs, .outputs = outputs, .workspace = call.workspace});
+    for (std::size_t i = 0; i < wanted_.size(); ++i) {
+      const std::int64_t width = wanted_[i].shape[-1];
+      const std::int64_t group = made_[i].shape.size() / wanted_[i].shape.size();
+      const float* from = pieces_[i].in(call.workspace);
+      for (std::int64_t at = 0; at < wanted_[i].shape.size(); ++at) {
+        const float* first = from + (at / width * group * width) + (at % width);
+        call.output(i)[at] = *first;
+        for (std::int64_t member = 1; member < group; ++member) call.output(i)[at] += first[member * width];
+      }
+    }
+  }
+
+ private:
+  std::vector<detail::TensorType> wanted_;
+  std::vector<detail::TensorType> made_;
+  std::vector<detail::Scratch> pieces_;
+  std::unique_ptr<Kernel> inner_;
+};
+
 }  // namespace
 
 void simulate_gpu_kernels() {
   simulated_gpu().set_delays(1, std::chrono::microseconds(20));
-  for (const detail::KernelEntry& entry : detail::registered_kernels()) {
+  std::vector<detail::KernelEntry> entries = detail::registered_kernels();
+  entries.push_back({typeid(detail::SumOfRows), Device::Kind::cpu,
+                     detail::construct_kernel<detail::SumOfRows, PlainSumOfRows>});
+  for (detail::KernelEntry& entry : entries) {
+    const bool differs =
+        entry.op == typeid(detail::NormalizeBackward) || entry.op == typeid(detail::BlockedAttentionBackward);
+    if (differs || entry.op == typeid(detail::Normalize)) entry.options.floats = detail::Floats::float32;
+    if (differs) {
+      entry.make = [make = entry.make](const detail::Op& op, const KernelRequest& request) {
+        return std::make_unique<Adapted>(make, op, request);
+      };
+    }
     if (entry.device != Device::Kind::cpu) continue;
     if (entry.op == typeid(detail::Transfer) || entry.op == typeid(detail::Communicate)) continue;
     detail::register_kernel({entry.op, Device::Kind::gpu,

@@ -38,6 +38,11 @@ struct QuantizeOptions {
   /// Clips an activation's rare large values to get a finer quantization step, but keeps at least half of its
   /// range. Otherwise the range covers every value seen in the calibration batches.
   bool clip_outliers = true;
+  /// Layers stay in float32 until no output differs from the float32 model's by more than this, on the first
+  /// few batches. It is the root mean square of the difference over that of the output, where each row of at
+  /// least 8 values has its mean taken off. For integers it is the share that differ. Infinity quantizes
+  /// every layer.
+  double max_error = 0.05;
 };
 
 /// Runs a model in evaluation mode with constant weights. Work that depends only on the weights, such as

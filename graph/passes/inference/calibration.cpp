@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include <set>
 #include "graph/passes/inference/prepack.h"
 #include "ops/core/checks.h"
 #include "ops/kernel/half.h"
@@ -27,10 +28,17 @@ Counts merged(Counts higher, Counts lower) {
   if (higher.top < lower.top) std::swap(higher, lower);
   higher.nonzero += lower.nonzero;
   higher.negative += lower.negative;
+  higher.sum_of_bins += lower.sum_of_bins;
   const std::int64_t lead = higher.top - lower.top;
   for (std::int64_t i = lead; i < Histogram::kBins; ++i)
     higher.below_top.at(i) += lower.below_top.at(i - lead);
   return higher;
+}
+
+/// Returns how far the largest magnitude lies above the typical one, on a logarithmic scale.
+double spread_of(const Counts& counts) {
+  return static_cast<double>(counts.top) - (static_cast<double>(counts.sum_of_bins) /
+                                            static_cast<double>(std::max<std::int64_t>(counts.nonzero, 1)));
 }
 
 /// Chooses the range with the least squared error: a narrower range rounds more finely, but clips more. It is
@@ -91,12 +99,12 @@ std::vector<ValueId> Calibration::values_at_sites(const Program& program) const 
 
 void Calibration::observe(Program& program) {
   if (sites_.empty()) {
-    bool has_layer = false;
-    for_each_site(program, [&](const Step& step, ValueId /*value*/) {
-      has_layer |= step.op->flops(program.input_types(step)) > 0;
-      sites_.push_back({.layer = step.inputs[1].shape, .where = step.where});
+    for_each_site(program, [&](const Step& step, ValueId value) {
+      const bool is_input = value == step.inputs[0].value && step.op->flops(program.input_types(step)) > 0;
+      sites_.push_back({.layer = step.inputs[1].shape, .where = step.where, .is_input = is_input});
     });
-    require(has_layer, "the model has no float32 convolution or linear layer on the CPU to quantise");
+    require(std::ranges::any_of(sites_, &Site::is_input),
+            "the model has no float32 convolution or linear layer on the CPU to quantise");
   }
   const std::vector<ValueId> values = values_at_sites(program);
   const Dataflow flow(program);
@@ -141,8 +149,17 @@ std::vector<Quantization> Calibration::quantizations(const Program& program) con
   std::vector<Quantization> quantizations(program.values.size());
   const std::vector<ValueId> values = values_at_sites(program);
   for (std::size_t site = 0; site < values.size(); ++site)
-    quantizations[values[site]] = sites_[site].quantization;
+    if (spread_of(sites_[site].counts) <= widest_spread_)
+      quantizations[values[site]] = sites_[site].quantization;
   return quantizations;
+}
+
+std::vector<double> Calibration::spreads() const {
+  std::set<double> all;
+  for (const Site& site : sites_) {
+    if (site.is_input) all.insert(spread_of(site.counts));
+  }
+  return {all.begin(), all.end()};
 }
 
 }  // namespace sluice::detail

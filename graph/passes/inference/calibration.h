@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include <limits>
 #include "graph/ir/program.h"
 #include "ops/convolution/packed.h"
 
@@ -21,6 +22,12 @@ class Calibration {
   /// Chooses the quantization of each activation.
   void finish(const QuantizeOptions& options);
 
+  /// An activation's spread says how far its outliers lie above its typical values, which are then rounded
+  /// coarsely. This returns those of the layers' inputs, in ascending order.
+  [[nodiscard]] std::vector<double> spreads() const;
+  /// Activations of a wider spread stay float32, as do the layers that read them.
+  void limit_spread(double widest) { widest_spread_ = widest; }
+
   /// Returns the quantization for each value of the program. A value that was not observed stays float32.
   [[nodiscard]] std::vector<Quantization> quantizations(const Program& program) const;
 
@@ -29,6 +36,7 @@ class Calibration {
     /// Holds the shape of the layer's weights.
     Shape layer;
     Where where;
+    bool is_input;
     Histogram::Counts counts{};
     Quantization quantization{};
   };
@@ -36,6 +44,7 @@ class Calibration {
   [[nodiscard]] std::vector<ValueId> values_at_sites(const Program& program) const;
 
   std::vector<Site> sites_;
+  double widest_spread_ = std::numeric_limits<double>::infinity();
 };
 
 /// Quantizes the weights and inputs of convolutions and matmuls to 8 bits. A fused sum or ReLU, a pooling or

@@ -32,7 +32,8 @@ class Quantizer {
         convolve(std::move(*layer), step);
       } else if (const Pool* pool = patterns_.pooling(step); pool != nullptr && takes_8_bits) {
         take_pool(*pool, step);
-      } else if (patterns_.is_normalization(step) && is_wanted_[step.outputs[0]]) {
+      } else if (patterns_.is_normalization(step) && is_wanted_[step.outputs[0]] &&
+                 fits_8_bits(step.outputs[0])) {
         normalize(step);
       } else {
         program_.steps.push_back(std::move(step));
@@ -41,9 +42,14 @@ class Quantizer {
   }
 
  private:
+  [[nodiscard]] bool fits_8_bits(ValueId value) const { return quantizations_[value].is_8_bit(); }
+
   [[nodiscard]] std::optional<PackedConvolution> layer_of(const Step& step) const {
     std::optional<PackedConvolution> layer = patterns_.layer(step);
-    return layer.has_value() && PackedConvolution::suits_int8(layer->convolution) ? layer : std::nullopt;
+    return layer.has_value() && PackedConvolution::suits_int8(layer->convolution) &&
+                   fits_8_bits(step.inputs[0].value)
+               ? layer
+               : std::nullopt;
   }
 
   /// Finds the values that some step would read in 8 bits. A result is always computed in float32.
@@ -56,7 +62,8 @@ class Quantizer {
         want(step->inputs[0]);
         const std::optional<std::size_t> addend = layer->convolution.epilogue.addend;
         if (!addend) continue;
-        if (patterns_.is_constant(step->inputs[*addend])) is_wanted_[output] = false;
+        if (!fits_8_bits(step->inputs[*addend].value) || patterns_.is_constant(step->inputs[*addend]))
+          is_wanted_[output] = false;
         if (is_wanted_[output]) want(step->inputs[*addend]);
       } else if (is_wanted_[output] &&
                  (patterns_.pooling(*step) != nullptr || patterns_.is_normalization(*step))) {

@@ -16,14 +16,21 @@
 #include <unordered_map>
 
 #include "ops/cuda/trial/testbed.h"
+#include "ops/kernel/rounding.h"
 #include "ops/kernel/tuning.h"
 
 namespace sluice::detail::cuda {
 namespace {
 
 /// The names are in the order of `FastPath`.
-constexpr std::array<std::string_view, 7> kNames{"cudnn_convolution", "cudnn_rnn", "cublaslt", "shuffles",
-                                                 "cooperative",       "cub",       "nvrtc"};
+constexpr std::array<std::string_view, 8> kNames{"cudnn_convolution",
+                                                 "cudnn_rnn",
+                                                 "cudnn_attention",
+                                                 "cublaslt",
+                                                 "shuffles",
+                                                 "cooperative",
+                                                 "cub",
+                                                 "nvrtc"};
 
 std::string_view name_of(FastPath path) { return kNames.at(static_cast<std::size_t>(path)); }
 
@@ -77,6 +84,8 @@ TrialSubject subject_of(const Op& op, const KernelRequest& request, const Kernel
   for (std::size_t i = 0; i < request.inputs.size() && choice.depends_on_shapes; ++i) {
     const TensorType& input = request.inputs[i];
     operands.push_back(to_string(stored_as({input.shape, input.dtype}, candidate.kernel->input_layout(i))));
+    if (const Region* view = request.view(i))
+      operands.back() += fmt::format(" by {}", to_string(view->strides));
   }
   return {candidate.path,
           fmt::format("{} in {}, {}", to_string(op), to_string(request.inputs[0].dtype), candidate.variant),
@@ -108,9 +117,20 @@ std::uint64_t rounds_for(const Op& op, const KernelRequest& request) {
 
 Noise noise_for(const KernelRequest& request, const KernelChoice& choice, std::size_t input,
                 std::uint64_t seed) {
-  if (contains(choice.labels, input))
-    return {.seed = seed, .low = 0, .high = static_cast<double>(request.inputs[0].shape[-1]), .whole = true};
-  return is_floating(request.inputs[input].dtype) ? Noise{seed, choice.lowest_input} : Noise{seed, -100, 100};
+  // The second half of a row may be padding.
+  const std::int64_t classes = contains(choice.labels, input) ? divide_up(request.inputs[0].shape[-1], 2) : 0;
+  if (classes > 0) return {.seed = seed, .low = 0, .high = static_cast<double>(classes), .whole = true};
+  return is_floating(request.inputs[input].dtype) ? Noise{seed, choice.lowest_input, choice.highest_input}
+                                                  : Noise{seed, -100, 100};
+}
+
+/// An input that the kernel reads with strides needs all the elements that they span.
+TensorType span_of(const Kernel& kernel, const KernelRequest& request, std::size_t input) {
+  const Region* view = contains(kernel.needs().strided_inputs, input) ? request.view(input) : nullptr;
+  if (view == nullptr) return request.inputs[input];
+  std::int64_t last = 0;
+  for (int axis = 0; axis < view->shape.rank(); ++axis) last += (view->shape[axis] - 1) * view->strides[axis];
+  return request.inputs[input].with(Shape{last + 1});
 }
 
 Mismatch compare_with_plain(const Op& op, const KernelRequest& request, const KernelChoice& choice,
@@ -123,7 +143,7 @@ Mismatch compare_with_plain(const Op& op, const KernelRequest& request, const Ke
     Testbed testbed(request.device, Testbed::Overflow::to_host);
     std::vector<Operand> inputs;
     for (std::size_t i = 0; i < request.inputs.size(); ++i)
-      inputs.push_back(testbed.filled(request.inputs[i], noise_for(request, choice, i, ++seed)));
+      inputs.push_back(testbed.filled(span_of(*plain, request, i), noise_for(request, choice, i, ++seed)));
     const std::vector<Operand> references = testbed.run(*plain, inputs, request.outputs);
     const std::vector<Operand> results = testbed.run(*candidate.kernel, inputs, request.outputs);
     for (std::size_t i = 0; i < results.size(); ++i)

@@ -17,6 +17,7 @@ namespace sluice::detail::cuda {
 enum class FastPath : std::uint8_t {
   cudnn_convolution,
   cudnn_rnn,
+  cudnn_attention,
   cublaslt,
   shuffles,
   cooperative,
@@ -70,8 +71,9 @@ struct KernelChoice {
   bool depends_on_shapes = true;
   /// Marks the inputs that hold class labels for the last axis of the first input.
   Slots labels = 0;
-  /// Floating-point inputs are drawn uniformly between this value and 1.
+  /// Floating-point inputs are drawn uniformly between these values.
   double lowest_input = -1;
+  double highest_input = 1;
   /// Multiplies the tolerance of float32 results, for cases where the reference kernel loses precision.
   double slack = 1;
 };

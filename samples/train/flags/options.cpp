@@ -181,6 +181,8 @@ void add_device_flags(Flags& flags, Options& options) {
   flags.add_number("gc-threshold", options.gc_threshold, {},
                    "MXNet's flag; it has no effect, as the codes are scaled to the gradients");
   flags.add_toggle("overlap", options.overlap, "0: send nothing until the backward pass has ended");
+  flags.add_toggle("shard", options.shard,
+                   "1: each rank keeps its share of the gradients and of the optimiser's state");
   flags.add_number("timeout", options.timeout, {.min = 0.1, .max = 1e9},
                    "Seconds of silence from a process that end the job");
   flags.add_number("patience", options.patience, {.min = 0.1, .max = 1e9},
@@ -304,7 +306,8 @@ parallel::DistributeOptions distribute_options(const Options& options) {
                                              {"bfloat16", Type::bfloat16}};
   return {.store = store_of(options),
           .compression = {.type = types.at(options.gc_type)},
-          .overlap = options.overlap};
+          .overlap = options.overlap,
+          .shard = options.shard};
 }
 
 int batch_of_rank(const Options& options, const parallel::Communicator& world) {

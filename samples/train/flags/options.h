@@ -67,6 +67,7 @@ struct Options {
   std::string gc_type = "none";
   double gc_threshold = 0.5;
   bool overlap = true;
+  bool shard = false;
   double timeout = parallel::LaunchOptions().timeout_seconds;
   double patience = parallel::LaunchOptions().patience_seconds;
   /// This has no flag. It splits the layers over the devices (model parallelism) instead of replicating them.

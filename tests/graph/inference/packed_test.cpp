@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "tests/graph/inference/predictor_networks.h"
+#include "tests/support/dump.h"
 
 namespace sluice::testing {
 namespace {
@@ -71,12 +72,6 @@ double root_mean_square(const Array& x) { return std::sqrt(mean(x * x).item<doub
 
 double noise(const Array& actual, const Array& expected) {
   return root_mean_square(actual - expected) / root_mean_square(expected);
-}
-
-std::size_t occurrences(const std::string& text, const std::string& word) {
-  std::size_t found = 0;
-  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++found;
-  return found;
 }
 
 void check_float32(std::size_t count) {
@@ -254,6 +249,29 @@ TEST_CASE("calibration gives up a rare outlier for a finer step, unless told not
   CHECK(predictor(outlier).item<float>() >= 5);
   const Predictor whole = Predictor::quantized(function, batches, {.clip_outliers = false});
   CHECK(std::abs(whole(outlier).item<float>() - 10) < 0.25);
+}
+
+TEST_CASE("a layer whose outliers would spoil the outputs stays in float32") {
+  const OnDevice host(cpu());
+  Generator random(8);
+  const Array weight = random.array({16, 16});
+  // The second layer undoes the first's one huge feature, as language models do.
+  const Array gains = where(arange(16) == 3, 1000, ones({16}));
+  const Array magnifying = weight * gains;
+  const Array shrinking = weight / expand_dims(gains, 1);
+  const auto function = [&](const Arrays& in) {
+    return Arrays{matmul(relu(matmul(in[0], magnifying)), shrinking)};
+  };
+  const Array x = random.array({200, 16});
+  const Array expected = function({x})[0];
+  const auto error_with = [&](const QuantizeOptions& options, std::size_t layers) {
+    const Predictor predictor = Predictor::quantized(function, {{x}}, options);
+    CHECK(occurrences(predictor.dump(), "int8_") == layers);
+    return root_mean_square(predictor(x) - expected) / root_mean_square(expected);
+  };
+  CHECK(error_with({.max_error = INFINITY}, 2) > 0.5);
+  CHECK(error_with({}, 1) < 0.05);
+  CHECK(error_with({.max_error = 1e-4}, 0) < 1e-5);
 }
 
 TEST_CASE("calibration does not depend on how the samples are cut into batches") {

@@ -152,5 +152,31 @@ TEST_CASE("a layer's mistakes name it, the values and the user's line") {
   check_throws([&] { outer(zeros({2, 3})); }, {R"(layer "head": layer "scores": linear:)"});
 }
 
+TEST_CASE("a language model's layers compute their formulas, and 16-bit ones are frozen") {
+  const Array x = Generator(1).array({3, 8});
+  nn::RmsNorm norm(8, {.epsilon = 0.5});
+  CHECK(relative_error(norm(x), x / sqrt(mean(x * x, {.axes = {1}, .keepdims = true}) + 0.5)) < 1e-6);
+  CHECK(relative_error(nn::GeluTanh()(x), 0.5 * x * (1 + tanh(0.7978845608 * (x + (0.044715 * x * x * x))))) <
+        1e-6);
+
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    nn::GatedMlp mlp(8, 5, {.bias = false, .dtype = dtype});
+    const std::vector<nn::Parameter> weights = mlp.parameters();
+    REQUIRE(weights.size() == 3);
+    const auto project = [&](const Array& input, int i) {
+      return linear(input, astype(weights[i].value, DType::float32));
+    };
+    const Array gate = project(x, 0);
+    CHECK(relative_error(astype(mlp(astype(x, dtype)), DType::float32),
+                         project(gate * sigmoid(gate) * project(x, 1), 2)) <
+          (dtype == DType::float32 ? 1e-5 : 3e-2));
+    const nn::Embedding table(4, 8, {.dtype = dtype});
+    for (const nn::Parameter& each : {weights[0], table.parameters()[0]}) {
+      CHECK(each.value.dtype() == dtype);
+      CHECK(each.options.trainable == (dtype == DType::float32));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace sluice::testing

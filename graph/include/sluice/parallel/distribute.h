@@ -17,6 +17,9 @@ struct DistributeOptions {
   bool overlap = true;
   /// Sets the size of one transfer. With 0, the size is chosen from the size of the model.
   std::size_t bucket_bytes = 0;
+  /// Each rank keeps only its share of the summed gradients and of the optimiser's state, as in stage 2 of
+  /// ZeRO.
+  bool shard = false;
 };
 
 /// Makes the optimiser use the mean of the ranks' gradients, in eager and compiled steps. Every rank calls it

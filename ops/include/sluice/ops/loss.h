@@ -30,11 +30,12 @@ struct LinearCrossEntropyOptions {
   std::optional<std::int64_t> ignored_label{};
   /// This must be `mean` or `sum`.
   LossReduction reduction = LossReduction::mean;
+  Array bias{};
 };
 
-/// Returns cross_entropy(linear(x, weight), labels), in at least float32, and holds the logits of only a few
-/// rows at a time. It computes its gradients along with the loss, unless under `NoGrad`, and has no second
-/// derivative.
+/// Returns cross_entropy(linear(x, weight, bias), labels), in at least float32, and holds the logits of only
+/// a few rows at a time. It computes its gradients along with the loss, unless under `NoGrad`, and has no
+/// second derivative.
 Array linear_cross_entropy(const Array& x, const Array& weight, const Array& labels,
                            const LinearCrossEntropyOptions& options = {}, Where where = Where::current());
 

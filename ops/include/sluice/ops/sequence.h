@@ -35,7 +35,8 @@ struct AttentionOptions {
 
 /// Returns softmax(scale·query·keyᵀ)·value, for query (..., queries, width), key (..., keys, width) and value
 /// (..., keys, any width). Under a mask, causal or given, a key or a value that is not finite gives NaN for
-/// the queries that see it, and has no effect on the other queries.
+/// the queries that see it, and has no effect on the other queries. The exception is cuDNN's causal kernel
+/// for 16 bits, where it may also reach the queries shortly before those.
 ///
 /// The axis before the tokens holds the heads. Key and value may have fewer, each of which serves a group of
 /// consecutive heads of the query.
