@@ -14,6 +14,7 @@
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
+#include "ops/movement/regions.h"
 #include "ops/optimizer/gate.h"
 #include "ops/reduction/reduction.h"
 
@@ -131,12 +132,12 @@ void OptimizerState::set_rate(double rate) {
 }
 
 Array OptimizerState::Slot::piece_of(const Array& whole) const {
-  return copy(slice(reshape(whole, {whole.size()}), 0, piece.value_or(Slice{})));
+  return piece ? extract("slice", whole, {*piece})[0] : copy(whole);
 }
 
-void OptimizerState::keep_piece(std::size_t slot, const Slice& piece) {
+void OptimizerState::keep_piece(std::size_t slot, std::int64_t first, std::int64_t count) {
   Slot& cut = slots_[slot];
-  cut.piece = piece;
+  cut.piece = Region(Shape{cut.weight.size()}).cut(0, first, count);
   for (std::size_t part = 0; part < cut.state.size(); ++part) {
     if (!is_per_element(part)) continue;
     // A lazy copy would keep the whole array alive.

@@ -12,7 +12,6 @@
 #include <utility>
 #include <vector>
 
-#include <sluice/ops/arrangement.h>
 #include "graph/optim/loss_scale.h"
 #include "graph/optim/skipped_steps.h"
 #include "ops/autograd/gradients.h"
@@ -74,7 +73,7 @@ class OptimizerState {
     /// Sums the gradients of micro-batches, if there are any, with a dynamic loss scale divided out.
     Array accumulated{};
     /// If this is set, the state covers only these of the weight's elements, in row-major order.
-    std::optional<Slice> piece{};
+    std::optional<Region> piece{};
 
     /// Returns a copy of this rank's piece of an array that has the weight's shape.
     [[nodiscard]] Array piece_of(const Array& whole) const;
@@ -107,8 +106,8 @@ class OptimizerState {
   [[nodiscard]] const optim::StepOptions& options() const { return options_; }
   [[nodiscard]] double rate() const { return rate_; }
   void set_rate(double rate);
-  /// Drops the rest of a slot's state.
-  void keep_piece(std::size_t slot, const Slice& piece);
+  /// Drops a slot's state, but for that of `count` consecutive weights.
+  void keep_piece(std::size_t slot, std::int64_t first, std::int64_t count);
 
   struct NamedState {
     std::string name;

@@ -32,7 +32,7 @@ BucketShard::BucketShard(OptimizerState& optimizer, Store store, const Bucket& b
     const std::int64_t first = boundary(store_.world.rank());
     const std::int64_t end = boundary(store_.world.rank() + 1);
     if (end > first) owned_.push_back(slot);
-    optimizer.keep_piece(slot++, {first, end});
+    optimizer.keep_piece(slot++, first, end - first);
   }
 }
 

@@ -75,7 +75,22 @@ class SidePlacement {
       arrays.push_back(input.value);
       allowed.push_back(ends_at(input.value, index));
     }
-    if (is_in_side_buffer(step.outputs[0])) place_inside(step.outputs[0], arrays, allowed);
+    if (!is_in_side_buffer(step.outputs[0])) return;
+    place_inside(step.outputs[0], arrays, allowed);
+    for (const ValueId value : arrays) place_replaced(value);
+  }
+
+  /// If a background step can compute a packed value in place, what it replaces lies there too.
+  void place_replaced(ValueId value) {
+    const std::size_t index = flow_.producer[value];
+    if (!is_in_side_buffer(value) || index == kNoStep) return;
+    const Step& step = program_.steps[index];
+    if (!step.background || step.outputs[0] != value || !contains(step.op->in_place(0), 0)) return;
+    const ValueRef& old = step.inputs[0];
+    if (!is_placed(old.value) && ends_at(old.value, index) && old.view == nullptr &&
+        program_.values[old.value] == program_.values[value]) {
+      plan_.values[old.value] = plan_.values[value];
+    }
   }
 
   void place_operands(std::size_t index) {

@@ -32,7 +32,9 @@ if "--recipe" in flags:
         print(f"Epoch[{epoch}] Validation-accuracy={accuracy}\\nEpoch[{epoch}] Elapsed={epoch + 1}.000")
     sys.exit()
 tiny = ["--num-layers=8", "--batch-size=2", "--image-shape=3,8,8", "--lr=0.001"]
-kept = [word for word in sys.argv[1:] if not word.startswith(("--gpus", "--n", "--batch", "--image"))]
+dropped = "--gpus", "--n", "--batch", "--image", "--made-up", "--seq-len", "--write"
+kept = [word for word in sys.argv[1:] if not word.startswith(dropped)]
+tiny += ["--benchmark=1"] * ("--made-up" in flags)
 os.execv(os.environ["TRAINING"], ["train_cifar10", *kept, *tiny])
 """
 
