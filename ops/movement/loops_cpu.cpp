@@ -16,7 +16,9 @@ namespace {
 
 template <typename From, typename To>
 void cast(const void* source, void* result, std::int64_t begin, std::int64_t end) {
-  const auto* from = static_cast<const From*>(source);
+  // The compiler vectorises loads of bytes, but not of booleans.
+  const auto* from =
+      static_cast<const std::conditional_t<std::is_same_v<From, bool>, std::uint8_t, From>*>(source);
   auto* to = static_cast<To*>(result);
   // The compiler vectorises the other conversions well.
   if constexpr ((std::is_same_v<From, float> && sizeof(To) == 2) ||
