@@ -18,6 +18,9 @@ dependencies:
   - zlib >=1.3,<2
   - miniz >=3,<4
   - libexif >=0.6.24,<0.7
+  - libwebp-base >=1.3,<2
+  - libtiff >=4.5,<5
+  - giflib >=5.2,<7
   - pcre2 >=10.42,<11
   - libutf8proc >=2.9,<3
   - libonnx >=1.20,<2

@@ -87,7 +87,6 @@ libsluice = shared_library('sluice',
 public_headers = declare_dependency(include_directories: public_folders)
 sluice = declare_dependency(link_with: libsluice, dependencies: [public_headers, threads, cpp_runtime])
 meson.override_dependency('sluice', sluice)
-alias_target('library', libsluice)
 
 # For the CUDA module and the tests.
 sluice_internals = declare_dependency(include_directories: private_headers, dependencies: [sluice, fmt])
@@ -110,6 +109,13 @@ if mpi.found()
     gnu_symbol_visibility: 'hidden',
     kwargs: installed_library)
 endif
+subdir('io/image/module')
+image_module = shared_module('sluice_images', image_module_sources,
+  cpp_args: parser_args,
+  dependencies: [sluice_internals, image_libraries],
+  gnu_symbol_visibility: 'hidden',
+  kwargs: installed_library)
+alias_target('library', libsluice, image_module)
 subdir('io/onnx/module')
 # What a test that reads or writes ONNX files depends on. It is empty if the module is not built.
 onnx_module = []

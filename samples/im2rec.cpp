@@ -122,7 +122,7 @@ void run(const Options& options) {
 
 int main(int argc, char** argv) try {
   Options options;
-  CLI::App app("Packs JPEG and PNG images into a RecordIO file, and writes its .idx beside it.", "im2rec");
+  CLI::App app("Packs images into a RecordIO file, and writes its .idx beside it.", "im2rec");
   app.set_version_flag("--version", "Sluice " SLUICE_VERSION);
   app.add_option("input", options.input, "A folder with a folder for each class, or a .lst file")->required();
   app.add_option("output", options.output, "The .rec file to write")->required();

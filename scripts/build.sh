@@ -33,12 +33,12 @@ build_everything() {
   build_targets "$1" all meson-test-prereq
 }
 
-# build_with_modules FOLDER TARGET...: adds the MPI and ONNX modules, and the CUDA module if this machine
+# build_with_modules FOLDER TARGET...: adds the image, MPI and ONNX modules, and the CUDA module if this machine
 # could load it.
 build_with_modules() {
   configure "$1"
   local targets=("${@:2}") module
-  for module in libsluice_mpi.so libsluice_onnx.so; do
+  for module in libsluice_images.so libsluice_mpi.so libsluice_onnx.so; do
     if ninja -C "$1" -t query "$module" &>/dev/null; then targets+=("$module"); fi
   done
   if python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null &&

@@ -21,8 +21,16 @@ from runtime import ROOT_MARK, TEST_LIST, meson_tests
 ROOT = Path(__file__).resolve().parents[1]
 MPIRUN = f"{ROOT_MARK}/bin/mpirun"
 COMMANDS = {"run": "scripts/bundle_launcher.py", "gpu-report": "tests/report/gpu_report.py"}
-# These programs show nothing about another machine, and the bundle must stay small.
-LEFT_OUT = ("tests/cuda", "tests/docs", "tests/fuzz", "tests/io", "tests/mxnet", "tests/onnx")
+# These show nothing about another machine, and the bundle must stay small.
+LEFT_OUT = (
+    "libsluice_images.so",
+    "tests/cuda",
+    "tests/docs",
+    "tests/fuzz",
+    "tests/io",
+    "tests/mxnet",
+    "tests/onnx",
+)
 SOURCES = (
     "samples/data",
     "scripts/*.py",

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include <set>
 #include "io/arrays/formats.h"
 #include "io/arrays/raw.h"
+#include "io/hub/settings.h"
 #include "ops/core/checks.h"
 
 namespace sluice::detail {
@@ -40,12 +42,26 @@ using detail::require;
 using namespace std::string_view_literals;
 
 /// This many leading bytes are enough to tell the formats apart.
-constexpr std::uint64_t kStartBytes = 32;
+constexpr std::uint64_t kStartBytes = 320;
+
+/// torch.save writes the pickle as its archive's first member, or starts with a pickled magic number.
+bool is_pytorch(std::string_view start) {
+  constexpr std::size_t kName = 30;
+  if (start.starts_with("PK\3\4") && start.size() > kName)
+    return start.substr(kName, static_cast<unsigned char>(start[kName - 4])).ends_with("/data.pkl");
+  return start.starts_with('\x80') &&
+         start.substr(0, kName).find("\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20") != std::string_view::npos;
+}
+
+bool is_index_of_shards(const InputFile& file) {
+  return file.path().filename().string().ends_with(".index.json");
+}
 
 std::optional<ArrayFormat> format_from(std::string_view start) {
   // This comes first, as the length of a safetensors header can look like any of the magic numbers.
   if (start.size() > 8 && start.substr(4, 5) == "\0\0\0\0{"sv) return ArrayFormat::safetensors;
   if (start.starts_with("\x93NUMPY")) return ArrayFormat::npy;
+  if (is_pytorch(start)) return ArrayFormat::pytorch;
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return ArrayFormat::npz;
   if (start.starts_with("\x12\1\0\0\0\0\0\0"sv)) return ArrayFormat::mxnet_params;
   return std::nullopt;
@@ -59,21 +75,57 @@ void require_different_names(const std::vector<Named>& arrays) {
   }
 }
 
-ArrayCatalog catalog_of(const InputFile& file) {
+ArrayCatalog catalog_of_one(const InputFile& file) {
   const std::string start = file.first_bytes(kStartBytes);
   return detail::with_error_context(file.path().string(), [&] {
     require(!start.starts_with("version https://git-lfs"),
             "this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`");
     const std::optional<ArrayFormat> format = format_from(start);
-    require(format.has_value(), "not a safetensors, .npy, .npz or MXNet .params file: at byte 0 it has {:?}",
+    require(format.has_value(),
+            "not a safetensors, .npy, .npz, MXNet .params or PyTorch file: at byte 0 it has {:?}",
             start.substr(0, 12));
     constexpr std::array kReaders = {detail::read_safetensors, detail::read_npy, detail::read_npz,
-                                     detail::read_params};
+                                     detail::read_params, detail::read_pytorch};
     ArrayCatalog catalog = kReaders.at(static_cast<std::size_t>(*format))(file);
     catalog.description.format = *format;
     require_different_names(catalog.description.arrays);
     return catalog;
   });
+}
+
+/// Hugging Face's index maps the name of each array to a file beside it.
+ArrayCatalog catalog_of_shards(const fs::path& index) {
+  const auto places = detail::Settings(index).get<std::map<std::string, std::string>>("weight_map");
+  std::set<std::string> shards;
+  for (const auto& [name, shard] : places) {
+    if (fs::path(shard).has_parent_path())
+      detail::throw_file_error(index, fmt::format("the shard {:?} is not in this folder", shard));
+    shards.insert(shard);
+  }
+  ArrayCatalog whole;
+  std::set<std::string> names;
+  for (const std::string& shard : shards) {
+    const auto file = std::make_shared<const InputFile>(index.parent_path() / shard);
+    ArrayCatalog part = catalog_of_one(*file);
+    whole.description.format = part.description.format;
+    part.description.metadata.erase(detail::kChecksumKey);
+    whole.description.metadata.merge(part.description.metadata);
+    for (std::size_t i = 0; i < part.loaders.size(); ++i) {
+      const std::string& name = whole.description.arrays.emplace_back(part.description.arrays[i]).name;
+      if (!names.insert(name).second)
+        detail::throw_file_error(file->path(), fmt::format("another shard has {:?} too", name));
+      whole.loaders.emplace_back([file, load = part.loaders[i]](Device device) { return load(device); });
+    }
+  }
+  for (const auto& [name, shard] : places) {
+    if (!names.contains(name))
+      detail::throw_file_error(index, fmt::format("the shard {:?} lacks {:?}", shard, name));
+  }
+  return whole;
+}
+
+ArrayCatalog catalog_of(const InputFile& file) {
+  return is_index_of_shards(file) ? catalog_of_shards(file.path()) : catalog_of_one(file);
 }
 
 Array load_entry(const InputFile& file, const ArrayCatalog& catalog, std::size_t index, Device device) {
@@ -127,12 +179,14 @@ const Array& ArrayFile::at(std::string_view name) const {
 }
 
 std::string to_string(ArrayFormat format) {
-  constexpr std::array kNames = {"safetensors", "NumPy .npy", "NumPy .npz", "MXNet .params"};
+  constexpr std::array kNames = {"safetensors", "NumPy .npy", "NumPy .npz", "MXNet .params", "PyTorch"};
   return kNames.at(static_cast<std::size_t>(format));
 }
 
 std::optional<ArrayFormat> array_format_of(const fs::path& path) {
-  return format_from(InputFile(path).first_bytes(kStartBytes));
+  const InputFile file(path);
+  return is_index_of_shards(file) ? catalog_of(file).description.format
+                                  : format_from(file.first_bytes(kStartBytes));
 }
 
 ArrayFileDescription describe_arrays(const fs::path& path) { return catalog_of(InputFile(path)).description; }
@@ -177,7 +231,7 @@ void save_arrays(const fs::path& path, const ArrayFile& file) {
     case ArrayFormat::npz:
       detail::write_npz(staged, contents);
       break;
-    case ArrayFormat::mxnet_params:
+    default:
       detail::write_params(staged, contents);
       break;
   }

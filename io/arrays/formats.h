@@ -28,6 +28,7 @@ ArrayCatalog read_safetensors(const InputFile& file);
 ArrayCatalog read_npy(const InputFile& file);
 ArrayCatalog read_npz(const InputFile& file);
 ArrayCatalog read_params(const InputFile& file);
+ArrayCatalog read_pytorch(const InputFile& file);
 
 /// The writers need arrays with values and distinct names, except that a .params file may have no names.
 void write_safetensors(StagedFile& file, const io::ArrayFile& contents);

@@ -128,12 +128,35 @@ LoadWeightsReport load_weights(nn::Module& module, const ArrayFile& file, const 
 
 namespace sluice::detail {
 
+namespace {
+
+/// A PyTorch training script nests the weights under a key, beside its optimiser's state, and `DataParallel`
+/// and `torch.compile` wrap the model. This takes those prefixes off, unless the model's own names have them.
+void unwrap(std::vector<io::NamedArray>& offered, const std::vector<io::NamedArray>& wanted) {
+  for (const std::string_view prefix :
+       {"state_dict.", "model_state_dict.", "model.", "_orig_mod.", "module."}) {
+    const auto has_prefix = [&](const io::NamedArray& each) { return each.name.starts_with(prefix); };
+    const auto is_beside = [&](const io::NamedArray& each) {
+      return !has_prefix(each) && each.name.starts_with("optim");
+    };
+    const auto is_known = [&](const io::NamedArray& each) { return has_prefix(each) || is_beside(each); };
+    if (std::ranges::any_of(wanted, is_known) || std::ranges::none_of(offered, has_prefix) ||
+        !std::ranges::all_of(offered, is_known))
+      continue;
+    std::erase_if(offered, is_beside);
+    for (io::NamedArray& each : offered) each.name.erase(0, prefix.size());
+  }
+}
+
+}  // namespace
+
 WeightPlan::WeightPlan(const nn::Module& module, const io::ArrayFile& file,
                        const io::LoadWeightsOptions& options) {
   require(active_recorder() == nullptr, "call it outside the compiled function");
   const NoImplicitConversions placed;
   const std::vector<io::NamedArray> wanted = io::held_by(module).arrays;
   std::vector<io::NamedArray> offered = io::offered_by(file, options);
+  unwrap(offered, wanted);
   split_attention(offered, wanted);
   const std::vector<std::optional<std::size_t>> places = match_names(wanted, offered);
   const std::set<std::string> fixed = io::fixed_gammas(module, file);

@@ -50,9 +50,8 @@ class Scan {
       }
     }
     if (found_.images.empty()) {
-      detail::throw_file_error(folder,
-                               fmt::format("no JPEG or PNG images in folders of their class, such as {}",
-                                           (folder / "cat/1.jpg").string()));
+      detail::throw_file_error(folder, fmt::format("no images in folders of their class, such as {}",
+                                                   (folder / "cat/1.jpg").string()));
     }
     return std::move(found_);
   }
@@ -100,7 +99,7 @@ class Scan {
       } else if (is_named_as_image(child)) {
         found_.images.push_back({.path = child, .label = label});
       } else {
-        found_.skipped["not named as JPEG or PNG"].push_back(child);
+        found_.skipped["not named as images"].push_back(child);
       }
     }
   }

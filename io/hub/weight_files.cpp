@@ -3,38 +3,34 @@
 #include <sluice/io/arrays.h>
 
 #include <cmath>
-#include <set>
 
+#include <fmt/ranges.h>
 #include "io/hub/settings.h"
 
 namespace sluice::detail {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+fs::path first_of(const fs::path& folder, const std::vector<const char*>& names) {
+  for (const char* name : names) {
+    if (fs::exists(folder / name)) return folder / name;
+  }
+  throw_file_error(folder, fmt::format("it has none of {}", fmt::join(names, ", ")));
+}
+
+}  // namespace
+
 ArraysByName read_weight_files(const fs::path& folder) {
-  std::set<std::string> files{"model.safetensors"};
-  if (!fs::exists(folder / "model.safetensors")) {
-    const fs::path index = folder / "model.safetensors.index.json";
-    if (!fs::exists(index))
-      throw_file_error(folder, "it has neither model.safetensors nor model.safetensors.index.json");
-    files.clear();
-    for (const auto& [name, file] : Settings(index).get<std::map<std::string, std::string>>("weight_map")) {
-      if (fs::path(file).has_parent_path())
-        throw_file_error(index, fmt::format("the shard {:?} is not in this folder", file));
-      files.insert(file);
-    }
-  }
+  const fs::path file = first_of(folder, {"model.safetensors", "model.safetensors.index.json",
+                                          "pytorch_model.bin", "pytorch_model.bin.index.json"});
   ArraysByName arrays;
-  for (const std::string& file : files) {
-    for (auto& [name, value] : io::load_arrays(folder / file, cpu()).arrays) {
-      if (!arrays.emplace(name, std::move(value)).second)
-        throw_file_error(folder / file, fmt::format("another shard has {:?} too", name));
-    }
-  }
+  for (auto& [name, value] : io::load_arrays(file, cpu()).arrays) arrays.emplace(name, std::move(value));
   return arrays;
 }
 
-Adapter::Adapter(const fs::path& folder) : file(folder / "adapter_model.safetensors") {
+Adapter::Adapter(const fs::path& folder) {
   const Settings config(folder / "adapter_config.json");
   config.expect({{"peft_type", "LORA"},
                  {"bias", "none"},
@@ -54,6 +50,7 @@ Adapter::Adapter(const fs::path& folder) : file(folder / "adapter_model.safetens
     config.refuse("init_lora_weights");
   const auto rank = static_cast<double>(config.size("r"));
   scale = config.get<double>("lora_alpha") / (config.get<bool>("use_rslora", false) ? std::sqrt(rank) : rank);
+  file = first_of(folder, {"adapter_model.safetensors", "adapter_model.bin"});
   for (auto& [name, value] : io::load_arrays(file, cpu()).arrays)
     arrays.emplace(name.substr(name.starts_with(kAdapterPrefix) ? kAdapterPrefix.size() : 0),
                    std::move(value));

@@ -11,7 +11,7 @@ namespace sluice::detail {
 
 using ArraysByName = std::map<std::string, Array>;
 
-/// Reads model.safetensors, or else the shards that its index names, onto the CPU.
+/// Reads model.safetensors or pytorch_model.bin, or the shards that an index names, onto the CPU.
 ArraysByName read_weight_files(const std::filesystem::path& folder);
 
 /// `peft` puts this before the names of the model's modules.

@@ -20,8 +20,9 @@ void check_file_holds(std::int64_t height, std::int64_t width, std::uint64_t lea
 
 /// This marker starts the EXIF segment of a JPEG file.
 inline constexpr std::string_view kExifMark{"Exif\0\0", 6};
-/// Returns the orientation, from 1 (upright) to 8. Returns 1 if the segment has none or is corrupt.
-int exif_orientation(std::span<const std::uint8_t> segment);
+/// Returns the orientation, from 1 (upright) to 8, from an EXIF segment with or without its mark, or else
+/// from XMP. Either may be empty. It is 1 if neither has a valid one.
+int orientation_from(std::string_view exif, std::string_view xmp);
 io::Image upright(io::Image stored, int orientation);
 
 struct DecodedImage {
@@ -31,5 +32,14 @@ struct DecodedImage {
 
 DecodedImage decode_jpeg(std::span<const std::uint8_t> file);
 DecodedImage decode_png(std::span<const std::uint8_t> file);
+DecodedImage decode_bmp(std::span<const std::uint8_t> file);
+
+/// A module holds these, so that a program that reads none of them does not load their libraries.
+struct ExtraDecoders {
+  using Decode = DecodedImage (*)(std::span<const std::uint8_t> file);
+  Decode gif;
+  Decode tiff;
+  Decode webp;
+};
 
 }  // namespace sluice::detail

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "engine/support/module.h"
 #include "io/image/codecs.h"
 
 namespace sluice::detail {
@@ -49,25 +50,57 @@ namespace {
 
 /// Returns a hint that names an unsupported format, as files from the web and from phones are often misnamed.
 std::string_view other_format(std::string_view start) {
-  if (start.starts_with("RIFF")) return "; it is WebP";
-  if (start.starts_with("GIF8")) return "; it is a GIF";
-  if (start.starts_with("BM")) return "; it is a BMP";
-  if (start.starts_with("II*") || start.starts_with("MM")) return "; it is a TIFF";
   if (start.find("ftyp") == 4) return "; it is HEIF or AVIF";
   return start.starts_with('<') ? "; it is a web page" : "";
 }
 
+std::string_view start_of(std::span<const std::uint8_t> file) {
+  return std::string_view(reinterpret_cast<const char*>(file.data()), file.size()).substr(0, 32);
+}
+
+const detail::ExtraDecoders& extra_decoders() {
+  static const detail::ExtraDecoders& loaded = []() -> const detail::ExtraDecoders& {
+    void* entry =
+        detail::load_module("libsluice_images.so", "sluice_image_decoders", detail::Symbols::hidden);
+    if (entry == nullptr)
+      throw Error("GIF, TIFF and WebP need libsluice_images.so, which is not beside the library");
+    return *reinterpret_cast<const detail::ExtraDecoders* (*)()>(entry)();
+  }();
+  return loaded;
+}
+
+detail::DecodedImage decoded_as(std::string_view format, std::span<const std::uint8_t> file) {
+  if (format == "JPEG") return detail::decode_jpeg(file);
+  if (format == "PNG") return detail::decode_png(file);
+  if (format == "BMP") return detail::decode_bmp(file);
+  if (format == "GIF") return extra_decoders().gif(file);
+  return format == "TIFF" ? extra_decoders().tiff(file) : extra_decoders().webp(file);
+}
+
 }  // namespace
 
-Image decode_image(std::span<const std::uint8_t> file, const DecodeOptions& options) {
-  const std::string_view start =
-      std::string_view(reinterpret_cast<const char*>(file.data()), file.size()).substr(0, 8);
-  if (file.empty()) throw Error("the image is empty");
-  const bool is_jpeg = start.starts_with("\xFF\xD8");
-  if (!is_jpeg && !start.starts_with("\x89PNG")) {
-    throw Error(fmt::format("the image is neither a JPEG nor a PNG{}", other_format(start)));
+std::optional<std::string_view> image_format_of(std::span<const std::uint8_t> file) {
+  using namespace std::string_view_literals;
+  const std::string_view start = start_of(file);
+  if (start.starts_with("\xFF\xD8\xFF")) return "JPEG";
+  if (start.starts_with("\x89PNG")) return "PNG";
+  if (start.starts_with("GIF87a") || start.starts_with("GIF89a")) return "GIF";
+  if (start.starts_with("RIFF") && start.find("WEBP", 8) == 8) return "WebP";
+  // A table may start with these letters too, but has no zeros where the header's size is.
+  if (start.starts_with("BM") && start.find("\0\0\0"sv, 15) == 15 && start[14] != 0) return "BMP";
+  for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (start.starts_with(mark)) return "TIFF";
   }
-  detail::DecodedImage decoded = is_jpeg ? detail::decode_jpeg(file) : detail::decode_png(file);
+  return std::nullopt;
+}
+
+Image decode_image(std::span<const std::uint8_t> file, const DecodeOptions& options) {
+  if (file.empty()) throw Error("the image is empty");
+  const std::optional<std::string_view> format = image_format_of(file);
+  if (!format)
+    throw Error(
+        fmt::format("the image is no JPEG, PNG, BMP, GIF, TIFF or WebP{}", other_format(start_of(file))));
+  detail::DecodedImage decoded = decoded_as(*format, file);
   return detail::upright(std::move(decoded.stored), options.upright ? decoded.orientation : 1);
 }
 

@@ -134,11 +134,14 @@ void cmyk_to_rgb(io::Image& image, bool adobe) {
 }
 
 int orientation_of(const Decoder& decoder) {
+  std::string_view exif;
+  std::string_view xmp;
   for (jpeg_saved_marker_ptr marker = decoder.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view segment(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (segment.starts_with(kExifMark)) return exif_orientation({marker->data, marker->data_length});
+    if (exif.empty() && segment.starts_with(kExifMark)) exif = segment;
+    if (segment.starts_with("http://ns.adobe.com/xap/")) xmp = segment;
   }
-  return 1;
+  return orientation_from(exif, xmp);
 }
 
 /// Runs `calls`, and adds the decoder's byte offset to the message of a failure.

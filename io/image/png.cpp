@@ -57,10 +57,14 @@ class Decoder {
   [[nodiscard]] int orientation() const {
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
-    if (png_get_eXIf_1(png_, info_, &size, &exif) == 0) return 1;
-    std::vector<std::uint8_t> segment(kExifMark.size() + size);
-    std::copy_n(exif, size, std::ranges::copy(kExifMark, segment.begin()).out);
-    return exif_orientation(segment);
+    png_get_eXIf_1(png_, info_, &size, &exif);
+    png_textp texts = nullptr;
+    const int count = png_get_text(png_, info_, &texts, nullptr);
+    std::string_view xmp;
+    for (const png_text& text : std::span(texts, count)) {
+      if (std::string_view(text.key) == "XML:com.adobe.xmp" && text.text != nullptr) xmp = text.text;
+    }
+    return orientation_from({reinterpret_cast<const char*>(exif), size}, xmp);
   }
 
   /// Runs `calls`. A failure longjmps out of it, so it must hold no object that has a destructor.

@@ -17,12 +17,13 @@ FileKind kind_of(const std::filesystem::path& path);
 /// Returns a description such as "an ONNX model".
 std::string to_string(FileKind kind);
 
-inline constexpr std::array<std::string_view, 5> kImageExtensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png"};
+inline constexpr std::array<std::string_view, 10> kImageExtensions{".jpg", ".jpeg", ".jpe", ".jfif", ".png",
+                                                                   ".bmp", ".gif",  ".tif", ".tiff", ".webp"};
 
 /// Returns the extension in lower case, with its dot.
 std::string extension_of(const std::filesystem::path& path);
 bool is_named_as_image(const std::filesystem::path& path);
-/// Returns whether the file starts with the magic bytes of JPEG or PNG.
+/// Returns whether the file starts with the magic bytes of an image that can be decoded.
 bool is_marked_as_image(const std::filesystem::path& path);
 
 }  // namespace sluice::tools

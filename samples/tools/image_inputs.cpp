@@ -42,7 +42,7 @@ void add_files(const fs::path& folder, std::vector<fs::path> above, std::vector<
 void add_folder(const fs::path& folder, std::vector<fs::path>& files) {
   const auto before = std::ssize(files);
   add_files(folder, {}, files);
-  if (std::ssize(files) == before) throw Error(folder.string() + ": the folder has no JPEG or PNG images");
+  if (std::ssize(files) == before) throw Error(folder.string() + ": the folder has no images");
   std::sort(files.begin() + before, files.end());
 }
 
@@ -71,7 +71,7 @@ io::Image read_image(const fs::path& path) {
   const std::uintmax_t size = fs::file_size(path, error);
   if (error) throw Error("cannot open: " + error.message());
   // Check before reading the whole file, which may be a large video.
-  if (!is_named_as_image(path) && !is_marked_as_image(path)) throw Error("not a JPEG or PNG image");
+  if (!is_named_as_image(path) && !is_marked_as_image(path)) throw Error("not an image");
   std::vector<std::uint8_t> bytes(size);
   if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) {
     throw Error("cannot read: " + std::generic_category().message(errno));

@@ -73,6 +73,25 @@ FuzzTarget text(const std::vector<std::string>& examples, std::function<void(con
           .read = std::move(read)};
 }
 
+/// Returns {"w": a transposed matrix} as torch.save's older form has it, which has no checksum to stop a
+/// mutant.
+std::string state_dictionary() {
+  return "\x80\2\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.M\xe9\3.}."
+         "ccollections\nOrderedDict\n)Rq\0(U\1wctorch._utils\n_rebuild_tensor_v2\n"
+         "((U\7storagectorch\nByteStorage\nU\1kq\1U\3cpuK\7NtQK\1K\2K\3\x86K\1K\2\x86tRu."
+         "]U\1ka.\7\0\0\0\0\0\0\0zyxwvut"s;
+}
+
+/// Returns a BMP of runs, a GIF, a TIFF and a WebP, of one or two pixels.
+std::vector<std::string> rare_images() {
+  return {"BM\0\0\0\0\0\0\0\0\x3a\0\0\0\x28\0\0\0\2\0\0\0\1\0\0\0\1\0\x08\0\1\0\0\0"s +
+              std::string(12, '\0') + "\1\0\0\0\0\0\0\0rgb\0\2\0\0\1"s,
+          "GIF89a\1\0\1\0\x80\0\0rgbxyz!\xf9\4\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"s,
+          "II*\0\x0a\0\0\0xy\6\0\0\1\3\0\1\0\0\0\2\0\0\0\1\1\3\0\1\0\0\0\1\0\0\0\2\1\3\0\1\0\0\0\x08\0\0\0"
+          "\6\1\3\0\1\0\0\0\1\0\0\0\x11\1\4\0\1\0\0\0\x08\0\0\0\x17\1\4\0\1\0\0\0\2\0\0\0\0\0\0\0"s,
+          "RIFF\x1a\0\0\0WEBPVP8L\x0d\0\0\0/\0\0\0\x10\7\x10\x11\x11\x88\x88\xfe\7\0"s};
+}
+
 struct Run {
   Run() {
     checkpoints.track("adam", adam);
@@ -120,10 +139,13 @@ std::map<std::string, FuzzTarget> fuzz_targets() {
                        [](const fs::path& file) {
                          training::read_config(file, [](const std::string& key) { return key == "lr"; });
                        });
+  all["pytorch"] = text({state_dictionary()}, [](const fs::path& file) { io::load_arrays(file); });
   all["list"] = text({"0\t1.0\ta b.jpg\r\n1,2,3,\"c.png\"\n"},
                      [](const fs::path& file) { tools::read_list(file, ""); });
   all["image"] = {[](const fs::path& seeds) {
                     write(seeds / "grey.png", io::encode_png(picture(1)));
+                    for (int i = 0; const std::string& file : rare_images())
+                      write(seeds / std::to_string(++i), file);
                     Bytes jpeg = io::encode_jpeg(picture(3));
                     const std::string turned =
                         "\xff\xe1\0\x22"

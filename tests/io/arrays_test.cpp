@@ -327,5 +327,23 @@ TEST_CASE_METHOD(Files, "what cannot be saved leaves no file") {
   CHECK_THROWS_WITH(load_array(path), Says("a.safetensors: one array is needed, but it holds 2"));
 }
 
+TEST_CASE("an index loads all its shards, and names one that is wrong") {
+  const Scratch folder;
+  save_arrays(folder / "1.safetensors", {.arrays = {{"b", ones({2})}, {"a", ones({3})}}});
+  save_arrays(folder / "2.safetensors", {.arrays = {{"c", arange(4)}}});
+  const auto load = [&](const std::string& entries) {
+    folder.write("m.safetensors.index.json",
+                 bytes(R"({"weight_map": {"a": "1.safetensors", )" + entries + "}}"));
+    return load_arrays(folder / "m.safetensors.index.json");
+  };
+  const ArrayFile whole = load(R"("b": "1.safetensors", "c": "2.safetensors")");
+  CHECK(whole.arrays.size() == 3);
+  CHECK(whole.at("c").to_vector<std::int64_t>() == Longs{0, 1, 2, 3});
+  CHECK(array_format_of(folder / "m.safetensors.index.json") == ArrayFormat::safetensors);
+  CHECK_THROWS_WITH(load(R"("d": "2.safetensors")"), Says("2.safetensors", "lacks \"d\""));
+  CHECK_THROWS_WITH(load(R"("c": "3.safetensors")"), Says("3.safetensors", "No such file"));
+  CHECK_THROWS_WITH(load(R"("c": "../2.safetensors")"), Says("not in this folder"));
+}
+
 }  // namespace
 }  // namespace sluice::io::testing

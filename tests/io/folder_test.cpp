@@ -27,7 +27,7 @@ TEST_CASE_METHOD(Pets, "a folder's classes are sorted, and its strays are skippe
   CHECK(found.classes == std::vector<std::string>{"cat", "cow", "dog"});
   CHECK(found.skipped.at("hidden").size() == 4);
   CHECK(found.skipped.at("outside the class folders") == std::vector{folder / "pets/labels.csv"});
-  CHECK(found.skipped.at("not named as JPEG or PNG") == std::vector{folder / "pets/cow/Thumbs.db"});
+  CHECK(found.skipped.at("not named as images") == std::vector{folder / "pets/cow/Thumbs.db"});
   CHECK(found.skipped.at("linked in a loop") == std::vector{folder / "pets/dog/up"});
 
   const auto dataset = open_folder_dataset(folder / "pets");
@@ -49,7 +49,7 @@ TEST_CASE_METHOD(Pets, "an image that cannot be decoded is a bad sample, and is 
   folder.write("pets/cow/a.WebP", bytes("RIFF....WEBP"));
   const auto dataset = open_folder_dataset(folder / "pets");
   REQUIRE(dataset->size() == 3);
-  CHECK_THROWS_WITH(dataset->get(1), Says("it is WebP"));
+  CHECK_THROWS_WITH(dataset->get(1), Says("cannot decode the WebP"));
 }
 
 TEST_CASE_METHOD(Pets, "a folder without classes is refused") {

@@ -138,7 +138,7 @@ TEST_CASE_METHOD(Im2rec, "im2rec fails in one line, and leaves an earlier output
   CHECK_THAT(fail("pets pets/empty.lst"), Says("must end in .rec"));
   CHECK_THAT(fail("pets no/out.rec"), Says("no/out.rec", "cannot create"));
   CHECK_THAT(fail("absent out.rec"), Says("absent", "No such file"));
-  CHECK_THAT(fail("pets/cat out.rec"), Says("pets/cat", "no JPEG or PNG images"));
+  CHECK_THAT(fail("pets/cat out.rec"), Says("pets/cat", "no images"));
   CHECK_THAT(fail("pets/empty.lst out.rec"), Says("empty.lst", "no lines"));
   CHECK_THAT(fail("pets/wide.lst out.rec"), Says("wide.lst", "UTF-8"));
   CHECK_THAT(fail("pets/twice.lst out.rec"), Says("line 2", "line 1 has the id 4"));

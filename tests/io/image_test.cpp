@@ -159,7 +159,7 @@ TEST_CASE("a cut-off image is an error, and a damaged one never a crash") {
     }
   }
   CHECK(refused > 0);
-  CHECK_THROWS_WITH(decode_image(bytes("GIF89a")), Says("neither a JPEG nor a PNG"));
+  CHECK_THROWS_WITH(decode_image(bytes("BMI,age,height,weight")), Says("no JPEG, PNG, BMP"));
 }
 
 TEST_CASE("stray bytes between a JPEG's segments lose no pixels, so they pass") {
@@ -193,7 +193,7 @@ TEST_CASE("an image's size is checked against its file") {
   CHECK_THROWS_WITH(decode_image(jpeg), Says("cannot hold the 8224x8224"));
   const Image flat{.height = 2000, .width = 2000, .channels = 1, .pixels = Bytes(4'000'000)};
   CHECK(decode_image(encode_png(flat)).height == 2000);
-  CHECK_THROWS_WITH(decode_image(bytes("RIFF....WEBP")), Says("it is WebP"));
+  CHECK_THROWS_WITH(decode_image(bytes("RIFF....WEBP")), Says("cannot decode the WebP"));
 }
 
 TEST_CASE("a JPEG's scans are limited") {

@@ -16,7 +16,7 @@ io_tests = executable('io_tests',
   override_options: ['optimization=0'])
 
 io_environment = {'SLUICE_FASHION_MNIST': meson.project_source_root() / 'samples/data/fashion-mnist'}
-io_programs = []
+io_programs = [image_module]
 if have_samples
   io_environment += {'SLUICE_IM2REC': im2rec.full_path()}
   io_programs += im2rec
@@ -25,7 +25,7 @@ test('io', io_tests, env: io_environment, depends: io_programs, timeout: 120)
 
 io_peer = executable('io_peer', 'peer.cpp', dependencies: sluice, override_options: ['optimization=0'])
 foreach peer : ['numpy', 'pillow', 'mxnet', 'torch']
-  test('files_of_' + peer, find_program('peers.py'), args: [peer, io_peer], timeout: 120)
+  test('files_of_' + peer, find_program('peers.py'), args: [peer, io_peer], depends: image_module, timeout: 120)
 endforeach
 foreach name : ['chat_template', 'tokenizer']
   test(name + '_of_transformers', find_program(name + '_peer.py'),

@@ -89,6 +89,12 @@ def check_numpy():
     sluice("arrays", "wide.npz", "ours.npz")
     check_same(dict(np.load("ours.npz")), arrays)
 
+    np.savez("noted.npz", names=np.array(["cat", "dog"]), x=np.arange(3), raw=np.array([b"bytes"]))
+    with zipfile.ZipFile("noted.npz", "a") as archive:
+        archive.writestr("README.txt", "Two pets")
+    sluice("arrays", "noted.npz", "ours.npz")
+    check_same(dict(np.load("ours.npz")), {"x": np.arange(3)})
+
     np.savez_compressed("small.npz", a=arrays["größe/float32 (2, 3, 4)"], b=np.arange(500))
     whole = Path("small.npz").read_bytes()
     for place in random.integers(len(whole), size=60):
@@ -117,18 +123,70 @@ def check_torch():
     )
     halves = torch.randn(3, 5).bfloat16()
     save_file({"halves": halves}, "theirs.safetensors")
-    torch.save({"halves": halves}, "theirs.pt")
     sluice("arrays", "bytes.safetensors", "ours.npz", "arrays", "theirs.safetensors", "ours.safetensors")
     codes = torch.arange(256).to(torch.uint8)
     floats = {kind: codes.view(getattr(torch, "float8_" + kind)).float().numpy() for kind in kinds}
     check_same(dict(np.load("ours.npz")), floats)
     torch.testing.assert_close(load_file("ours.safetensors")["halves"], halves, rtol=0, atol=0)
-    refusal = subprocess.run([program, "arrays", "theirs.pt", "ours.npz"], capture_output=True, check=False)
-    assert b"a pickle from torch.save" in refusal.stderr, refusal
+    check_state_dictionaries(torch)
+
+
+def check_state_dictionaries(torch):
+    def refusal(value, save=torch.save):
+        save(value, "refused.pt")
+        run = subprocess.run([program, "arrays", "refused.pt", "no.npz"], capture_output=True, check=False)
+        assert run.returncode == 1, run
+        return run.stderr.decode()
+
+    net = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 3), torch.nn.BatchNorm2d(3), torch.nn.LSTM(3, 4))
+    base = torch.randn(6, 5, 4)
+    odd = {"view": base[1:, ::2].permute(2, 0, 1), "base": base, "spread": base[0, 0].expand(3, 4)}
+    odd |= {"empty": base[:0], "parameter": net[0].weight, "é": base > 0}
+    odd |= {kind: (base.abs() * 9).to(getattr(torch, kind)) for kind in ("float16", "int8", "float64")}
+    saved = {"net": net.state_dict(), "more": [odd], "epoch": 2**40, "rate": 0.5, "size": base.shape}
+    expected = {f"net.{name}": value for name, value in net.state_dict().items()}
+    expected |= {f"more.0.{name}": value for name, value in odd.items()}
+    for zipped, protocol in itertools.product([True, False], [2, 4]):
+        torch.save(saved, "state.bin", pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+        sluice("arrays", "state.bin", "ours.npz", "arrays", "state.bin", "ours.safetensors")
+        check_same(dict(np.load("ours.npz")), {name: x.detach().numpy() for name, x in expected.items()})
+        assert b'"epoch":"1099511627776"' in Path("ours.safetensors").read_bytes()
+    torch.save(base.to(torch.float8_e5m2), "state.bin")
+    sluice("arrays", "state.bin", "ours.npy")
+    assert (np.load("ours.npy") == base.to(torch.float8_e5m2).float().numpy()).all()
+
+    class Command:
+        def __reduce__(self):
+            return open, ("was run", "w")
+
+    assert "io.open" in refusal({"w": base, "x": Command()})
+    assert not Path("was run").exists()
+    assert "save the model's state_dict()" in refusal(net)
+    assert "_rebuild_sparse_tensor" in refusal({"w": base.to_sparse()})
+    assert "ComplexFloatStorage" in refusal({"w": base.cfloat()})
+    assert "beyond the limit" in refusal({"w": base[0, 0, 0].expand(2**40)})
+    cycle = [base]
+    cycle.append(cycle)
+    assert "nested more than 32 deep" in refusal(cycle)
+
+
+def rare_bitmaps():
+    """The kinds of BMP that Pillow reads but does not write."""
+
+    def bitmap(height, bits, compression, table, pixels):
+        header = struct.pack("<IiiHHI20x", 40, 6, height, 1, bits, compression)
+        return b"BM" + struct.pack("<8xI", 54 + len(table)) + header + table + pixels
+
+    noise = sample("uint8", (1024,)).tobytes()
+    yield bitmap(-3, 16, 0, b"", noise[:36])
+    yield bitmap(3, 16, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F), noise[:36])
+    yield bitmap(3, 4, 0, noise[:64], noise[:12])
+    yield bitmap(2, 8, 1, noise, bytes([3, 7, 0, 3, 1, 2, 3, 0, 0, 0, 4, 9, 0, 0, 0, 1]))
+    yield bitmap(2, 4, 2, noise[:64], bytes([2, 0x72, 0, 4, 0x12, 0x34, 0, 0, 6, 0x9A, 0, 0, 0, 1]))
 
 
 def check_pillow():
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, PngImagePlugin
 
     photo = Image.fromarray(sample("uint8", (5, 7, 3))).resize((45, 30))
     veiled = photo.convert("RGBA")
@@ -146,12 +204,30 @@ def check_pillow():
         exif = Image.Exif()
         exif.endian, exif[0x0112], exif[0x010F] = endian, orientation, "a camera"
         cases.append((photo, extension, {"exif": exif.tobytes()}))
+    for orientation, extension in itertools.product([3, 6], ["jpg", "png", "webp", "tif"]):
+        xmp = f'<x:xmpmeta><rdf:Description tiff:Orientation="{orientation}"/></x:xmpmeta>'
+        texts, exif = PngImagePlugin.PngInfo(), Image.Exif()
+        texts.add_itxt("XML:com.adobe.xmp", xmp)
+        exif[0x0112] = orientation + 1
+        described = {"xmp": xmp.encode(), "pnginfo": texts}
+        cases += [(photo, extension, described), (photo, extension, described | {"exif": exif})]
+    frames = {"save_all": True, "append_images": [photo.rotate(90)]}
+    for image in [*(photo.convert(mode) for mode in ["1", "L", "P", "RGB"]), veiled, photo.quantize(9)]:
+        cases += [(image, "BMP", {}), (image, "gif", {}), (image, "webp", {"lossless": True, "exact": True})]
+        cases += [(image, "tiff", {"compression": kind}) for kind in ("raw", "tiff_lzw", "packbits")]
+    cases += [(photo, extension, frames) for extension in ("gif", "webp", "tif")]
+    cases += [(photo, "gif", {"interlace": False}), (veiled, "webp", {}), (photo.convert("CMYK"), "tif", {})]
+    cases += [(photo, "tif", {"compression": "jpeg"}), (photo.convert("1"), "tif", {"compression": "group4"})]
+    cases += [(veiled.convert("LA"), "tif", {}), (photo, "tif", {"big_tiff": True})]
 
     folder = Path("photos/été 1")
     folder.mkdir(parents=True)
-    paths = [folder / f"{number:02}.{extension}" for number, (_, extension, _) in enumerate(cases)]
+    paths = [folder / f"{number:03}.{extension}" for number, (_, extension, _) in enumerate(cases)]
     for path, (image, _, options) in zip(paths, cases, strict=True):
         image.save(path, **options)
+    for number, contents in enumerate(rare_bitmaps()):
+        paths.append(folder / f"rare {number}.bmp")
+        paths[-1].write_bytes(contents)
     for stray in [".DS_Store", "été 1/._00.PNG", "été 1/Thumbs.db", "@eaDir/00.PNG/thumb.jpg"]:
         Path("photos", stray).parent.mkdir(parents=True, exist_ok=True)
         Path("photos", stray).write_text("no image")
@@ -165,6 +241,8 @@ def check_pillow():
         else:
             expected = np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
         found = ours[f"{number} 0"]
+        if path.suffix.lower() in (".bmp", ".gif"):  # these have a palette, and so three channels
+            expected = np.asarray(image.convert("RGB"))
         assert found.shape == np.atleast_3d(expected).shape, path
         error = np.abs(found - np.atleast_3d(expected).astype(int)).max()
         assert error <= (1 if image.mode == "CMYK" else 0), (path, image.mode, error)

@@ -120,6 +120,9 @@ class LanguageModels(unittest.TestCase):
                 vector.data += 0.1 * torch.randn_like(vector)
             model.save_pretrained(cls.root / name, max_shard_size="100KB" if name == "llama" else "1GB")
             cls.tokenizer.save_pretrained(cls.root / name)
+            if name == "gpt2":  # as older folders have it
+                (cls.root / name / "model.safetensors").unlink()
+                torch.save(model.state_dict(), cls.root / name / "pytorch_model.bin")
         words = TEXT.split()
         cls.pairs = [
             (" ".join(words[i : i + 3 + i % 4]), " " + " ".join(words[i + 9 : i + 10 + i % 7]))

@@ -65,7 +65,7 @@ if have_onnx
   foreach name, program : tool_programs
     sample_programs += program
   endforeach
-  test('tools', tools_tests, env: samples_environment, depends: sample_programs + onnx_module + im2rec, timeout: 300)
+  test('tools', tools_tests, env: samples_environment, depends: sample_programs + onnx_module + image_module + im2rec, timeout: 300)
   test('pretrained', find_program('pretrained_test.py'),
     args: [tool_programs['predict'], tool_programs['convert']],
     depends: onnx_module,

@@ -252,7 +252,7 @@ TEST_CASE_METHOD(Tools, "predict refuses bad input with one line, and writes not
   write("ids.csv", "id,x\na,1\nb,2\n");
   CHECK_THAT(refusal("--model net.onnx ids.csv"), Says("ids.csv", "--columns"));
   CHECK_THAT(refusal("--model net.onnx x.npy --rgb-mean 0.5 --rgb-std 0.2"), Says("multiply both by 255"));
-  CHECK_THAT(refusal("--model net.onnx empty"), Says("empty", "no JPEG"));
+  CHECK_THAT(refusal("--model net.onnx empty"), Says("empty", "no images"));
   CHECK_THAT(refusal("--model net.onnx x.npy --layer activ"), Says("active"));
   CHECK_THAT(refusal("--model net.onnx x.npy --dtype int8"), Says("--calibration"));
   CHECK_THAT(refusal("--model net.onnx x.npy --gpus 99"), Says("99"));

@@ -1,4 +1,5 @@
-// Reads and writes files of arrays: safetensors, NumPy .npy and .npz, and MXNet .params. See docs/formats.md.
+// Reads and writes files of arrays: safetensors, NumPy .npy and .npz, and MXNet .params. It also reads
+// PyTorch's state dictionaries, and shards through their `.index.json`. See docs/formats.md.
 #pragma once
 
 #include <sluice/array.h>
@@ -42,9 +43,9 @@ Array load_array(const std::filesystem::path& path, Device device = default_devi
 void save_arrays(const std::filesystem::path& path, const ArrayFile& file);
 void save_array(const std::filesystem::path& path, const Array& array);
 
-enum class ArrayFormat : std::uint8_t { safetensors, npy, npz, mxnet_params };
+enum class ArrayFormat : std::uint8_t { safetensors, npy, npz, mxnet_params, pytorch };
 
-/// Returns "safetensors", "NumPy .npy", "NumPy .npz" or "MXNet .params".
+/// Returns "safetensors", "NumPy .npy", "NumPy .npz", "MXNet .params" or "PyTorch".
 std::string to_string(ArrayFormat format);
 /// Detects the format, if any, from the file's first bytes. Throws if the file is unreadable or empty.
 std::optional<ArrayFormat> array_format_of(const std::filesystem::path& path);

@@ -5,7 +5,9 @@
 #include <sluice/error.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace sluice::io {
@@ -27,9 +29,12 @@ struct DecodeOptions {
   bool upright = true;
 };
 
-/// Decodes the bytes of a JPEG or PNG file: to one channel if it is grey, else to three. Alpha is
-/// dropped, 16-bit values are rounded to 8, and colour profiles are ignored.
-/// Throws if the file is cut off or damaged.
+/// Returns "JPEG", "PNG", "BMP", "GIF", "TIFF" or "WebP", if a file's first 32 bytes show one of those.
+std::optional<std::string_view> image_format_of(std::span<const std::uint8_t> file);
+
+/// Decodes the first frame or page of a file in such a format: to one channel if it is grey, else to three.
+/// Alpha is dropped, 16-bit values are rounded to 8, and colour profiles are ignored. Throws if the file is
+/// cut off or damaged.
 Image decode_image(std::span<const std::uint8_t> file, const DecodeOptions& options = {});
 
 struct JpegOptions {
