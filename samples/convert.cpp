@@ -10,6 +10,8 @@
 
 #include <algorithm>
 
+#include <fstream>
+#include <nlohmann/json.hpp>
 #include "tools/array_inputs.h"
 #include "tools/file_kind.h"
 #include "train/checkpoint/outputs.h"
@@ -178,6 +180,11 @@ io::ArrayFile read_arrays(const Tool& tool, const Options& options, const fs::pa
   const FileKind kind = is_model ? FileKind::onnx : kind_of(input);
   if (kind == FileKind::onnx || kind == FileKind::symbol) return weights_in(options, output);
   check_not_input(output, {input});
+  if (kind == FileKind::arrays && input.string().ends_with(".index.json")) {
+    const nlohmann::json index = nlohmann::json::parse(std::ifstream(input));
+    for (const auto& shard : index.at("weight_map"))
+      check_not_input(output, {input.parent_path() / shard.get<std::string>()});
+  }
   if (kind == FileKind::arrays) return arrays_in(tool, options, input);
   if (kind == FileKind::table)
     return {.arrays = {{.name = "arr_0", .value = options.table.read_array(input, DType::float64)}}};

@@ -37,7 +37,7 @@ struct TuningOptions {
 };
 
 void add_flags(Flags& flags, TuningOptions& tuning, Options& options) {
-  flags.add_text("model", tuning.model, "A folder with config.json, safetensors and tokenizer.json");
+  flags.add_text("model", tuning.model, "A folder with config.json, the weights and tokenizer.json");
   flags.add_text("data", tuning.data,
                  "Plain text, or JSON Lines of texts, of prompts and answers, or of chat messages");
   flags.add_text("data-val", tuning.data_val, "A file to validate on, in place of --held-out");

@@ -28,7 +28,7 @@ struct Options {
 };
 
 void add_flags(training::Flags& flags, Options& options) {
-  flags.add_text("model", options.model, "A folder with config.json, safetensors and tokenizer.json");
+  flags.add_text("model", options.model, "A folder with config.json, the weights and tokenizer.json");
   flags.add_text("adapter", options.adapter, "The folder of a LoRA adapter for that model");
   flags.add_text("prompt", options.prompt, "The text to continue");
   flags.add_switch("chat", options.chat, "Take the prompt as a user's message, in the model's chat template");

@@ -203,7 +203,8 @@ class Unpickler::Machine {
     if (opcode != '\x93' && opcode != 'R' && opcode != '\x81') return false;
     const std::vector<Pickled*> pair = pop_last(2);
     if (opcode == '\x93') return push_global(pair[0]->text, pair[1]->text);
-    require(pair[0]->kind == Kind::global, "the pickle calls something that has no name, before byte {}",
+    require(pair[0]->kind == Kind::global,
+            "it is damaged before byte {}, or holds a whole module; save the model's state_dict()",
             owner_.position_);
     if (pair[0]->text != "collections.OrderedDict")
       return push({Kind::call, 0, pair[0]->text, arguments(*pair[1])});

@@ -82,12 +82,34 @@ struct Tensor {
 /// Names each tensor by its path through the containers, with dots between. Numbers and strings are metadata.
 class Contents {
  public:
-  explicit Contents(const Pickled& root) { visit(root, "", 0); }
+  explicit Contents(const Pickled& root) {
+    visit(root, "", 0);
+    find_weights(root);
+  }
 
   std::vector<Tensor> tensors;
   std::map<std::string, std::string> metadata;
 
  private:
+  /// A training script nests the weights under a key, beside its optimiser's state. `DataParallel` and
+  /// `torch.compile` wrap the model.
+  void find_weights(const Pickled& root) {
+    std::string prefix;
+    for (const char* key : {"model", "model_state_dict", "state_dict"}) {
+      for (std::size_t i = 0; root.kind == Kind::dict && i < root.items.size(); i += 2) {
+        if (root.at(i).text == key && root.at(i + 1).kind == Kind::dict) prefix = fmt::format("{}.", key);
+      }
+    }
+    for (const char* wrapper : {"_orig_mod.", "module.", "_orig_mod."}) {
+      const auto is_wrapped = [&, longer = prefix + wrapper](const Tensor& each) {
+        return each.name.starts_with(longer) || !each.name.starts_with(prefix);
+      };
+      if (std::ranges::all_of(tensors, is_wrapped)) prefix += wrapper;
+    }
+    const auto is_weight = [&](const Tensor& each) { return each.name.starts_with(prefix); };
+    if (!prefix.empty() && std::ranges::any_of(tensors, is_weight)) metadata[io::kWeightsPrefixKey] = prefix;
+  }
+
   void visit(const Pickled& value, const std::string& name, int depth) {
     // Shared or cyclic containers could make a small pickle hold any number of paths.
     constexpr int kDeepest = 32;
@@ -126,7 +148,7 @@ class Contents {
                     "torch._utils._rebuild_tensor_v3"}),
             "{} is a {}, and only dense tensors and plain containers are read{}",
             name.empty() ? "it" : fmt::format("{:?}", name), callee,
-            depth == 0 ? "; save the model's state_dict()" : "");
+            depth == 0 ? "; save the model's state_dict()" : "; save the file without it");
     with_error_context(fmt::format("tensor {:?}", name), [&] { add_tensor(call, name); });
   }
 
@@ -150,6 +172,9 @@ class Contents {
       tensor.strides.push_back(checked(call.at(3).at(axis)));
     }
     check_shape(tensor.shape);
+    const std::size_t flags = call.text.ends_with('3') ? 7 : 6;
+    require(call.items.size() <= flags || call.at(flags).items.empty(),
+            "it is a negated or conjugated view; save its clone()");
     tensors.push_back(std::move(tensor));
   }
 

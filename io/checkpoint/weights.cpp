@@ -28,13 +28,13 @@ bool has_mxnet_prefix(const std::string& name) {
 
 /// Returns the file's weights, under the names to look for in the module.
 std::vector<NamedArray> offered_by(const ArrayFile& file, const LoadWeightsOptions& options) {
-  const bool is_checkpoint = file.metadata.contains(detail::kVersionKey);
   std::vector<NamedArray> offered;
   std::map<std::string, std::string> sources;
   for (const auto& [stored, value] : file.arrays) {
-    if (is_checkpoint && stored.starts_with(detail::kStatePrefix)) continue;
+    const std::optional<std::string> own = weight_name(stored, file.metadata);
+    if (!own) continue;
     require(value.defined(), "{:?} names no array", stored);
-    std::string name = has_mxnet_prefix(stored) ? stored.substr(stored.find(':') + 1) : stored;
+    std::string name = has_mxnet_prefix(*own) ? own->substr(own->find(':') + 1) : *own;
     if (options.rename) name = options.rename(name);
     if (name.empty()) continue;
     const auto [first, is_new] = sources.try_emplace(name, stored);
@@ -106,6 +106,15 @@ std::ostream& operator<<(std::ostream& out, const LoadWeightsReport& report) {
   return out << to_string(report);
 }
 
+std::optional<std::string> weight_name(const std::string& stored,
+                                       const std::map<std::string, std::string>& metadata) {
+  if (metadata.contains(detail::kVersionKey) && stored.starts_with(detail::kStatePrefix)) return std::nullopt;
+  const auto prefix = metadata.find(kWeightsPrefixKey);
+  if (prefix == metadata.end()) return stored;
+  return stored.starts_with(prefix->second) ? std::optional(stored.substr(prefix->second.size()))
+                                            : std::nullopt;
+}
+
 LoadWeightsReport load_weights(nn::Module& module, const std::filesystem::path& path,
                                const LoadWeightsOptions& options, Where where) {
   const detail::Attribution attribution(where);
@@ -128,35 +137,12 @@ LoadWeightsReport load_weights(nn::Module& module, const ArrayFile& file, const 
 
 namespace sluice::detail {
 
-namespace {
-
-/// A PyTorch training script nests the weights under a key, beside its optimiser's state, and `DataParallel`
-/// and `torch.compile` wrap the model. This takes those prefixes off, unless the model's own names have them.
-void unwrap(std::vector<io::NamedArray>& offered, const std::vector<io::NamedArray>& wanted) {
-  for (const std::string_view prefix :
-       {"state_dict.", "model_state_dict.", "model.", "_orig_mod.", "module."}) {
-    const auto has_prefix = [&](const io::NamedArray& each) { return each.name.starts_with(prefix); };
-    const auto is_beside = [&](const io::NamedArray& each) {
-      return !has_prefix(each) && each.name.starts_with("optim");
-    };
-    const auto is_known = [&](const io::NamedArray& each) { return has_prefix(each) || is_beside(each); };
-    if (std::ranges::any_of(wanted, is_known) || std::ranges::none_of(offered, has_prefix) ||
-        !std::ranges::all_of(offered, is_known))
-      continue;
-    std::erase_if(offered, is_beside);
-    for (io::NamedArray& each : offered) each.name.erase(0, prefix.size());
-  }
-}
-
-}  // namespace
-
 WeightPlan::WeightPlan(const nn::Module& module, const io::ArrayFile& file,
                        const io::LoadWeightsOptions& options) {
   require(active_recorder() == nullptr, "call it outside the compiled function");
   const NoImplicitConversions placed;
   const std::vector<io::NamedArray> wanted = io::held_by(module).arrays;
   std::vector<io::NamedArray> offered = io::offered_by(file, options);
-  unwrap(offered, wanted);
   split_attention(offered, wanted);
   const std::vector<std::optional<std::size_t>> places = match_names(wanted, offered);
   const std::set<std::string> fixed = io::fixed_gammas(module, file);

@@ -35,9 +35,18 @@ std::string flat_name(std::string name) {
   return name;
 }
 
+/// Leaves only the weights in a file or its description, under their own names.
+template <typename File>
+void keep_weights(File& file) {
+  std::erase_if(file.arrays, [&](const auto& each) { return !io::weight_name(each.name, file.metadata); });
+  for (auto& each : file.arrays) each.name = io::weight_name(each.name, file.metadata).value_or("");
+  file.metadata.erase(io::kWeightsPrefixKey);
+}
+
 /// Fills in what the file's header says of the network.
 Source describe_weights(Source source) {
-  const io::ArrayFileDescription file = io::describe_arrays(source.weights);
+  io::ArrayFileDescription file = io::describe_arrays(source.weights);
+  keep_weights(file);
   source.metadata = file.metadata;
   if (source.network.empty()) {
     const bool is_pytorchs =
@@ -57,7 +66,7 @@ Source describe_weights(Source source) {
   }
   const std::string head = models::head_of(source.network) + "_weight";
   for (const io::ArrayDescription& array : file.arrays) {
-    if (array.shape.rank() < 2 || array.shape.size() == 0 || is_state(array.name, file.metadata)) continue;
+    if (array.shape.rank() < 2 || array.shape.size() == 0) continue;
     const std::string name = flat_name(array.name);
     const bool is_shortcut =
         name.find("_sc_") != std::string::npos || name.find("_downsample_") != std::string::npos;
@@ -173,6 +182,7 @@ Metadata metadata_of(const io::Model& model) {
 nn::Sequential load_zoo_network(const Source& source, const Shape& image_shape, int new_classes) {
   const std::string head = models::head_of(source.network);
   io::ArrayFile file = io::load_arrays(source.weights, cpu());
+  keep_weights(file);
   try {
     nn::Sequential net =
         models::make(source.network, {.image_shape = image_shape,

@@ -163,6 +163,7 @@ TEST_CASE("the weights that were taken earlier can be put back") {
 TEST_CASE("weights are found inside a PyTorch script's checkpoint, and its wrappers") {
   nn::Linear layer(2, 3);
   io::ArrayFile file = file_for(layer, {"model.module.weight", "model.module.bias"});
+  file.metadata[io::kWeightsPrefixKey] = "model.module.";
   file.arrays.push_back({"optimizer.state.0.exp_avg", ones({3, 2})});
   io::load_weights(layer, file);
   CHECK(contents(layer) == std::vector{values(file.arrays[0].value), values(file.arrays[1].value)});

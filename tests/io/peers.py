@@ -151,6 +151,10 @@ def check_state_dictionaries(torch):
         sluice("arrays", "state.bin", "ours.npz", "arrays", "state.bin", "ours.safetensors")
         check_same(dict(np.load("ours.npz")), {name: x.detach().numpy() for name, x in expected.items()})
         assert b'"epoch":"1099511627776"' in Path("ours.safetensors").read_bytes()
+    torch.save({"model": {"module.w": base}, "rng": base}, "state.bin")
+    sluice("arrays", "state.bin", "ours.safetensors")
+    assert b'"weights_prefix":"model.module."' in Path("ours.safetensors").read_bytes()
+    assert "negated" in refusal({"w": base._neg_view()})
     torch.save(base.to(torch.float8_e5m2), "state.bin")
     sluice("arrays", "state.bin", "ours.npy")
     assert (np.load("ours.npy") == base.to(torch.float8_e5m2).float().numpy()).all()
@@ -183,6 +187,12 @@ def rare_bitmaps():
     yield bitmap(3, 4, 0, noise[:64], noise[:12])
     yield bitmap(2, 8, 1, noise, bytes([3, 7, 0, 3, 1, 2, 3, 0, 0, 0, 4, 9, 0, 0, 0, 1]))
     yield bitmap(2, 4, 2, noise[:64], bytes([2, 0x72, 0, 4, 0x12, 0x34, 0, 0, 6, 0x9A, 0, 0, 0, 1]))
+
+
+def tiled_tiff():
+    tags = {256: 10, 257: 9, 258: 8, 259: 1, 262: 1, 322: 16, 323: 16, 324: 8, 325: 256}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 264) + bytes(range(256)) + b"\x09\0" + entries + bytes(4)
 
 
 def check_pillow():
@@ -225,8 +235,8 @@ def check_pillow():
     paths = [folder / f"{number:03}.{extension}" for number, (_, extension, _) in enumerate(cases)]
     for path, (image, _, options) in zip(paths, cases, strict=True):
         image.save(path, **options)
-    for number, contents in enumerate(rare_bitmaps()):
-        paths.append(folder / f"rare {number}.bmp")
+    for number, contents in enumerate([*rare_bitmaps(), tiled_tiff()]):
+        paths.append(folder / f"rare {number}.{'bmp' if contents.startswith(b'BM') else 'tif'}")
         paths[-1].write_bytes(contents)
     for stray in [".DS_Store", "été 1/._00.PNG", "été 1/Thumbs.db", "@eaDir/00.PNG/thumb.jpg"]:
         Path("photos", stray).parent.mkdir(parents=True, exist_ok=True)

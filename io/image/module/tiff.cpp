@@ -26,8 +26,8 @@ class TiffDecoder {
     tiff_.reset(TIFFClientOpenExt(
         "", "r", this, read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; }, seek,
         [](thandle_t) { return 0; },
-        [](thandle_t self) -> toff_t { return static_cast<TiffDecoder*>(self)->file_.size(); }, nullptr,
-        nullptr, options.get()));
+        [](thandle_t self) -> toff_t { return static_cast<TiffDecoder*>(self)->file_.size(); }, map,
+        [](thandle_t, void*, toff_t) {}, options.get()));
     check(tiff_ != nullptr);
   }
 
@@ -44,6 +44,10 @@ class TiffDecoder {
     check(TIFFRGBAImageBegin(&source, tiff_.get(), 1, message_.data()) != 0);
     const std::unique_ptr<TIFFRGBAImage, void (*)(TIFFRGBAImage*)> ending(&source, TIFFRGBAImageEnd);
     check_image_size(source.height, source.width);
+    uint16_t format = SAMPLEFORMAT_UINT;
+    TIFFGetField(tiff_.get(), TIFFTAG_SAMPLEFORMAT, &format);
+    require(format != SAMPLEFORMAT_INT && source.photometric != PHOTOMETRIC_CIELAB,
+            "cannot decode the TIFF: its samples are signed, or in Lab");
     const int64_t pixels = int64_t{source.height} * source.width;
     source.req_orientation = source.orientation;  // as it is stored
     // It is left untouched, so that a damaged file fails before it takes the memory that its header claims.
@@ -93,6 +97,14 @@ class TiffDecoder {
     std::copy_n(rest.begin(), count, static_cast<std::uint8_t*>(to));
     decoder.position_ += count;
     return count;
+  }
+
+  /// Unless the file is mapped, libtiff refuses plain tiles whose size is no multiple of 1,024.
+  static int map(thandle_t self, void** start, toff_t* size) {
+    const std::span file = static_cast<TiffDecoder*>(self)->file_;
+    *start = const_cast<std::uint8_t*>(file.data());
+    *size = file.size();
+    return 1;
   }
 
   static toff_t seek(thandle_t self, toff_t offset, int whence) {

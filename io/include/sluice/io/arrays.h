@@ -30,6 +30,10 @@ struct ArrayFile {
   [[nodiscard]] const Array& at(std::string_view name) const;
 };
 
+/// This key of the metadata holds what the weights' names start with in a PyTorch checkpoint, such as
+/// "model.".
+inline constexpr const char* kWeightsPrefixKey = "weights_prefix";
+
 /// Reads a file in any of the formats, which is detected from the contents and not the name. Element types
 /// that `DType` lacks are widened, and sparse arrays are made dense. Throws, naming the file and the
 /// position, if the file is truncated or corrupt.

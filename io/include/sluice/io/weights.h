@@ -17,6 +17,10 @@ ArrayFile weights_of(const nn::Module& module);
 /// Works like `save_arrays(path, weights_of(module))`, but makes no copies.
 void save_weights(const std::filesystem::path& path, const nn::Module& module);
 
+/// Returns the name that a file's array has as a weight, or nothing if it is other state of a checkpoint.
+std::optional<std::string> weight_name(const std::string& stored,
+                                       const std::map<std::string, std::string>& metadata);
+
 struct LoadWeightsOptions {
   /// If true, loading throws and changes nothing unless the report is `complete`. If false, what fits loads.
   bool strict = true;
