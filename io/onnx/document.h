@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include <memory>
 #include "io/arrays/raw.h"
 
 namespace sluice::detail::onnx {
@@ -34,9 +35,13 @@ struct Tensor {
   std::map<std::string, std::string> external{};
 };
 
-/// Graphs and the other kinds that Sluice does not read are `std::monostate`.
+struct Document;
+/// Holds a branch or a loop's body.
+using Subgraph = std::shared_ptr<Document>;
+
+/// The kinds that Sluice does not read are `std::monostate`.
 using Attribute = std::variant<std::monostate, std::int64_t, float, std::string, Integers, std::vector<float>,
-                               std::vector<std::string>, Tensor>;
+                               std::vector<std::string>, Tensor, Subgraph>;
 using NodeAttributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
@@ -77,8 +82,10 @@ inline constexpr std::uint64_t kLargestFile = (std::uint64_t{1} << 31) - 1;
 
 /// Lists the functions that the module exports.
 struct Codec {
-  /// An error names the field and the byte where the file is damaged.
-  Document (*decode)(std::string_view bytes);
+  /// An error names the field and the byte where the file is damaged. A call of one of the file's own
+  /// functions is replaced by its body, and so is an operator that Sluice `lacks`, if ONNX defines it by
+  /// others.
+  Document (*decode)(std::string_view bytes, bool (*lacks)(std::string_view op));
   /// Serialises the document. Throws if ONNX's checker, with type and shape inference, finds an error.
   std::string (*encode)(Document document);
 };

@@ -27,6 +27,9 @@ LEFT_OUT = (
     # Sluice throws for the extreme of nothing.
     "test_reduce_max_empty_set",
     "test_reduce_min_empty_set",
+    "test_reduce_log_sum_exp_empty_set_expanded_ver29",
+    # A loss below the type's epsilon rounds to 0, as in PyTorch.
+    "test_sce_small_loss",
     # Its result was typed in with four decimals.
     "test_averagepool_2d_ceil_last_window_starts_on_pad",
     # It aligns the corners of a fractional size, where PyTorch and Sluice round the size first.
@@ -60,7 +63,7 @@ def main(program):
         f"{passed} of ONNX {onnx.__version__}'s cases pass, and {len(refusals)} are refused",
         sep="\n",
     )
-    return 1 if unclear or passed < 700 else 0
+    return 1 if unclear or passed < 1000 else 0
 
 
 if __name__ == "__main__":

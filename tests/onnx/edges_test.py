@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""edges_test.py ONNX_TESTS: single nodes whose result turns on rounding or range give ONNX Runtime's."""
+"""edges_test.py ONNX_TESTS: nodes that turn on rounding, range or subgraphs give ONNX Runtime's result."""
 
 import itertools
 import sys
@@ -13,7 +13,7 @@ require_peer("onnx", "onnxruntime")
 import numpy as np  # noqa: E402
 import onnx  # noqa: E402
 import onnxruntime  # noqa: E402
-from onnx import helper, numpy_helper  # noqa: E402
+from onnx import helper, numpy_helper, parser  # noqa: E402
 
 COORDINATES = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
@@ -32,12 +32,14 @@ def node(op, x, *constants, opset=18, expected=None, **attributes):
         [numpy_helper.from_array(each, name) for name, each in zip(names, constants, strict=True) if name],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
-    if expected is None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})[0]
-    return model, x, expected
+    return model, x, result_of(model, x) if expected is None else expected
+
+
+def result_of(model, x):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})[0]
 
 
 def pixels(dtype, *shape):
@@ -111,8 +113,54 @@ def ranges():
         yield node("Range", *(np.array(each, np.float32) for each in bounds))
 
 
+BRANCH = """
+branch (float[N, 3] x) => (float[N, 3] y) <int64 two = {2}, int64 first = {0}, float[3] w = {1, 2, 3}> {
+  shape = Shape(x)
+  rows = Gather(shape, first)
+  is_long = Greater(rows, two)
+  y = If(is_long) <then_branch = yes () => (float[N, 3] a) { a = Mul(x, w) },
+                   else_branch = no () => (float[N, 3] b) { b = Sub(w, x) }>
+}"""
+LOOP = """
+loop (float[N, 3] x) => (float[N, 3] y) <int64 first = {0}, float[3] w = {1, 2, 3}, bool on = {1}> {
+  shape = Shape(x)
+  rows = Gather(shape, first)
+  last, y = Loop(rows, on, w) <body = step (int64 i, bool was_on, float[3] h)
+                                          => (bool is_on, float[3] next, float[3] out) {
+    is_on = Identity(was_on)
+    row = Gather(x, i)
+    total = Add(h, row)
+    next = Tanh(total)
+    out = Mul(next, w)
+  }>
+}"""
+SCAN = """
+scan (float[N, 3] x) => (float[3, N] y) <float[3] w = {1, 2, 3}> {
+  last, y = Scan(w, x) <num_scan_inputs = 1, scan_input_directions = [1], scan_output_axes = [1],
+                        body = step (float[3] h, float[3] row) => (float[3] next, float[3] out) {
+    next = Add(h, row)
+    out = Mul(next, w)
+  }>
+}"""
+FUNCTION = """
+function (float[N, 3] x) => (float[N, 3] y) {
+  once = local.leak <slope = 0.5> (x)
+  twice = local.leak <slope = -2.0> (once)
+  y = ThresholdedRelu(twice)
+}
+<domain: "local", opset_import: ["": 18]>
+leak <slope> (a) => (b) { b = LeakyRelu <alpha: float = @slope> (a) }"""
+
+
+def subgraphs():
+    for text, rows in itertools.product([BRANCH, LOOP, SCAN, FUNCTION], [1, 5]):
+        model = parser.parse_model('<ir_version: 9, opset_import: ["": 18, "local": 1]>' + text)
+        x = random.normal(0, 2, (rows, 3)).astype(np.float32)
+        yield model, x, result_of(model, x)
+
+
 def main(program):
-    cases = [*resizes(), *halves(), *integers(), *arrangements(), *ranges()]
+    cases = [*resizes(), *halves(), *integers(), *arrangements(), *ranges(), *subgraphs()]
     with tempfile.TemporaryDirectory() as folder:
         for index, (model, x, expected) in enumerate(cases):
             op = model.graph.name

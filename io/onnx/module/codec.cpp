@@ -9,6 +9,7 @@
 
 #include "io/onnx/document.h"
 #include "io/onnx/module/damage.h"
+#include "io/onnx/module/functions.h"
 
 namespace sluice::detail::onnx {
 namespace {
@@ -70,6 +71,8 @@ Tensor take_tensor(TensorProto& proto) {
   return tensor;
 }
 
+Document take_graph(::onnx::GraphProto& graph);
+
 Attribute take_attribute(AttributeProto& proto) {
   // clang-format off
   switch (proto.type()) {
@@ -80,6 +83,7 @@ Attribute take_attribute(AttributeProto& proto) {
     case AttributeProto::FLOATS: return vector_of(proto.floats());
     case AttributeProto::STRINGS: return vector_of(proto.strings());
     case AttributeProto::TENSOR: return take_tensor(*proto.mutable_t());
+    case AttributeProto::GRAPH: return std::make_shared<Document>(take_graph(*proto.mutable_g()));
     default: return {};
   }
   // clang-format on
@@ -95,23 +99,12 @@ ValueInfo info_of(const ValueInfoProto& proto) {
   return info;
 }
 
-bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-Document decode(std::string_view bytes) {
-  ModelProto model;
-  if (!model.ParseFromString(bytes)) throw Error(describe_damage(bytes, *ModelProto::descriptor()));
-  if (!model.has_graph()) throw Error(fmt::format("at byte {}: the file ends without a graph", bytes.size()));
-  ::onnx::GraphProto& graph = *model.mutable_graph();
+Document take_graph(::onnx::GraphProto& graph) {
   if (graph.sparse_initializer_size() > 0)
     throw Error("graph.sparse_initializer: Sluice has no sparse arrays");
-  Document document{.name = graph.name(), .metadata = map_of(model.metadata_props())};
-  for (const auto& set : model.opset_import()) {
-    if (is_standard(set.domain())) document.opset = set.version();
-  }
+  Document document{.name = graph.name()};
   for (::onnx::NodeProto& proto : *graph.mutable_node()) {
-    Node node{proto.name(),
-              is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-              vector_of(proto.input()), vector_of(proto.output())};
+    Node node{proto.name(), operator_of(proto), vector_of(proto.input()), vector_of(proto.output())};
     for (AttributeProto& each : *proto.mutable_attribute())
       node.attributes[each.name()] = take_attribute(each);
     document.nodes.push_back(std::move(node));
@@ -119,6 +112,18 @@ Document decode(std::string_view bytes) {
   for (TensorProto& each : *graph.mutable_initializer()) document.initializers.push_back(take_tensor(each));
   for (const ValueInfoProto& each : graph.input()) document.inputs.push_back(info_of(each));
   for (const ValueInfoProto& each : graph.output()) document.outputs.push_back(info_of(each));
+  return document;
+}
+
+Document decode(std::string_view bytes, bool (*lacks)(std::string_view op)) {
+  ModelProto model;
+  if (!model.ParseFromString(bytes)) throw Error(describe_damage(bytes, *ModelProto::descriptor()));
+  if (!model.has_graph()) throw Error(fmt::format("at byte {}: the file ends without a graph", bytes.size()));
+  const std::int64_t opset = opset_of(model);
+  expand_functions(model, lacks);
+  Document document = take_graph(*model.mutable_graph());
+  document.opset = opset;
+  document.metadata = map_of(model.metadata_props());
   return document;
 }
 

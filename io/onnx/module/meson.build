@@ -4,4 +4,4 @@ protobuf = dependency('protobuf', include_type: 'system', required: get_option('
 have_onnx = libonnx.found() and protobuf.found()
 summary('ONNX', have_onnx, bool_yn: true)
 
-onnx_module_sources = files('codec.cpp', 'damage.cpp')
+onnx_module_sources = files('codec.cpp', 'damage.cpp', 'functions.cpp')

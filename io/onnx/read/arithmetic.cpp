@@ -12,11 +12,12 @@ using Formula = Array (*)(const Operand&, const Operand&);
 using Reducer = Array (*)(const Array&, const ReduceOptions&, Where);
 
 // clang-format off
-constexpr std::array<std::pair<const char*, Function>, 23> kFunctions{{
+constexpr std::array<std::pair<const char*, Function>, 25> kFunctions{{
     {"Abs", abs}, {"Sign", sign}, {"Floor", floor}, {"Ceil", ceil}, {"Round", round}, {"Sqrt", sqrt}, {"Exp", exp},
     {"Log", log}, {"Sin", sin}, {"Cos", cos}, {"Tan", tan}, {"Asin", arcsin}, {"Acos", arccos}, {"Atan", arctan},
     {"Sinh", sinh}, {"Cosh", cosh}, {"Tanh", tanh}, {"Relu", relu}, {"Sigmoid", sigmoid},
-    {"Softplus", softplus}, {"HardSwish", hard_swish}, {"Not", logical_not}, {"IsNaN", isnan}}};
+    {"Softplus", softplus}, {"HardSwish", hard_swish}, {"Not", logical_not}, {"IsNaN", isnan},
+    {"Log1p", log1p}, {"Expm1", expm1}}};
 constexpr std::array<std::pair<const char*, Formula>, 8> kFormulas{{
     {"Add", sluice::operator+}, {"Sub", sluice::operator-}, {"Mul", sluice::operator*},
     {"Equal", sluice::operator==}, {"Less", sluice::operator< }, {"LessOrEqual", sluice::operator<=},
@@ -141,6 +142,10 @@ void add_functions(Operators& table) {
   table["Mish"] = {single([](const Call& x) { return x[0] * tanh(softplus(x[0])); })};
   table["LeakyRelu"] = {single([](const Call& x) { return leaky_relu(x[0], x.number("alpha", 0.01F)); })};
   table["Elu"] = {single([](const Call& x) { return elu(x[0], x.number("alpha", 1)); })};
+  table["Celu"] = {single([](const Call& x) {
+    const double alpha = x.number("alpha", 1);
+    return where(x[0] > 0, x[0], expm1(minimum(x[0], 0) / alpha) * alpha);
+  })};
   table["Selu"] = {single(
       [](const Call& x) { return x.number("gamma", 1.050701F) * elu(x[0], x.number("alpha", 1.6732632F)); })};
   table["Gelu"] = {single(gaussian_unit)};

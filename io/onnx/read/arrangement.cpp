@@ -234,6 +234,7 @@ void add_arrangement(Operators& table) {
   table["Gather"] = {single([](const Call& x) { return take(x[0], x[1], x.integer("axis", 0)); }), 2};
   table["GatherElements"] = {single(gathered_elements), 2};
   table["ScatterElements"] = {.run = single(scattered_elements), .inputs = 3, .check = scatter_adds};
+  table["Scatter"] = table["ScatterElements"];
   table["TopK"] = {top, 1, slots(1), 2};
 
   table["Expand"] = {.run = single(expanded), .inputs = 2, .reads = slots(1), .creates = true};

@@ -67,14 +67,22 @@ void check_batch_norm(const NodeView& node) {
   require(!node.flag("training_mode"), "it was exported in training mode");
 }
 
-Array layer_normalized(const Call& x) {
+/// Broadcasts a scale or a shift to the axes that a norm covers.
+Array over_last_axes(const Call& x, const Array& given) {
   const Shape last = axes_of(x[0].shape(), checked_axis(x[0].shape(), x.integer("axis", -1)), x[0].rank());
-  const auto spread = [&](const Array& given) {
-    return given.shape() == last ? given : broadcast_to(given, last);
-  };
-  const Array gamma = spread(x[1]);
-  return astype(layer_norm(x[0], gamma, x.has_input(2) ? spread(x[2]) : zeros_like(gamma), epsilon_of(x)),
-                x[0].dtype());
+  return given.shape() == last ? given : broadcast_to(given, last);
+}
+
+Arrays layer_normalized(const Call& x) {
+  const Array gamma = over_last_axes(x, x[1]);
+  const Array beta = x.has_input(2) ? over_last_axes(x, x[2]) : zeros_like(gamma);
+  const Array y = astype(layer_norm(x[0], gamma, beta, epsilon_of(x)), x[0].dtype());
+  if (x.outputs() == 1) return {y};
+  ReduceOptions last{.keepdims = true};
+  for (int axis = -gamma.rank(); axis < 0; ++axis) last.axes.push_back(axis);
+  const Array wide = astype(x[0], DType::float32);
+  const Array centre = mean(wide, last);
+  return {y, centre, 1 / sqrt(mean(square(wide - centre), last) + epsilon_of(x))};
 }
 
 /// Implements GroupNormalization. Before opset 21, each group had one scale and one bias.
@@ -160,7 +168,12 @@ void add_layers(Operators& table) {
   table["Softmax"] = over_rows(softmax);
   table["LogSoftmax"] = over_rows(log_softmax);
   table["BatchNormalization"] = {.run = single(batch_normalized), .inputs = 5, .check = check_batch_norm};
-  table["LayerNormalization"] = {single(layer_normalized), 2};
+  table["LayerNormalization"] = {.run = layer_normalized, .inputs = 2, .outputs = 3};
+  table["RMSNormalization"] = {single([](const Call& x) {
+                                 return astype(rms_norm(x[0], over_last_axes(x, x[1]), epsilon_of(x)),
+                                               x[1].dtype());
+                               }),
+                               2};
   table["GroupNormalization"] = {single(group_normalized), 3};
   table["InstanceNormalization"] = {
       single([](const Call& x) { return group_norm(x[0], x[0].shape()[1], x[1], x[2], epsilon_of(x)); }), 3};

@@ -8,45 +8,13 @@
 #include "io/file.h"
 #include "io/model/builder.h"
 #include "io/onnx/conventions.h"
-#include "io/onnx/read/operators.h"
+#include "io/onnx/read/layer.h"
 #include "io/onnx/read/stages.h"
-#include "ops/core/call_settings.h"
-#include "ops/core/recorder.h"
 
 namespace sluice::detail::onnx {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Wraps an ONNX node as a layer of the model.
-struct Layer {
-  Node node;
-  std::int64_t opset;
-  const Operator* op;
-  bool on_host;
-  /// Lists the inputs that were computed on the host and must be copied to the model's device.
-  std::vector<std::size_t> uploads{};
-  std::vector<std::optional<double>> numbers{};
-
-  [[nodiscard]] Arrays run(const LayerCall& call) const {
-    return op->run(Call({node, opset}, call, numbers));
-  }
-
-  Arrays operator()(const LayerCall& given) const {
-    if (!on_host && uploads.empty()) return run(given);
-    LayerCall call = given;
-    {
-      const RecordingScope at_once(nullptr);
-      const NoImplicitConversions as_given;
-      if (on_host) {
-        call.device = cpu();
-        return run(call);
-      }
-      for (const std::size_t index : uploads) call.inputs[index] = to_device(call.inputs[index], call.device);
-    }
-    return run(call);
-  }
-};
 
 io::ModelInput input_of(const ValueInfo& info) {
   try {
@@ -191,9 +159,11 @@ class Importer {
 };
 
 io::Model load(std::string bytes, const fs::path& path) {
-  Document document = codec().decode(std::exchange(bytes, {}));
+  Document document = codec().decode(std::exchange(bytes, {}),
+                                     [](std::string_view op) { return find_operator(op) == nullptr; });
   std::optional<Conventions> conventions = take_conventions(document.metadata);
   std::set<std::string> constants = lift_constants(document);
+  close_subgraphs(document);
   validate(document);
   if (!conventions.has_value()) separate_weights(document, constants);
   check_external_totals(document, path);

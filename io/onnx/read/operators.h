@@ -114,6 +114,9 @@ std::vector<int> narrowed(const Integers& numbers);
 
 void add_arithmetic(Operators& table);
 void add_arrangement(Operators& table);
+void add_attention(Operators& table);
+void add_control_flow(Operators& table);
+void add_indexing(Operators& table);
 void add_layers(Operators& table);
 void add_resize(Operators& table);
 void add_windows(Operators& table);

@@ -20,6 +20,10 @@ void validate(Document& document);
 /// Turns the constants in attributes into initialisers, and returns their names.
 std::set<std::string> lift_constants(Document& document);
 
+/// Lifts the constants of each subgraph and validates it. The outer values that it reads become further
+/// inputs, of the subgraph and of its node.
+void close_subgraphs(Document& document);
+
 /// Gives each layer its own copy of the weights that PyTorch deduplicated because their values were equal. A
 /// copy of a constant is added to `constants`.
 void separate_weights(Document& document, std::set<std::string>& constants);

@@ -1,0 +1,113 @@
+// Imports the operators that take or make indices of several axes, and those whose shapes depend on values.
+#include "io/onnx/read/operators.h"
+
+namespace sluice::detail::onnx {
+namespace {
+
+using std::int64_t;
+
+/// Views a table as rows, one for each combination of the axes that indices (..., depth) address.
+struct Addressed {
+  /// The first `batch` axes of both belong together.
+  Addressed(const Array& table, const Array& indices, int batch) {
+    const Shape& shape = table.shape();
+    require(batch >= 0 && batch < indices.rank() && batch + indices.shape()[-1] <= shape.rank() &&
+                axes_of(shape, 0, batch) == axes_of(indices.shape(), 0, batch),
+            "the indices {} do not fit the data {}", indices.shape(), shape);
+    const int end = batch + static_cast<int>(indices.shape()[-1]);
+    const Shape places = axes_of(indices.shape(), 0, indices.rank() - 1);
+    const IntegerOptions near{.device = table.device()};
+    Shape of_batch = places;
+    for (int axis = batch; axis < places.rank(); ++axis) of_batch[axis] = 1;
+    numbers = broadcast_to(reshape(arange(of_batch.size(), near), of_batch), places);
+    // Taking from a range checks each index, and counts a negative one from the end.
+    for (int axis = batch; axis < end; ++axis)
+      numbers = (numbers * shape[axis]) + take(arange(shape[axis], near), take(indices, axis - batch, -1), 0);
+    rows = reshape(table, joined({axes_of(shape, 0, end).size()}, axes_of(shape, end, shape.rank())));
+  }
+
+  Array rows;
+  Array numbers;
+};
+
+Array gathered(const Call& x) {
+  const Addressed table(x[0], x[1], x.integer("batch_dims", 0));
+  return take(table.rows, table.numbers, 0);
+}
+
+bool adds(const NodeView& node) { return node.choice("reduction", {"none", "add"}) == "add"; }
+
+Array scattered(const Call& x) {
+  const Addressed table(x[0], x[1], 0);
+  const Shape row = axes_of(table.rows.shape(), 1, table.rows.rank());
+  require(x[2].shape() == joined(table.numbers.shape(), row), "the updates {} do not fit the indices {}",
+          x[2].shape(), x[1].shape());
+  const Shape flat{table.numbers.size(), row.size()};
+  return reshape(
+      (adds(x) ? add_along_axis : put_along_axis)(reshape(table.rows, {table.rows.shape()[0], row.size()}),
+                                                  broadcast_to(reshape(table.numbers, {flat[0], 1}), flat),
+                                                  reshape(x[2], flat), 0, Where::current()),
+      x[0].shape());
+}
+
+/// Returns where an input that the operator `reads` is not 0, in row-major order.
+Integers places_of_nonzeros(const Call& x, std::size_t input) {
+  Integers places;
+  for (int64_t place = 0; const double value : x.numbers(input)) {
+    if (value != 0) places.push_back(place);
+    ++place;
+  }
+  return places;
+}
+
+Array nonzero(const Call& x) {
+  const Integers places = places_of_nonzeros(x, 0);
+  const Shape shape = x[0].shape();
+  Integers indices;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const int64_t stride = axes_of(shape, axis + 1, shape.rank()).size();
+    for (const int64_t place : places) indices.push_back(place / stride % shape[axis]);
+  }
+  return array(indices, {shape.rank(), std::ssize(places)}, x.device());
+}
+
+Array compressed(const Call& x) {
+  const Integers places = places_of_nonzeros(x, 1);
+  return take(x.has("axis") ? x[0] : reshape(x[0], {x[0].size()}),
+              array(places, {std::ssize(places)}, x.device()), x.integer("axis", 0));
+}
+
+/// Returns whether each position along `axis` equals `indices`, which have size 1 there.
+Array matches(const Array& indices, int64_t size, int axis) {
+  const Shape line = along_axis(size, checked_axis(indices.shape(), axis), indices.rank());
+  return indices == reshape(arange(size, {.device = indices.device()}), line);
+}
+
+/// An index out of range gives no 1.
+Array one_hot_of(const Call& x) {
+  const int64_t depth = x.integer_input(1);
+  const int axis = x.integer("axis", -1);
+  const Array indices = expand_dims(astype(x[0], DType::int64), axis);
+  return where(matches(x.opset() < 11 ? indices : where(indices < 0, indices + depth, indices), depth, axis),
+               take(x[2], 1, 0), take(x[2], 0, 0));
+}
+
+Array hardmax(const Call& x) {
+  const int axis = checked_axis(x[0].shape(), x.integer("axis", -1));
+  return astype(matches(expand_dims(argmax(x[0], axis), axis), x[0].shape()[axis], axis), x[0].dtype());
+}
+
+}  // namespace
+
+void add_indexing(Operators& table) {
+  table["GatherND"] = {single(gathered), 2};
+  table["ScatterND"] = {.run = single(scattered), .inputs = 3, .check = adds};
+  table["NonZero"] = {single(nonzero), 1, slots(0)};
+  table["Compress"] = {single(compressed), 2, slots(1)};
+  table["OneHot"] = {.run = single(one_hot_of), .inputs = 3, .reads = slots(1), .creates = true};
+  table["Hardmax"] = {.run = single(hardmax), .check = [](const NodeView& node) {
+                        require(node.opset() >= 13, "it flattens its axes, as before opset 13");
+                      }};
+}
+
+}  // namespace sluice::detail::onnx
