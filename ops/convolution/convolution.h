@@ -49,6 +49,6 @@ struct Convolution final : OpWithEpilogue {
 struct KernelRequest;
 
 /// Returns whether the CPU multiplies the call's operands as bfloat16, and does not widen them first.
-bool convolves_in_bfloat16(const Op& op, const KernelRequest& request);
+bool convolves_in_bfloat16(const Op& call, const KernelRequest& request);
 
 }  // namespace sluice::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <ranges>
 #include "ops/core/primitives.h"
 #include "ops/cuda/compiler/compiler.h"
 #include "ops/cuda/trial/testbed.h"
@@ -106,7 +107,7 @@ bool passes(Device device, FastPath path) {
            const std::array operands{testbed.filled(inputs[0], {1}), testbed.filled(inputs[1], {2})};
            const std::vector<Operand> references = testbed.run(plain, operands, outputs);
            const std::vector<Operand> results = testbed.run(fast, operands, outputs);
-           for (std::size_t i = 0; i < results.size(); ++i) {
+           for (const std::size_t i : std::views::iota(std::size_t{0}, results.size())) {
              const double error = testbed.compare(results[i], references[i]).relative();
              if (Mismatch found = mismatch_in(i, error, tolerance_of(outputs[i].dtype, false))) return found;
            }

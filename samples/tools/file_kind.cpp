@@ -49,7 +49,7 @@ FileKind kind_of(const fs::path& path) {
   if (io::array_format_of(path).has_value()) return FileKind::arrays;
   if (is_marked_as_image(path)) return FileKind::image;
   const std::string start = mark_of(path, std::size_t{1} << 16U);
-  if (start.substr(0, 4) == "\x0A\x23\xD7\xCE") return FileKind::records;
+  if (start.starts_with("\x0A\x23\xD7\xCE")) return FileKind::records;
   if (const std::optional<FileKind> named = kind_by_name(path)) return *named;
   if (start.starts_with("version https://git-lfs")) return FileKind::arrays;  // whose reader says what it is
   const bool is_json = start[0] == '{' || extension_of(path) == ".json";

@@ -177,8 +177,9 @@ TEST_CASE("padding the classes changes neither the loss, its gradients nor the l
     };
   };
   check_on_gpu(loss_with((arange(9) * 8) + 5), x, dtype);
-  CHECK_THROWS_WITH((loss_with((arange(9) * 8) + 6)(converted(x, dtype, gpu())).item<float>(), wait_all()),
-                    ContainsSubstring("the label 70 is not one of the 70 classes"));
+  CHECK_THROWS_WITH(
+      (std::ignore = loss_with((arange(9) * 8) + 6)(converted(x, dtype, gpu())).item<float>(), wait_all()),
+      ContainsSubstring("the label 70 is not one of the 70 classes"));
 }
 
 }  // namespace

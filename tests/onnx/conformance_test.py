@@ -30,6 +30,8 @@ LEFT_OUT = (
     "test_reduce_log_sum_exp_empty_set_expanded_ver29",
     # A loss below the type's epsilon rounds to 0, as in PyTorch.
     "test_sce_small_loss",
+    # It counts the overhang of ceil_mode as padding, which ONNX Runtime and Sluice do not.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     # Its result was typed in with four decimals.
     "test_averagepool_2d_ceil_last_window_starts_on_pad",
     # It aligns the corners of a fractional size, where PyTorch and Sluice round the size first.

@@ -113,6 +113,44 @@ def ranges():
         yield node("Range", *(np.array(each, np.float32) for each in bounds))
 
 
+def floats(*shape):
+    return random.normal(0, 1, shape).astype(np.float32)
+
+
+def windows():
+    for ceil_mode, pads in itertools.product([0, 1], [[0, 0, 0, 0], [1, 0, 2, 1]]):
+        window = {"kernel_shape": [3, 2], "dilations": [2, 3], "strides": [3, 2], "pads": pads}
+        x = floats(2, 3, 12, 9)
+        yield node("MaxPool", x, opset=19, ceil_mode=ceil_mode, **window)
+        yield node("LpPool", x, opset=19, ceil_mode=ceil_mode, p=3, **window)
+        for counts in (0, 1):
+            yield node("AveragePool", x, opset=19, ceil_mode=ceil_mode, count_include_pad=counts, **window)
+
+
+def samples():
+    x = floats(2, 3, 11, 14)
+    for mode, antialias, size in itertools.product(["linear", "cubic"], [0, 1], [(4, 5), (23, 9)]):
+        yield node("Resize", x, None, None, np.int64([2, 3, *size]), mode=mode, antialias=antialias)
+    for mode, padding, aligns in itertools.product(
+        ["linear", "nearest", "cubic"], ["zeros", "border", "reflection"], [0, 1]
+    ):
+        grid = floats(2, 4, 5, 2)
+        yield node("GridSample", x, grid, opset=20, mode=mode, padding_mode=padding, align_corners=aligns)
+
+
+def contractions():
+    for equation, *shapes in [
+        ("bhqd,bhkd->bhqk", (2, 3, 4, 5), (2, 3, 6, 5)),
+        ("...ij, ...jk", (2, 1, 3, 4), (5, 4, 2)),
+        ("ab,bc,cd->da", (2, 3), (3, 4), (4, 5)),
+        ("iij,k->kj", (3, 3, 2), (4,)),
+        ("Ba,a", (3, 4), (4,)),
+        ("i...i->...", (3, 2, 4, 3)),
+    ]:
+        operands = [floats(*shape) for shape in shapes]
+        yield node("Einsum", *operands, equation=equation, expected=np.einsum(equation, *operands))
+
+
 BRANCH = """
 branch (float[N, 3] x) => (float[N, 3] y) <int64 two = {2}, int64 first = {0}, float[3] w = {1, 2, 3}> {
   shape = Shape(x)
@@ -161,6 +199,7 @@ def subgraphs():
 
 def main(program):
     cases = [*resizes(), *halves(), *integers(), *arrangements(), *ranges(), *subgraphs()]
+    cases += [*windows(), *samples(), *contractions()]
     with tempfile.TemporaryDirectory() as folder:
         for index, (model, x, expected) in enumerate(cases):
             op = model.graph.name

@@ -15,7 +15,7 @@ CUresult hand_out(Handle* handle) {
 /// The linker gives this every other name that cuDNN looks for.
 extern "C" CUresult refuse() { return CUDA_ERROR_NOT_SUPPORTED; }
 
-// NOLINTBEGIN(readability-named-parameter)
+// NOLINTBEGIN(readability-named-parameter,readability-identifier-naming): the names are those of cuda.h
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuLibraryUnload(CUlibrary) { return CUDA_SUCCESS; }
 CUresult cuLibraryGetKernel(CUkernel* pKernel, CUlibrary, const char*) { return hand_out(pKernel); }
@@ -31,4 +31,4 @@ CUresult cuGetErrorString(CUresult, const char** pStr) {
   *pStr = "there is no GPU";
   return CUDA_SUCCESS;
 }
-// NOLINTEND(readability-named-parameter)
+// NOLINTEND(readability-named-parameter,readability-identifier-naming)

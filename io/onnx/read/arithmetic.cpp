@@ -93,6 +93,40 @@ Array gaussian_unit(const Call& call) {
   return astype(0.5 * x * (1 + tanh(inner)), call[0].dtype());
 }
 
+Array swish(const Call& x) {
+  const double alpha = x.number("alpha", 1);
+  const Array wide = to_compute_dtype(x[0]);
+  return astype(alpha == 1 ? silu(wide) : wide * sigmoid(wide * alpha), x[0].dtype());
+}
+
+/// These keep their precision near 0, and do not overflow.
+Array inverse_sinh(const Array& x) {
+  constexpr double kHuge = 1e8;
+  const Array side = where(x < 0, -ones_like(x), 1);
+  const Array low = minimum(x * side, kHuge);
+  const Array high = maximum(x * side, kHuge);
+  return side * where(x * side > kHuge, log(high) + std::numbers::ln2,
+                      log1p(low + (square(low) / (1 + sqrt(1 + square(low))))));
+}
+Array inverse_cosh(const Array& x) { return log(x) + log1p(sqrt((1 - (1 / x)) * (1 + (1 / x)))); }
+Array inverse_tanh(const Array& x) { return (log1p(x) - log1p(-x)) / 2; }
+
+Operator in_float64(Array (*function)(const Array&)) {
+  return {
+      single([=](const Call& x) { return astype(function(astype(x[0], DType::float64)), x[0].dtype()); })};
+}
+
+Array unit_length(const Call& x) {
+  const ReduceOptions over{.axes = {x.integer("axis", -1)}, .keepdims = true};
+  const int order = x.integer("p", 2);
+  require(order == 1 || order == 2, "its p is {}", order);
+  const Array wide = to_compute_dtype(x[0]);
+  const Array largest = max(abs(wide), over);
+  const Array small = wide / where(logical_and(largest > 0, isfinite(largest)), largest, 1);
+  return astype(small / where(largest == 0, 1, order == 1 ? sum(abs(small), over) : norm(small, over)),
+                x[0].dtype());
+}
+
 Array hard_step(const Call& x) {
   const double alpha = x.number("alpha", 0.2F);
   const double beta = x.number("beta", 0.5F);
@@ -112,18 +146,6 @@ Array infinite(const Call& x) {
   const bool above = x.flag("detect_positive", true);
   if (below == above) return above ? isinf(x[0]) : zeros(x[0].shape(), {DType::boolean, x[0].device()});
   return logical_and(isinf(x[0]), above ? x[0] > 0 : x[0] < 0);
-}
-
-Array running_total(const Call& x) {
-  const int axis = checked_axis(x[0].shape(), narrowed(x.integer_input(1)));
-  const auto in_order = [&](const Array& values) { return x.flag("reverse") ? flip(values, axis) : values; };
-  Array totals = astype(cumsum(in_order(x[0]), axis), x[0].dtype());
-  if (x.flag("exclusive")) {
-    std::vector<PadWidth> widths(totals.rank() - axis);
-    widths[0].before = 1;
-    totals = slice(pad(totals, widths), axis, {.stop = -1});
-  }
-  return in_order(totals);
 }
 
 DType cast_type(const NodeView& node) {
@@ -149,6 +171,13 @@ void add_functions(Operators& table) {
   table["Selu"] = {single(
       [](const Call& x) { return x.number("gamma", 1.050701F) * elu(x[0], x.number("alpha", 1.6732632F)); })};
   table["Gelu"] = {single(gaussian_unit)};
+  table["GeGLU"] = {single([](const Call& x) { return gaussian_unit(x) * x[1]; }), 2};
+  table["Swish"] = {single(swish)};
+  table["SwiGLU"] = {single([](const Call& x) { return swish(x) * x[1]; }), 2};
+  table["Asinh"] = in_float64(inverse_sinh);
+  table["Acosh"] = in_float64(inverse_cosh);
+  table["Atanh"] = in_float64(inverse_tanh);
+  table["LpNormalization"] = {single(unit_length)};
   table["HardSigmoid"] = {single(hard_step)};
   table["IsInf"] = {single(infinite)};
   table["Clip"] = {.run = single(clipped), .takes_numbers = true};
@@ -185,13 +214,14 @@ void add_arithmetic(Operators& table) {
       reduction([](const Array& x, Options over, Where) { return mean(as_floats(x), over); });
   table["ReduceLogSumExp"] =
       reduction([](const Array& x, Options over, Where) { return logsumexp(as_floats(x), over); });
+  table["ReduceLogSum"] =
+      reduction([](const Array& x, Options over, Where) { return log(sum(to_compute_dtype(x), over)); });
   table["ReduceL1"] = reduction([](const Array& x, Options over, Where) { return sum(abs(x), over); });
   table["ReduceL2"] = reduction([](const Array& x, Options over, Where) { return norm(as_floats(x), over); });
   table["ReduceSumSquare"] =
       reduction([](const Array& x, Options over, Where) { return sum(square(for_sum(x)), over); });
   table["ArgMax"] = extreme_index(argmax);
   table["ArgMin"] = extreme_index(argmin);
-  table["CumSum"] = {single(running_total), 2, slots(1)};
 }
 
 }  // namespace sluice::detail::onnx

@@ -205,6 +205,17 @@ Array depth_to_space(const Call& x) {
   return reshape(blocks, {in[0], channels, in[2] * block, in[3] * block});
 }
 
+Array space_to_depth(const Call& x) {
+  const Shape in = x[0].shape();
+  const int64_t block = x.integer("blocksize");
+  require(in.rank() == 4 && block > 0 && in[2] % block == 0 && in[3] % block == 0, "{} has no blocks of {}",
+          in, block);
+  const Array blocks = reshape(x[0], {in[0], in[1], in[2] / block, block, in[3] / block, block});
+  return reshape(x.choice("mode", {"DCR", "CRD"}) == "DCR" ? transpose(blocks, {0, 3, 5, 1, 2, 4})
+                                                           : transpose(blocks, {0, 1, 3, 5, 2, 4}),
+                 {in[0], in[1] * block * block, in[2] / block, in[3] / block});
+}
+
 Operator drawn(decltype(&uniform) draw, const char* first, const char* second) {
   const auto run = [=](const Call& x) {
     const DType dtype = x.has("dtype") ? loaded_type_of(stored_type_for(x.integer("dtype"))) : x[0].dtype();
@@ -230,6 +241,7 @@ void add_arrangement(Operators& table) {
   table["Split"] = {parts_of, 1, slots(1), kAnyCount};
   table["Pad"] = {.run = single(padded), .reads = slots(1, 2, 3), .check = pad_mode};
   table["DepthToSpace"] = {single(depth_to_space)};
+  table["SpaceToDepth"] = {single(space_to_depth)};
   table["Trilu"] = {single(triangle), 1, slots(1)};
   table["Gather"] = {single([](const Call& x) { return take(x[0], x[1], x.integer("axis", 0)); }), 2};
   table["GatherElements"] = {single(gathered_elements), 2};

@@ -1,4 +1,4 @@
-// Imports the operators that take or make indices of several axes, and those whose shapes depend on values.
+// Imports the operators that take or make indices of several axes.
 #include "io/onnx/read/operators.h"
 
 namespace sluice::detail::onnx {
@@ -50,33 +50,6 @@ Array scattered(const Call& x) {
       x[0].shape());
 }
 
-/// Returns where an input that the operator `reads` is not 0, in row-major order.
-Integers places_of_nonzeros(const Call& x, std::size_t input) {
-  Integers places;
-  for (int64_t place = 0; const double value : x.numbers(input)) {
-    if (value != 0) places.push_back(place);
-    ++place;
-  }
-  return places;
-}
-
-Array nonzero(const Call& x) {
-  const Integers places = places_of_nonzeros(x, 0);
-  const Shape shape = x[0].shape();
-  Integers indices;
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    const int64_t stride = axes_of(shape, axis + 1, shape.rank()).size();
-    for (const int64_t place : places) indices.push_back(place / stride % shape[axis]);
-  }
-  return array(indices, {shape.rank(), std::ssize(places)}, x.device());
-}
-
-Array compressed(const Call& x) {
-  const Integers places = places_of_nonzeros(x, 1);
-  return take(x.has("axis") ? x[0] : reshape(x[0], {x[0].size()}),
-              array(places, {std::ssize(places)}, x.device()), x.integer("axis", 0));
-}
-
 /// Returns whether each position along `axis` equals `indices`, which have size 1 there.
 Array matches(const Array& indices, int64_t size, int axis) {
   const Shape line = along_axis(size, checked_axis(indices.shape(), axis), indices.rank());
@@ -97,13 +70,33 @@ Array hardmax(const Call& x) {
   return astype(matches(expand_dims(argmax(x[0], axis), axis), x[0].shape()[axis], axis), x[0].dtype());
 }
 
+Array diagonal_ones(const Call& x) {
+  const Shape shape = x[0].shape();
+  require(shape.rank() == 2, "needs a matrix, but got {}", shape);
+  const DType dtype = x.has("dtype") ? loaded_type_of(stored_type_for(x.integer("dtype"))) : x[0].dtype();
+  return astype(
+      matches(expand_dims(arange(shape[0], {.device = x.device()}) + x.integer("k", 0), 1), shape[1], 1),
+      dtype);
+}
+
+/// Reverses the start of each sequence.
+Array reversed(const Call& x) {
+  const Shape shape = x[0].shape();
+  const int time = checked_axis(shape, x.integer("time_axis", 0));
+  const int batch = checked_axis(shape, x.integer("batch_axis", 1));
+  const Array steps =
+      reshape(arange(shape[time], {.device = x[0].device()}), along_axis(shape[time], time, shape.rank()));
+  const Array lengths = reshape(x[1], along_axis(shape[batch], batch, shape.rank()));
+  return take_along_axis(x[0], broadcast_to(where(steps < lengths, lengths - 1 - steps, steps), shape), time);
+}
+
 }  // namespace
 
 void add_indexing(Operators& table) {
+  table["EyeLike"] = {single(diagonal_ones)};
+  table["ReverseSequence"] = {single(reversed), 2};
   table["GatherND"] = {single(gathered), 2};
   table["ScatterND"] = {.run = single(scattered), .inputs = 3, .check = adds};
-  table["NonZero"] = {single(nonzero), 1, slots(0)};
-  table["Compress"] = {single(compressed), 2, slots(1)};
   table["OneHot"] = {.run = single(one_hot_of), .inputs = 3, .reads = slots(1), .creates = true};
   table["Hardmax"] = {.run = single(hardmax), .check = [](const NodeView& node) {
                         require(node.opset() >= 13, "it flattens its axes, as before opset 13");

@@ -94,8 +94,13 @@ Array group_normalized(const Call& x) {
   return group_norm(x[0], x.integer("num_groups"), spread(x[1]), spread(x[2]), epsilon_of(x));
 }
 
-Array dropped(const Call& x) {
-  return x.training() ? dropout(x[0], x.scalar(1, x.number("ratio", 0.5F))) : x[0];
+Arrays dropped(const Call& x) {
+  const auto drop = [&](const Array& values) {
+    return x.training() ? dropout(values, x.scalar(1, x.number("ratio", 0.5F))) : values;
+  };
+  if (x.outputs() == 1) return {drop(x[0])};
+  const Array factors = drop(ones_like(x[0]));
+  return {x[0] * factors, astype(factors != 0, x.opset() < 10 ? x[0].dtype() : DType::boolean)};
 }
 
 void check_recurrent(const NodeView& node, const std::vector<std::string>& activations) {
@@ -177,7 +182,7 @@ void add_layers(Operators& table) {
   table["GroupNormalization"] = {single(group_normalized), 3};
   table["InstanceNormalization"] = {
       single([](const Call& x) { return group_norm(x[0], x[0].shape()[1], x[1], x[2], epsilon_of(x)); }), 3};
-  table["Dropout"] = {.run = single(dropped), .reads = slots(1, 2), .creates = true};
+  table["Dropout"] = {.run = dropped, .reads = slots(1, 2), .outputs = 2, .creates = true};
   table["LSTM"] = {.run = [](const Call& x) { return recurrent(x, true); },
                    .inputs = 3,
                    .outputs = 3,

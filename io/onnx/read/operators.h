@@ -116,9 +116,14 @@ void add_arithmetic(Operators& table);
 void add_arrangement(Operators& table);
 void add_attention(Operators& table);
 void add_control_flow(Operators& table);
+void add_einsum(Operators& table);
+void add_fourier(Operators& table);
+void add_grid_sample(Operators& table);
 void add_indexing(Operators& table);
 void add_layers(Operators& table);
 void add_resize(Operators& table);
+void add_running(Operators& table);
+void add_selection(Operators& table);
 void add_windows(Operators& table);
 /// Returns null if there is no such operator.
 const Operator* find_operator(std::string_view name);

@@ -15,6 +15,7 @@ using std::int64_t;
 /// Describes an axis that is resized, counted from the end.
 struct Axis {
   int axis;
+  double scale;
   /// Holds the input coordinate of each element of the result.
   std::vector<double> places{};
 };
@@ -22,17 +23,17 @@ struct Axis {
 /// Holds the resize modes. Before opset 11, there was no choice of coordinate transform or rounding.
 struct Resampling {
   explicit Resampling(const NodeView& node)
-      : is_linear(node.choice("mode", {"nearest", "linear"}) == "linear"),
-        coordinates(node.opset() < 11
-                        ? "asymmetric"
-                        : node.choice("coordinate_transformation_mode",
-                                      {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"})),
+      : is_cubic(node.choice("mode", {"nearest", "linear", "cubic"}) == "cubic"),
+        interpolates(node.get<std::string>("mode", "nearest") != "nearest"),
+        antialiases(interpolates && node.flag("antialias")),
+        aspect(node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
+        coordinates(node.opset() < 11 ? "asymmetric"
+                                      : node.choice("coordinate_transformation_mode",
+                                                    {"half_pixel", "pytorch_half_pixel", "align_corners",
+                                                     "asymmetric", "half_pixel_symmetric"})),
         rounding(node.opset() < 11 ? ""
                                    : node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil",
-                                                                  "floor", "ceil"})) {
-    require(!node.flag("antialias"), "it antialiases");
-    node.choice("keep_aspect_ratio_policy", {"stretch"});
-  }
+                                                                  "floor", "ceil"})) {}
 
   /// Returns the input coordinate of an output index. `scale` is `to / from` before `to` was rounded.
   template <typename Real>
@@ -42,6 +43,8 @@ struct Resampling {
     if (to == 1 && (coordinates == "align_corners" || coordinates == "pytorch_half_pixel")) return 0;
     if (coordinates == "align_corners")
       return place * static_cast<Real>(from - 1) / static_cast<Real>(to - 1);
+    if (coordinates == "half_pixel_symmetric")
+      return ((place + kHalf - (static_cast<Real>(to) / 2)) / scale) + (static_cast<Real>(from) / 2) - kHalf;
     return coordinates == "asymmetric" ? place / scale : ((place + kHalf) / scale) - kHalf;
   }
 
@@ -52,7 +55,13 @@ struct Resampling {
     return rounding == "ceil" || (rounding.empty() && shrinks) ? std::ceil(place) : std::floor(place);
   }
 
-  bool is_linear;
+  /// A filter reads more than the two nearest elements.
+  [[nodiscard]] bool filters() const { return is_cubic || antialiases; }
+
+  bool is_cubic;
+  bool interpolates;
+  bool antialiases;
+  std::string aspect;
   std::string coordinates;
   /// If this is empty, coordinates round up when downsampling and down otherwise.
   std::string rounding;
@@ -62,29 +71,40 @@ struct Resampling {
 std::vector<Axis> changed_axes(const Call& x, const Resampling& resampling) {
   constexpr double kLongest = 1 << 24;
   const Shape shape = x[0].shape();
-  const std::vector<double> sizes = x.numbers(3);
+  std::vector<double> sizes = x.numbers(3);
   const std::vector<double> scales = x.numbers(x.opset() < 11 ? 1 : 2);
   Integers axes(shape.rank());
   std::iota(axes.begin(), axes.end(), 0);
   axes = x.get<Integers>("axes", axes);
   require((sizes.empty() ? scales : sizes).size() == axes.size(), "it needs {} sizes or scales", axes.size());
+  std::vector<double> ratios;
+  const auto size_of_axis = [&](std::size_t i) {
+    return static_cast<double>(shape[checked_axis(shape, narrowed(axes[i]))]);
+  };
+  for (std::size_t i = 0; i < sizes.size(); ++i) ratios.push_back(sizes[i] / size_of_axis(i));
+  if (resampling.aspect != "stretch" && !ratios.empty()) {
+    ratios.assign(ratios.size(),
+                  resampling.aspect == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios));
+    for (std::size_t i = 0; i < sizes.size(); ++i) sizes[i] = std::round(ratios[i] * size_of_axis(i));
+  }
   std::vector<Axis> changed;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const int axis = checked_axis(shape, narrowed(axes[i])) - shape.rank();
     const int64_t from = shape[axis];
     if (sizes.empty() ? scales[i] == 1 : sizes[i] == static_cast<double>(from)) continue;
-    const double scale = sizes.empty() ? scales[i] : sizes[i] / static_cast<double>(from);
+    const double scale = sizes.empty() ? scales[i] : ratios[i];
     const auto narrow = static_cast<float>(scale);
     const double size = sizes.empty() ? std::floor(static_cast<float>(from) * narrow) : sizes[i];
     require(from > 0 && size > 0 && size <= kLongest, "cannot turn an axis of {} into {}", shape, size);
     const auto to = static_cast<int64_t>(size);
-    const bool is_precise = resampling.is_linear && x[0].dtype() == DType::float64;
-    Axis& each = changed.emplace_back(Axis{axis});
+    const bool is_precise = resampling.interpolates && x[0].dtype() == DType::float64;
+    Axis& each = changed.emplace_back(Axis{axis, scale});
     for (int64_t index = 0; index < to; ++index) {
       double place = is_precise ? resampling.source_of(index, from, to, scale)
                                 : resampling.source_of(index, from, to, narrow);
-      if (!resampling.is_linear) place = resampling.nearest(place, scale < 1);
-      each.places.push_back(std::clamp(place, 0.0, static_cast<double>(from - 1)));
+      if (!resampling.interpolates) place = resampling.nearest(place, scale < 1);
+      each.places.push_back(resampling.filters() ? place
+                                                 : std::clamp(place, 0.0, static_cast<double>(from - 1)));
     }
   }
   std::ranges::sort(changed, std::greater(), &Axis::axis);
@@ -130,14 +150,57 @@ Array interpolated_integers(const Array& x, const std::vector<Axis>& axes) {
   return astype(total, x.dtype());
 }
 
+/// Weighs the elements around each place by a triangle or by Keys's cubic, which antialiasing widens.
+Array filtered(const Call& x, const Resampling& resampling, const Array& values, const Axis& along) {
+  const double slope = x.number("cubic_coeff_a", -0.75F);
+  const auto weigh = [&](double d) {
+    if (!resampling.is_cubic) return std::max(1 - d, 0.0);
+    if (d <= 1) return ((((slope + 2) * d) - (slope + 3)) * d * d) + 1;
+    return d < 2 ? slope * (d - 1) * (d - 2) * (d - 2) : 0;
+  };
+  const double shrink = resampling.antialiases ? std::min(along.scale, 1.0) : 1;
+  const auto reach = static_cast<int64_t>(std::ceil((resampling.is_cubic ? 2 : 1) / shrink));
+  const int64_t last = values.shape()[along.axis] - 1;
+  const bool keeps_outside = !x.flag("exclude_outside");
+  Integers indices;
+  std::vector<double> weights;
+  for (const double place : along.places) {
+    const auto below = static_cast<int64_t>(std::floor(place));
+    for (int64_t i = below - reach + 1; i <= below + reach; ++i) {
+      indices.push_back(std::clamp<int64_t>(i, 0, last));
+      weights.push_back(keeps_outside || indices.back() == i
+                            ? weigh(std::abs(static_cast<double>(i) - place) * shrink)
+                            : 0);
+    }
+    const auto taps = std::span(weights).last(2 * reach);
+    const double total = std::reduce(taps.begin(), taps.end());
+    for (double& weight : taps) weight /= total;
+  }
+  const Array weighted = scaled(
+      take(values, array(indices, {std::ssize(indices)}, values.device()), along.axis), along.axis, weights);
+  const Shape shape = values.shape();
+  const int axis = shape.rank() + along.axis;
+  Shape result = shape;
+  result[axis] = std::ssize(along.places);
+  const Shape in_taps{axes_of(result, 0, axis + 1).size(), 2 * reach,
+                      axes_of(shape, axis + 1, shape.rank()).size()};
+  return reshape(sum(reshape(weighted, in_taps), {.axes = {1}}), result);
+}
+
 Array resized(const Call& x) {
   const Resampling resampling(x);
   const std::vector<Axis> axes = changed_axes(x, resampling);
   if (axes.empty()) return x[0];
-  if (resampling.is_linear && !is_floating(x[0].dtype())) return interpolated_integers(x[0], axes);
-  Array y = resampling.is_linear ? to_compute_dtype(x[0]) : x[0];
+  if (resampling.filters()) {
+    require(is_floating(x[0].dtype()), "Sluice cannot run a cubic or an antialiased Resize of integers");
+    Array y = to_compute_dtype(x[0]);
+    for (const Axis& along : axes) y = filtered(x, resampling, y, along);
+    return astype(y, x[0].dtype());
+  }
+  if (resampling.interpolates && !is_floating(x[0].dtype())) return interpolated_integers(x[0], axes);
+  Array y = resampling.interpolates ? to_compute_dtype(x[0]) : x[0];
   for (const Axis& along : axes)
-    y = resampling.is_linear ? interpolated_at(y, along.axis, along.places) : neighbours(y, along);
+    y = resampling.interpolates ? interpolated_at(y, along.axis, along.places) : neighbours(y, along);
   return astype(y, x[0].dtype());
 }
 

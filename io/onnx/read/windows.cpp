@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <cmath>
 #include "io/onnx/read/operators.h"
 
 namespace sluice::detail::onnx {
@@ -144,9 +145,60 @@ Array pool(bool averages, const Array& x, const Windows& w, const Sizes& padding
       x, {three(w.window), three(w.stride), three(padding), ceil_mode, count_padding}, where);
 }
 
+using Reducer = Array (*)(const Array&, const ReduceOptions&, Where);
+
+/// Gathers and reduces the windows one axis at a time, for the pools that Sluice has no operator for. The
+/// padding holds `border`, and the overhang of `ceil_mode` holds `neutral`.
+Array reduce_windows(Array x, const Windows& w, bool ceil_mode, Reducer reduce, double border,
+                     double neutral) {
+  const Shape shape = x.shape();
+  const IntegerOptions near{.device = x.device()};
+  x = w.padded(x, border);
+  for (int axis = 0; axis < w.rank(); ++axis) {
+    const int64_t stride = w.stride[axis];
+    const int64_t slack = x.shape()[axis + 2] - w.reach(axis);
+    require(slack >= 0 && w.window[axis] > 0, "its window does not fit the input {}", shape);
+    int64_t last = (slack + (ceil_mode ? stride - 1 : 0)) / stride;
+    if (ceil_mode && last * stride >= shape[axis + 2] + w.before[axis]) --last;
+    std::vector<PadWidth> overhang(w.rank() - axis);
+    overhang[0].after = std::max<int64_t>((last * stride) - slack, 0);
+    const Array places =
+        (expand_dims(arange(last + 1, near), 1) * stride) + (arange(w.window[axis], near) * w.dilation[axis]);
+    x = reduce(take(pad(x, overhang, {.value = neutral}), places, axis + 2), {.axes = {axis + 3}},
+               Where::current());
+  }
+  return x;
+}
+
+Array pooled_with_gaps(const Call& x, const Windows& w, bool averages) {
+  const Array images = to_compute_dtype(x[0]);
+  const bool ceil_mode = x.flag("ceil_mode");
+  if (!averages) return reduce_windows(images, w, ceil_mode, max, -INFINITY, -INFINITY);
+  const Array pixels = ones(axes_of(images.shape(), 2, images.rank()), {images.dtype(), images.device()});
+  return reduce_windows(images, w, ceil_mode, sum, 0, 0) /
+         reduce_windows(reshape(pixels, joined({1, 1}, pixels.shape())), w, ceil_mode, sum,
+                        x.flag("count_include_pad") ? 1 : 0, 0);
+}
+
+/// Returns the p-norms of the parts that `total` sums over.
+template <typename Total>
+Array p_norms(const Call& x, Total total) {
+  const int order = x.integer("p", 2);
+  require(order > 0, "its p is {}", order);
+  return astype(power(total(power(abs(astype(x[0], DType::float64)), order)), 1.0 / order), x[0].dtype());
+}
+
+Array norm_pooled(const Call& x) {
+  Windows w(x, Shape(x.get<Integers>("kernel_shape")));
+  w.pad_for(x);
+  return p_norms(
+      x, [&](const Array& powers) { return reduce_windows(powers, w, x.flag("ceil_mode"), sum, 0, 0); });
+}
+
 Array pooled(const Call& x, bool averages) {
   Windows w(x, Shape(x.get<Integers>("kernel_shape")));
   w.pad_for(x);
+  if (std::ranges::max(w.dilation) > 1) return astype(pooled_with_gaps(x, w, averages), x[0].dtype());
   const bool ceil_mode = x.flag("ceil_mode");
   const bool count_padding = x.flag("count_include_pad");
   const Array images = is_floating(x[0].dtype()) ? x[0] : astype(x[0], DType::float32);
@@ -168,11 +220,6 @@ Array pooled(const Call& x, bool averages) {
   if (!averages || count_padding) return astype(y, x[0].dtype());
   return y / pool_padded(ones(joined({1, 1}, axes_of(images.shape(), 2, images.rank())),
                               {images.dtype(), images.device()}));
-}
-
-void check_pool(const NodeView& node) {
-  auto_pad_of(node);
-  for (const int64_t each : node.get<Integers>("dilations", Integers())) require(each == 1, "it is dilated");
 }
 
 ReduceOptions over_pixels(const Array& x) {
@@ -200,11 +247,15 @@ Array locally_normalized(const Call& x) {
 void add_windows(Operators& table) {
   table["Conv"] = {.run = single(convolved), .inputs = 2, .check = auto_pad_of};
   table["ConvTranspose"] = {.run = single(convolved_back), .inputs = 2, .check = auto_pad_of};
-  table["MaxPool"] = {.run = single([](const Call& x) { return pooled(x, false); }), .check = check_pool};
-  table["AveragePool"] = {.run = single([](const Call& x) { return pooled(x, true); }), .check = check_pool};
+  table["MaxPool"] = {.run = single([](const Call& x) { return pooled(x, false); }), .check = auto_pad_of};
+  table["AveragePool"] = {.run = single([](const Call& x) { return pooled(x, true); }), .check = auto_pad_of};
   table["GlobalMaxPool"] = {single([](const Call& x) { return max(x[0], over_pixels(x[0])); })};
   table["GlobalAveragePool"] = {single([](const Call& x) {
     return x[0].rank() == 4 ? global_avg_pool2d(x[0]) : mean(x[0], over_pixels(x[0]));
+  })};
+  table["LpPool"] = {.run = single(norm_pooled), .check = auto_pad_of};
+  table["GlobalLpPool"] = {single([](const Call& x) {
+    return p_norms(x, [](const Array& powers) { return sum(powers, over_pixels(powers)); });
   })};
   table["LRN"] = {single(locally_normalized)};
 }

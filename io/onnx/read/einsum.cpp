@@ -1,0 +1,164 @@
+// Imports Einsum, as matmuls of its operands from left to right.
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "io/onnx/read/operators.h"
+
+namespace sluice::detail::onnx {
+namespace {
+
+using std::int64_t;
+
+/// A letter's label is its code. The axes of an ellipsis count back from -1, as they broadcast.
+using Labels = std::vector<int>;
+
+Labels labels_of(std::string text, int rank) {
+  const std::size_t dots = text.find("...");
+  if (dots != std::string::npos) text.erase(dots, 3);
+  require(std::ranges::all_of(text, [](unsigned char each) { return std::isalpha(each) != 0; }),
+          "its equation has the term {:?}", text);
+  Labels labels(text.begin(), text.end());
+  for (int axis = -1; dots != std::string::npos && std::ssize(labels) < rank; --axis)
+    labels.insert(labels.begin() + static_cast<std::ptrdiff_t>(dots), axis);
+  require(std::ssize(labels) == rank, "its term {:?} does not fit {} axes", text, rank);
+  return labels;
+}
+
+Labels operator+(Labels first, const Labels& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// Returns those of `labels` that are, or are not, among `others`.
+Labels filtered(Labels labels, const Labels& others, bool among = true) {
+  std::erase_if(labels, [&](int label) { return (std::ranges::count(others, label) > 0) != among; });
+  return labels;
+}
+
+struct Term {
+  Array array;
+  Labels labels;
+
+  [[nodiscard]] int axis_of(int label) const {
+    return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
+  }
+  [[nodiscard]] Shape shape_of(const Labels& some) const {
+    Integers sizes;
+    for (const int label : some) sizes.push_back(array.shape()[axis_of(label)]);
+    return Shape(sizes);
+  }
+  [[nodiscard]] Array in_order(const Labels& order) const {
+    std::vector<int> axes;
+    for (const int label : order) axes.push_back(axis_of(label));
+    return transpose(array, axes);
+  }
+
+  void take_diagonals() {
+    for (int second = array.rank() - 1; second > 0; --second) {
+      const int first = axis_of(labels[second]);
+      if (first == second) continue;
+      const int64_t size = array.shape()[first];
+      require(array.shape()[second] == size, "{} has no diagonal", array.shape());
+      Shape shape = array.shape();
+      shape[second] = 1;
+      const Array places =
+          reshape(arange(size, {.device = array.device()}), along_axis(size, first, array.rank()));
+      array = take(take_along_axis(array, broadcast_to(places, shape), second), 0, second);
+      labels.erase(labels.begin() + second);
+    }
+  }
+
+  void sum_all_but(const Labels& needed) {
+    ReduceOptions over;
+    for (const int label : filtered(labels, needed, false)) over.axes.push_back(axis_of(label));
+    if (!over.axes.empty()) array = astype(sum(array, over), array.dtype());
+    labels = filtered(labels, needed);
+  }
+
+  void broadcast_for(const Term& other) {
+    Shape shape = array.shape();
+    for (const int label : filtered(labels, other.labels)) {
+      if (shape[axis_of(label)] == 1) shape[axis_of(label)] = other.array.shape()[other.axis_of(label)];
+    }
+    if (shape != array.shape()) array = broadcast_to(array, shape);
+  }
+};
+
+Term product(Term a, Term b, const Labels& needed) {
+  a.sum_all_but(needed + b.labels);
+  b.sum_all_but(needed + a.labels);
+  a.broadcast_for(b);
+  b.broadcast_for(a);
+  const Labels shared = filtered(a.labels, b.labels);
+  require(a.shape_of(shared) == b.shape_of(shared), "its equation does not fit {} and {}", a.array.shape(),
+          b.array.shape());
+  const Labels batch = filtered(shared, needed);
+  const Labels inner = filtered(shared, needed, false);
+  const Labels rows = filtered(a.labels, shared, false);
+  const Labels columns = filtered(b.labels, shared, false);
+  const auto matrices = [&](const Term& x, const Labels& down, const Labels& across) {
+    return reshape(x.in_order(batch + down + across),
+                   {x.shape_of(batch).size(), x.shape_of(down).size(), x.shape_of(across).size()});
+  };
+  const Array left = matrices(a, rows, inner);
+  const Array right = matrices(b, inner, columns);
+  const Array y =
+      is_floating(left.dtype())
+          ? matmul(left, right)
+          : astype(sum(expand_dims(left, 3) * expand_dims(right, 1), {.axes = {2}}), left.dtype());
+  return {reshape(y, joined(a.shape_of(batch + rows), b.shape_of(columns))), batch + rows + columns};
+}
+
+/// Without an arrow, the result has the ellipsis and then the letters that occur once, in ASCII order.
+Labels result_of(const std::string& equation, const std::vector<Term>& terms) {
+  std::map<int, int> counts;
+  for (const Term& term : terms) {
+    for (const int label : term.labels) ++counts[label];
+  }
+  Labels labels;
+  const std::size_t arrow = equation.find("->");
+  if (arrow == std::string::npos) {
+    for (const auto& [label, count] : counts) {
+      if (label < 0 || count == 1) labels.push_back(label);
+    }
+    return labels;
+  }
+  const std::string text = equation.substr(arrow + 2);
+  const int ellipsis = counts.empty() ? 0 : std::max(-counts.begin()->first, 0);
+  labels = labels_of(
+      text, static_cast<int>(text.size()) + (text.find("...") == std::string::npos ? 0 : ellipsis - 3));
+  for (const int label : labels)
+    require(counts.erase(label) == 1, "its result {:?} has a new or a repeated letter", text);
+  return labels;
+}
+
+Array contracted(const Call& x) {
+  auto equation = x.get<std::string>("equation");
+  std::erase(equation, ' ');
+  std::string rest = equation.substr(0, equation.find("->")) + ",";
+  require(std::ranges::count(rest, ',') == std::ssize(x.inputs()),
+          "its equation {:?} does not have {} operands", equation, x.inputs().size());
+  std::vector<Term> terms;
+  for (const Array& input : x.inputs()) {
+    require(input.defined(), "an operand is left out");
+    terms.push_back({input, labels_of(rest.substr(0, rest.find(',')), input.rank())});
+    rest.erase(0, rest.find(',') + 1);
+  }
+  const Labels result = result_of(equation, terms);
+  for (Term& term : terms) term.take_diagonals();
+  Term total = terms[0];
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    Labels needed = result;
+    for (const Term& later : std::span(terms).subspan(i + 1)) needed = std::move(needed) + later.labels;
+    total = product(total, terms[i], needed);
+  }
+  total.sum_all_but(result);
+  return total.in_order(result);
+}
+
+}  // namespace
+
+void add_einsum(Operators& table) { table["Einsum"] = {single(contracted)}; }
+
+}  // namespace sluice::detail::onnx
