@@ -24,6 +24,8 @@ COMMANDS = {"run": "scripts/bundle_launcher.py", "gpu-report": "tests/report/gpu
 # These show nothing about another machine, and the bundle must stay small.
 LEFT_OUT = (
     "libsluice_images.so",
+    "tests/bench/launches",
+    "tests/bench/splits",
     "tests/cuda",
     "tests/docs",
     "tests/fuzz",

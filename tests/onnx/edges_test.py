@@ -138,6 +138,16 @@ def samples():
         yield node("GridSample", x, grid, opset=20, mode=mode, padding_mode=padding, align_corners=aligns)
 
 
+def norms():
+    x = floats(2, 3, 8)
+    for shape in [(8,), (1,), (3, 1), (2, 3, 8)]:
+        scale, shift = floats(*shape), floats(*shape)
+        expected = x / np.sqrt(np.mean(x * x, -1, keepdims=True) + 1e-5) * scale
+        yield node("RMSNormalization", x, scale, opset=23, expected=expected)
+        expected = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * scale + shift
+        yield node("LayerNormalization", x, scale, shift, expected=expected)
+
+
 def contractions():
     for equation, *shapes in [
         ("bhqd,bhkd->bhqk", (2, 3, 4, 5), (2, 3, 6, 5)),
@@ -199,7 +209,7 @@ def subgraphs():
 
 def main(program):
     cases = [*resizes(), *halves(), *integers(), *arrangements(), *ranges(), *subgraphs()]
-    cases += [*windows(), *samples(), *contractions()]
+    cases += [*windows(), *samples(), *norms(), *contractions()]
     with tempfile.TemporaryDirectory() as folder:
         for index, (model, x, expected) in enumerate(cases):
             op = model.graph.name

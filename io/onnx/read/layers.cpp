@@ -67,22 +67,31 @@ void check_batch_norm(const NodeView& node) {
   require(!node.flag("training_mode"), "it was exported in training mode");
 }
 
-/// Broadcasts a scale or a shift to the axes that a norm covers.
-Array over_last_axes(const Call& x, const Array& given) {
-  const Shape last = axes_of(x[0].shape(), checked_axis(x[0].shape(), x.integer("axis", -1)), x[0].rank());
-  return given.shape() == last ? given : broadcast_to(given, last);
+Shape normalized_axes(const Call& x) {
+  return axes_of(x[0].shape(), checked_axis(x[0].shape(), x.integer("axis", -1)), x[0].rank());
 }
 
+/// A scale or a shift that is only broadcastable to the input is applied after the norm.
 Arrays layer_normalized(const Call& x) {
-  const Array gamma = over_last_axes(x, x[1]);
-  const Array beta = x.has_input(2) ? over_last_axes(x, x[2]) : zeros_like(gamma);
-  const Array y = astype(layer_norm(x[0], gamma, beta, epsilon_of(x)), x[0].dtype());
+  const Shape last = normalized_axes(x);
+  const bool is_ours = x[1].shape() == last && (!x.has_input(2) || x[2].shape() == last);
+  const Array gamma = is_ours ? x[1] : ones(last, {x[1].dtype(), x[1].device()});
+  Array y = layer_norm(x[0], gamma, is_ours && x.has_input(2) ? x[2] : zeros_like(gamma), epsilon_of(x));
+  if (!is_ours) y = x.has_input(2) ? (y * x[1]) + x[2] : y * x[1];
+  y = astype(y, x[0].dtype());
   if (x.outputs() == 1) return {y};
-  ReduceOptions last{.keepdims = true};
-  for (int axis = -gamma.rank(); axis < 0; ++axis) last.axes.push_back(axis);
+  ReduceOptions over{.keepdims = true};
+  for (int axis = -gamma.rank(); axis < 0; ++axis) over.axes.push_back(axis);
   const Array wide = astype(x[0], DType::float32);
-  const Array centre = mean(wide, last);
-  return {y, centre, 1 / sqrt(mean(square(wide - centre), last) + epsilon_of(x))};
+  const Array centre = mean(wide, over);
+  return {y, centre, 1 / sqrt(mean(square(wide - centre), over) + epsilon_of(x))};
+}
+
+Array rms_normalized(const Call& x) {
+  const Shape last = normalized_axes(x);
+  if (x[1].shape() == last) return astype(rms_norm(x[0], x[1], epsilon_of(x)), x[1].dtype());
+  return astype(rms_norm(x[0], ones(last, {x[0].dtype(), x[0].device()}), epsilon_of(x)), x[1].dtype()) *
+         x[1];
 }
 
 /// Implements GroupNormalization. Before opset 21, each group had one scale and one bias.
@@ -174,11 +183,7 @@ void add_layers(Operators& table) {
   table["LogSoftmax"] = over_rows(log_softmax);
   table["BatchNormalization"] = {.run = single(batch_normalized), .inputs = 5, .check = check_batch_norm};
   table["LayerNormalization"] = {.run = layer_normalized, .inputs = 2, .outputs = 3};
-  table["RMSNormalization"] = {single([](const Call& x) {
-                                 return astype(rms_norm(x[0], over_last_axes(x, x[1]), epsilon_of(x)),
-                                               x[1].dtype());
-                               }),
-                               2};
+  table["RMSNormalization"] = {single(rms_normalized), 2};
   table["GroupNormalization"] = {single(group_normalized), 3};
   table["InstanceNormalization"] = {
       single([](const Call& x) { return group_norm(x[0], x[0].shape()[1], x[1], x[2], epsilon_of(x)); }), 3};
