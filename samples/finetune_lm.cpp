@@ -44,7 +44,8 @@ void add_flags(Flags& flags, TuningOptions& tuning, Options& options) {
   flags.add_number("held-out", tuning.held_out, {.min = 0, .max = 0.9},
                    "The share of the data, at its end, that is kept for validation");
   flags.add_text("output", tuning.output, "The folder for the model or the adapter");
-  flags.add_number("seq-len", tuning.seq_len, {.min = 1}, "The most tokens in an example");
+  flags.add_number("seq-len", tuning.seq_len, {.min = 1},
+                   "The tokens in a piece of text. If it is given, longer answers and chats are cut to it");
   flags.add_number("micro-batches", options.micro_batches, {.min = 1},
                    "Run each batch in this many parts, for the same step in less memory");
   flags.add_toggle("shuffle", tuning.shuffle, "Take the examples in a new order in each epoch");
@@ -178,13 +179,17 @@ class Batches {
 
 std::pair<Batches, Batches> read_data(const Run& run, const TuningOptions& tuning,
                                       const io::TransformerSizes& sizes) {
-  if (tuning.seq_len > sizes.positions && run.flags.given("seq-len"))
+  const bool may_cut = run.flags.given("seq-len");
+  if (may_cut && tuning.seq_len > sizes.positions)
     throw Error(
         fmt::format("--seq-len is {}, but the model has {} positions", tuning.seq_len, sizes.positions));
   const std::vector<int64_t> ends = io::generation_options_of(tuning.model).end_tokens;
-  const ExampleSource source{tuning.model, io::Tokenizer(tuning.model),
+  const ExampleSource source{tuning.model,
+                             io::Tokenizer(tuning.model),
                              ends.empty() ? std::nullopt : std::optional(ends[0]),
-                             std::min<int64_t>(tuning.seq_len, sizes.positions)};
+                             std::min<int64_t>(tuning.seq_len, sizes.positions),
+                             may_cut ? tuning.seq_len : sizes.positions,
+                             may_cut};
   std::vector<Example> training = read_examples(tuning.data, source, run.console);
   std::vector<Example> held_out;
   if (!tuning.data_val.empty()) {
@@ -197,8 +202,8 @@ std::pair<Batches, Batches> read_data(const Run& run, const TuningOptions& tunin
   }
   run.console.log(
       fmt::format("{} examples for training and {} for validation", training.size(), held_out.size()));
-  return {{std::move(training), run, tuning.shuffle, source.length},
-          {std::move(held_out), run, false, source.length}};
+  return {{std::move(training), run, tuning.shuffle, source.longest},
+          {std::move(held_out), run, false, source.longest}};
 }
 
 void tune(const Run& run, const TuningOptions& tuning) {

@@ -74,18 +74,18 @@ class Reader {
   }
 
   std::vector<Example> finish(const std::string& file, const Console& console) {
-    for (std::int64_t first = 0; first + 1 < std::ssize(text_); first += source_.length) {
+    for (std::int64_t first = 0; first + 1 < std::ssize(text_); first += source_.piece) {
       const auto start = text_.begin() + first;
-      const std::int64_t count = std::min(source_.length, std::ssize(text_) - 1 - first);
+      const std::int64_t count = std::min(source_.piece, std::ssize(text_) - 1 - first);
       examples_.push_back({{start, start + count}, {start + 1, start + 1 + count}});
     }
     if (shortened_ > 0)
       console.warn(fmt::format("{}: {} examples are longer than --seq-len {}, and lose their ends", file,
-                               shortened_, source_.length));
+                               shortened_, source_.longest));
     if (dropped_ > 0)
       console.warn(
           fmt::format("{}: {} examples have no token of an answer within --seq-len {}, and are left out",
-                      file, dropped_, source_.length));
+                      file, dropped_, source_.longest));
     if (empty_ > 0)
       console.warn(fmt::format("{}: {} answers are empty, and teach the model to say nothing", file, empty_));
     if (examples_.empty()) throw Error(file + ": it has nothing to learn from");
@@ -148,7 +148,11 @@ class Reader {
   }
 
   void add(const Tokens& tokens, const Tokens& labels) {
-    const std::int64_t count = std::min(std::ssize(tokens) - 1, source_.length);
+    if (!source_.may_cut && std::ssize(tokens) - 1 > source_.longest)
+      throw Error(fmt::format(
+          "it needs {} positions, but the model has {}; shorten it, or give --seq-len to cut such examples",
+          tokens.size() - 1, source_.longest));
+    const std::int64_t count = std::min(std::ssize(tokens) - 1, source_.longest);
     if (count <= 0 || std::count(labels.begin() + 1, labels.begin() + 1 + count, kIgnored) == count) {
       ++dropped_;
       return;

@@ -27,9 +27,11 @@ struct ExampleSource {
   io::Tokenizer tokenizer;
   /// This ends each answer, and each text of a JSON Lines file.
   std::optional<std::int64_t> end_token;
-  /// An example has at most this many inputs. Texts are joined and cut into such pieces, and longer answers
-  /// lose their ends.
-  std::int64_t length;
+  /// Texts are joined and cut into pieces of this many inputs.
+  std::int64_t piece;
+  /// An answer or a chat has at most this many inputs. A longer one is an error, unless `may_cut` is set.
+  std::int64_t longest;
+  bool may_cut;
 };
 
 /// Returns the examples in the file's order, each with at least one target. Errors name the file and the

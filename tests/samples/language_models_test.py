@@ -348,6 +348,24 @@ class LanguageModels(unittest.TestCase):
             which=0,
         )
 
+    def test_a_long_answer_is_cut_only_on_request(self):
+        config = transformers.LlamaConfig.from_pretrained(self.root / "llama", max_position_embeddings=700)
+        shutil.copytree(self.root / "llama", self.root / "long")
+        config.save_pretrained(self.root / "long")
+        answer = " ".join(["And God said"] * 400)
+        answer = self.tokenizer.decode(self.tokenizer.encode(answer, add_special_tokens=False)[:600])
+        self.write("long.jsonl", [{"prompt": "Be\n", "answer": answer}])
+        tokens = [*self.tokenizer.encode("Be\n" + answer), self.tokenizer.eos_token_id]
+        start = len(self.tokenizer.encode("Be\n"))
+        self.assertGreater(len(tokens), 513)
+        flags = "--data long.jsonl --data-val long.jsonl --max-steps 1 --overwrite"
+        model = load(self.root / "long")
+        self.check_logged_loss(self.tune("long", flags), model, [(tokens, start)], which=0)
+        self.check_logged_loss(
+            self.tune("long", flags + " --seq-len 40"), model, [(tokens[:41], start)], which=0
+        )
+        self.assertIn("long.jsonl, line 1: it needs", self.tune("llama", flags, fails=True))
+
     def test_records_give_the_same_examples_however_they_are_saved(self):
         spaced = [{"Question": prompt + " ", "Response": answer[1:]} for prompt, answer in self.pairs]
         (self.folder / "array.txt").write_text(json.dumps(spaced, indent=1))
