@@ -35,8 +35,7 @@ ArrayCatalog read_npz(const InputFile& file) {
   ZipSizeCheck sizes(file.size());
   ArrayCatalog catalog;
   for (mz_uint index = 0; index < mz_zip_reader_get_num_files(zip->get()); ++index) {
-    mz_zip_archive_file_stat stat{};
-    zip->check(mz_zip_reader_file_stat(zip->get(), index, &stat) != 0, fmt::format("member {}", index));
+    const mz_zip_archive_file_stat stat = member_stat(*zip, index);
     std::string name = member_name(*zip, index);
     if ((name.ends_with('/') && stat.m_uncomp_size == 0) || name.starts_with("__MACOSX/")) continue;
     require(!name.ends_with("/data.pkl"),

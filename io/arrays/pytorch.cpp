@@ -234,8 +234,7 @@ ArrayCatalog read_zipped(const InputFile& file) {
   // The members lie in one folder, of any name.
   Storages members;
   for (mz_uint index = 0; index < mz_zip_reader_get_num_files(zip->get()); ++index) {
-    mz_zip_archive_file_stat stat{};
-    zip->check(mz_zip_reader_file_stat(zip->get(), index, &stat) != 0, fmt::format("member {}", index));
+    const mz_zip_archive_file_stat stat = member_stat(*zip, index);
     const std::string name = member_name(*zip, index);
     with_error_context(fmt::format("member {:?}", name), [&] { sizes.add(stat); });
     // PyTorch can be told to compute no checksums.

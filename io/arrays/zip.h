@@ -106,6 +106,12 @@ class ZipMember {
   std::unique_ptr<mz_zip_reader_extract_iter_state, Free> state_;
 };
 
+inline mz_zip_archive_file_stat member_stat(Zip& zip, mz_uint index) {
+  mz_zip_archive_file_stat stat{};
+  zip.check(mz_zip_reader_file_stat(zip.get(), index, &stat) != 0, fmt::format("member {}", index));
+  return stat;
+}
+
 inline std::string member_name(Zip& zip, mz_uint index) {
   std::string name(mz_zip_reader_get_filename(zip.get(), index, nullptr, 0), '\0');
   mz_zip_reader_get_filename(zip.get(), index, name.data(), static_cast<mz_uint>(name.size()));

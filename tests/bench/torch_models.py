@@ -11,6 +11,7 @@ import time
 
 import torch
 from torch import nn
+from torch_block import Block
 from torch_compiling import compiled
 
 WORDS, BYTES, WIDTH, TOKENS = 10000, 256, 256, 128
@@ -29,27 +30,13 @@ class Recurrent(nn.Module):
         return self.decode(self.lstm(self.embed(x))[0])
 
 
-class Block(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.project = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH))
-        self.output = nn.Linear(WIDTH, WIDTH)
-        self.widen = nn.Sequential(
-            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
-        )
-
-    def forward(self, x):
-        heads = self.project(x).unflatten(-1, (3, 4, -1)).permute(2, 0, 3, 1, 4)
-        mixed = nn.functional.scaled_dot_product_attention(*heads, is_causal=True)
-        x = x + self.output(mixed.transpose(1, 2).flatten(2))
-        return x + self.widen(x)
-
-
 class Transformer(nn.Module):
     def __init__(self):
         super().__init__()
         self.embed, self.positions = nn.Embedding(BYTES, WIDTH), nn.Parameter(torch.zeros(TOKENS, WIDTH))
-        self.body = nn.Sequential(*(Block() for _ in range(4)), nn.LayerNorm(WIDTH), nn.Linear(WIDTH, BYTES))
+        self.body = nn.Sequential(
+            *(Block(WIDTH, 4) for _ in range(4)), nn.LayerNorm(WIDTH), nn.Linear(WIDTH, BYTES)
+        )
 
     def forward(self, x):
         return self.body(self.embed(x) + self.positions)

@@ -86,11 +86,8 @@ Array modulo(const Call& x) {
   return x.flag("fmod") ? remainder(abs(x[0]), abs(x[1])) * sign(x[0]) : remainder(x[0], x[1]);
 }
 
-Array gaussian_unit(const Call& call) {
-  if (call.choice("approximate", {"none", "tanh"}) == "none") return gelu(call[0]);
-  const Array x = to_compute_dtype(call[0]);
-  const Array inner = std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + (0.044715 * x * square(x)));
-  return astype(0.5 * x * (1 + tanh(inner)), call[0].dtype());
+Array gaussian_unit(const Call& x) {
+  return x.choice("approximate", {"none", "tanh"}) == "none" ? gelu(x[0]) : gelu_tanh(x[0]);
 }
 
 Array swish(const Call& x) {

@@ -80,8 +80,8 @@ class Body {
       layer.on_host = layer.on_host && input.is_on_host;
       call.inputs.push_back(input.array);
     }
-    layer.on_host = (layer.on_host && !node.op.starts_with("Random") && node.op != "Dropout") ||
-                    node.op == "Shape" || node.op == "Size";
+    layer.on_host =
+        (layer.on_host && !node.op.starts_with("Random") && node.op != "Dropout") || reads_only_a_shape(node);
     layer.numbers.resize(node.inputs.size());
     const Arrays results = layer(call);
     require(results.size() >= node.outputs.size(), "it has {} outputs, but {} are read", results.size(),

@@ -12,8 +12,6 @@ namespace {
 
 using Names = std::unordered_set<std::string>;
 
-bool reads_only_a_shape(const Node& node) { return node.op == "Shape" || node.op == "Size"; }
-
 bool has_all(const Names& names, const std::vector<std::string>& inputs) {
   return std::ranges::all_of(inputs,
                              [&](const std::string& name) { return name.empty() || names.contains(name); });

@@ -34,6 +34,8 @@ void rewrite(Document& document);
 /// Loads a tensor. `model` is the path of the ONNX file, whose folder must contain any external data.
 Array load_tensor(const Tensor& tensor, const std::filesystem::path& model, Device device);
 
+inline bool reads_only_a_shape(const Node& node) { return node.op == "Shape" || node.op == "Size"; }
+
 /// Returns, for each node, whether it is shape arithmetic, which runs on the host even during tracing.
 /// `weights` names the initialisers that may change.
 std::vector<bool> find_host_nodes(const Document& document, const std::set<std::string>& weights);
