@@ -21,6 +21,8 @@ class CalledModules {
     modules_.merge(called);
   }
 
+  void add(const nn::Module& module) { modules_[&module] = ModuleAccess::address(module); }
+
   [[nodiscard]] bool are_in_place() const { return std::ranges::none_of(modules_, has_left); }
 
  private:

@@ -4,9 +4,10 @@
 #include <sluice/predictor.h>
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <mutex>
 
-#include <cmath>
 #include "graph/ir/fingerprint.h"
 #include "graph/ir/trace.h"
 #include "graph/nn/module.h"
@@ -16,6 +17,7 @@
 #include "graph/plan/plan.h"
 #include "graph/runtime/called_modules.h"
 #include "graph/runtime/plan_cache.h"
+#include "graph/runtime/stages.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
@@ -39,13 +41,19 @@ Signature signature_of(const std::vector<Array>& inputs) {
   return signature;
 }
 
+std::string key_of(const Signature& signature) {
+  std::string key;
+  for (const TensorType& type : signature) append_identity(key, type);
+  return key;
+}
+
 Predictor::Function function_of(nn::Module& module, Where where) {
   return [&module, where](const std::vector<Array>& inputs) { return std::vector{module(inputs[0], where)}; };
 }
 
 }  // namespace
 
-class Predictor::State {
+class Predictor::State final : private Stages {
  public:
   /// Transforms each program after fusion.
   using Pass = std::function<void(Program&)>;
@@ -58,7 +66,13 @@ class Predictor::State {
         settings_{.device = default_device(), .moves_operands = call_settings().moves_operands},
         precision_(options.precision) {
     if (function_ == nullptr) throw Error("Predictor: the function is empty", where);
-    weights_ = plan_for(examples_, where)->executable->plan().program.constants;
+    try {
+      const Scope scope(pass_ == nullptr ? this : nullptr);
+      weights_ = plan_for(examples_, where)->executable->plan().program.constants;
+    } catch (const Error&) {
+      if (staged_models_.empty()) throw;
+      runs_in_stages_ = true;
+    }
     // Storage that has already expired was made by the function itself, and will be new at each trace.
     for (std::optional<std::weak_ptr<Storage>>& captured : first_captures_) {
       if (captured.has_value() && captured->expired()) captured.reset();
@@ -74,7 +88,8 @@ class Predictor::State {
     const NoGrad constant;
     for (std::size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = to_device(inputs[i], signature[i].device, where);
-    std::vector<Array> outputs = plan_for(signature, where)->executable->run(inputs, where);
+    std::vector<Array> outputs = runs_in_stages_ ? run_in_stages(inputs, where)
+                                                 : plan_for(signature, where)->executable->run(inputs, where);
     if (taped.empty()) return outputs;
     const TapeEdge refusal =
         barrier_edge(std::move(taped),
@@ -110,26 +125,62 @@ class Predictor::State {
   }
 
   PlanPtr plan_for(const Signature& signature, Where where) {
-    std::string key;
-    for (const TensorType& type : signature) append_identity(key, type);
+    std::string key = key_of(signature);
     if (PlanPtr known = plans_.find(key)) return known;
     const std::scoped_lock alone(planning_);
     if (PlanPtr made_meanwhile = plans_.find(key)) return made_meanwhile;
-    if (!modules_.are_in_place()) {
-      throw Error(
-          "Predictor: a new shape needs its model, which has been destroyed, moved or replaced; "
-          "move the model into the predictor, or leave it in place",
-          where);
-    }
+    require_modules("a new shape", where);
     const ScopedSettings callers;
     call_settings() = settings_;
-    Program program = record(signature, where);
+    Program program = record(function_, signature, where);
     check_unchanged(program, where);
+    return add_plan(std::move(key), std::move(program), where);
+  }
+
+  void require_modules(std::string_view user, Where where) const {
+    if (modules_.are_in_place()) return;
+    throw Error(fmt::format("Predictor: {} needs its model, which has been destroyed, moved or replaced; "
+                            "move the model into the predictor, or leave it in place",
+                            user),
+                where);
+  }
+
+  PlanPtr add_plan(std::string key, Program program, Where where) {
     PlanPtr plan = std::make_shared<CachedPlan>(std::move(key));
     checked_call(kName, where, [&] {
       plans_.add(plan, std::move(program), {.frozen = &constants_, .quantize = pass_, .where = where});
     });
     return plan;
+  }
+
+  std::vector<Array> run_in_stages(const std::vector<Array>& inputs, Where where) {
+    const std::scoped_lock alone(planning_);
+    require_modules("a call whose shapes depend on values", where);
+    const ScopedSettings callers;
+    call_settings() = settings_;
+    const Scope scope(this);
+    const Evaluating evaluating;
+    const MixedPrecision precision(precision_, where);
+    return function_(inputs);
+  }
+
+  void admit(const nn::Module& model, std::shared_ptr<const void> graph, std::string state,
+             Where where) override {
+    if (!runs_in_stages_) modules_.add(model);
+    if (staged_models_.try_emplace(std::move(graph), state).first->second == state) return;
+    throw Error(
+        "Predictor: its model's shapes depend on values, so it keeps no copy of the weights, and those have "
+        "changed; make another",
+        where);
+  }
+
+  std::vector<Array> run_stage(std::string key, const Function& stage, const std::vector<Array>& inputs,
+                               Where where) override {
+    const Signature signature = signature_of(inputs);
+    key += key_of(signature);
+    PlanPtr plan = plans_.find(key);
+    if (plan == nullptr) plan = add_plan(std::move(key), record(stage, signature, where), where);
+    return plan->executable->run(inputs, where);
   }
 
   /// A plan for a new shape must not mix the function's current numbers and arrays with the first plan's.
@@ -140,7 +191,7 @@ class Predictor::State {
       for (const External& external : program.externals) first_captures_.emplace_back(external.storage);
       return;
     }
-    const Program again = record(examples_, where);
+    const Program again = record(function_, examples_, where);
     bool is_same = exact_fingerprint(again) == first_trace_;
     for (std::size_t i = 0; is_same && i < first_captures_.size(); ++i) {
       const std::optional<std::weak_ptr<Storage>>& first = first_captures_[i];
@@ -154,7 +205,7 @@ class Predictor::State {
         where);
   }
 
-  [[nodiscard]] Program record(const Signature& signature, Where where) {
+  [[nodiscard]] Program record(const Function& function, const Signature& signature, Where where) {
     const auto trace = std::make_shared<Trace>(
         TraceOptions{.constants = signature == examples_ ? &host_constants_ : nullptr});
     const std::vector<Array> inputs = trace->add_arguments(signature, "input");
@@ -163,7 +214,7 @@ class Predictor::State {
     const Evaluating evaluating;
     const MixedPrecision precision(precision_, where);
     std::vector<Array> outputs;
-    modules_.watch([&] { outputs = function_(inputs); });
+    modules_.watch([&] { outputs = function(inputs); });
     return checked_call(kName, where, [&] {
       require(!outputs.empty(), "the model returns nothing");
       Program program = trace->finish(outputs);
@@ -194,6 +245,10 @@ class Predictor::State {
   HostConstants host_constants_;
   /// Holds the first plan's constants, from which all other constants are computed.
   std::vector<ConstantPtr> weights_;
+
+  bool runs_in_stages_ = false;
+  /// Maps each graph that runs in stages to the state of its weights.
+  std::map<std::shared_ptr<const void>, std::string> staged_models_;
 };
 
 Predictor::Predictor(Function function, const std::vector<Array>& examples, const PredictorOptions& options,

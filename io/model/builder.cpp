@@ -58,12 +58,17 @@ std::vector<ValueIndex> ModelBuilder::add_layer(const io::ModelLayer& layer, std
   return outputs;
 }
 
+void ModelBuilder::mark_static() {
+  for (const ValueIndex output : graph_.nodes.back().outputs) graph_.values[output].is_static = true;
+}
+
 io::Model ModelBuilder::finish(const std::vector<ValueIndex>& outputs,
                                std::map<std::string, std::string> metadata) const {
   require(!outputs.empty(), "the model has no outputs");
   auto part = std::make_shared<ModelGraph>(graph_);
   part->outputs = outputs;
   part->eliminate_dead_nodes();
+  if (part->nodes.size() < graph_.nodes.size()) part->unpruned = std::make_shared<ModelGraph>(graph_);
   part->metadata = std::move(metadata);
   return io::Model(std::move(part));
 }

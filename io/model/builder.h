@@ -25,6 +25,10 @@ class ModelBuilder {
   std::vector<ValueIndex> add_layer(const io::ModelLayer& layer, std::vector<ValueIndex> inputs,
                                     const std::vector<std::string>& output_names, LayerFunction function);
 
+  /// These mark the last layer. See `ModelValue::is_static` and `ModelNode::reads_values`.
+  void mark_static();
+  void mark_reads_values() { graph_.nodes.back().reads_values = true; }
+
   /// Returns the value's array, which is undefined for an input or a layer's result.
   [[nodiscard]] const Array& array_of(ValueIndex value) const { return graph_.values.at(value).array; }
 

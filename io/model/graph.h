@@ -10,6 +10,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
 
 namespace sluice::detail {
@@ -55,6 +56,8 @@ struct ModelValue {
   /// The array is undefined for an input or a result.
   Array array{};
   nn::ParameterOptions options{};
+  /// An imported result follows from shapes and constants alone, and is computed even while tracing.
+  bool is_static = false;
 
   [[nodiscard]] int rank() const { return static_cast<int>(shape.size()); }
 };
@@ -93,6 +96,8 @@ struct ModelNode {
   /// An imported node has its layer's name, and the function that computes it.
   std::string name{};
   LayerFunction function{};
+  /// The function may read the values of inputs that are not static, which no trace can give it.
+  bool reads_values = false;
   /// Lists the values that no later node reads.
   std::vector<ValueIndex> last_uses{};
 
@@ -128,6 +133,8 @@ struct ModelGraph {
   /// Holds the name of each free axis of a traced graph.
   std::map<Size, std::string> axis_names;
   std::map<std::string, std::string> metadata;
+  /// Holds an imported graph with its dead nodes, such as the parts of a fused layer, for `Model::up_to`.
+  std::shared_ptr<const ModelGraph> unpruned;
 };
 
 /// Generates unique names.

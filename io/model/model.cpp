@@ -10,6 +10,7 @@
 #include "graph/nn/module.h"
 #include "io/file.h"
 #include "io/model/graph.h"
+#include "io/model/run.h"
 #include "io/mxnet/symbol.h"
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
@@ -69,22 +70,6 @@ std::vector<Array> starting_values(const ModelGraph& graph, const std::vector<Ar
         checked_argument(graph.input_specs[i], i < arguments.size() ? arguments[i] : Array());
   }
   return values;
-}
-
-void run_layer(const ModelNode& layer, detail::LayerCall& call, std::vector<Array>& values, Where where) {
-  for (const ValueIndex value : layer.inputs)
-    call.inputs.push_back(value == detail::kNoValue ? Array() : values[value]);
-  try {
-    std::vector<Array> results = layer.function(call);
-    require(results.size() >= layer.outputs.size(), "it has {} outputs, but {} are read", results.size(),
-            layer.outputs.size());
-    for (std::size_t i = 0; i < layer.outputs.size(); ++i) values[layer.outputs[i]] = std::move(results[i]);
-  } catch (const Error& error) {
-    const std::string message = fmt::format("layer {:?} ({}): {}", layer.name, layer.op, error.what());
-    // An operator's error already includes the caller's source line.
-    throw message.ends_with(Error("", where).what()) ? Error(message) : Error(message, where);
-  }
-  call.inputs.clear();
 }
 
 std::vector<ValueIndex> values_called(const ModelGraph& graph, const std::string& name) {
@@ -153,14 +138,8 @@ std::vector<Array> Model::run(const std::vector<Array>& arguments) const {
   std::vector<Array> values =
       detail::checked_call("Model", where, [&] { return starting_values(*graph_, arguments); });
   const bool has_input = !arguments.empty() && arguments.front().defined();
-  detail::LayerCall call{.inputs = {}, .device = has_input ? arguments.front().device() : default_device()};
-  for (std::size_t i = 0; i < children_.size(); ++i) {
-    const ModelNode& layer = graph_->nodes[i];
-    call.training = children_[i]->training();
-    run_layer(layer, call, values, where);
-    detail::ModuleObserver::tell(*children_[i], values[layer.outputs.front()], where);
-    for (const ValueIndex value : layer.last_uses) values[value] = {};
-  }
+  detail::run_layers(
+      {*this, graph_, children_, has_input ? arguments.front().device() : default_device(), where}, values);
   std::vector<Array> results;
   results.reserve(graph_->outputs.size());
   for (const ValueIndex value : graph_->outputs) results.push_back(values[value]);
@@ -171,9 +150,10 @@ Model Model::up_to(const std::vector<std::string>& names, Where where) const {
   return detail::checked_call("up_to", where, [&] {
     require(!names.empty(), "needs the name of at least one layer");
     std::vector<ValueIndex> wanted;
+    auto graph = std::make_shared<ModelGraph>(graph_->unpruned != nullptr ? *graph_->unpruned : *graph_);
+    graph->metadata = graph_->metadata;
     for (const std::string& name : names)
-      std::ranges::copy(values_called(*graph_, name), std::back_inserter(wanted));
-    auto graph = std::make_shared<ModelGraph>(*graph_);
+      std::ranges::copy(values_called(*graph, name), std::back_inserter(wanted));
     graph->outputs = std::move(wanted);
     const std::vector<bool> needed = graph->eliminate_dead_nodes();
     for (std::size_t i = graph->inputs.size(); i-- > 0;) {

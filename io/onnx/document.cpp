@@ -20,9 +20,7 @@ constexpr std::array<TypePair, 13> kTypes{{
 
 }  // namespace
 
-TypeCode code_of(DType dtype) {
-  return std::ranges::find(kTypes, stored_type_of(dtype), &TypePair::second)->first;
-}
+TypeCode code_of(StoredType type) { return std::ranges::find(kTypes, type, &TypePair::second)->first; }
 
 StoredType stored_type_for(TypeCode code) {
   const auto* found = std::ranges::find(kTypes, code, &TypePair::first);

@@ -6,13 +6,13 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
-#include <memory>
 #include "io/arrays/raw.h"
 
 namespace sluice::detail::onnx {
@@ -21,7 +21,8 @@ using Integers = std::vector<std::int64_t>;
 
 /// Holds a value of `TensorProto.DataType`.
 using TypeCode = std::int32_t;
-TypeCode code_of(DType dtype);
+TypeCode code_of(StoredType type);
+inline TypeCode code_of(DType dtype) { return code_of(stored_type_of(dtype)); }
 /// Throws for a type that Sluice cannot load.
 StoredType stored_type_for(TypeCode code);
 
@@ -33,6 +34,8 @@ struct Tensor {
   std::string bytes{};
   /// For external data, holds the file's "location" and the values' "offset" and "length".
   std::map<std::string, std::string> external{};
+  /// The file holds int8 values, which are loaded as uint8 with 128 added.
+  bool flips_sign_bits = false;
 };
 
 struct Document;

@@ -25,6 +25,10 @@ bool has_bfloat16_dot() {
   return has;
 }
 
+bool has_vnni(int vector_bytes) {
+  return onednn_has(vector_bytes == 64 ? dnnl::cpu_isa::avx512_core_vnni : dnnl::cpu_isa::avx2_vnni);
+}
+
 bool has_amx() {
   static const bool has = onednn_has(dnnl::cpu_isa::avx512_core_amx);
   return has;

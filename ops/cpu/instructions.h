@@ -7,5 +7,7 @@ namespace sluice::detail {
 /// first.
 bool has_bfloat16_dot();
 bool has_amx();
+/// Returns whether vectors of this many bytes have an instruction for dot products of bytes.
+bool has_vnni(int vector_bytes);
 
 }  // namespace sluice::detail

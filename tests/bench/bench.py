@@ -25,6 +25,7 @@ from measuring import (
     take_turns,
     timed,
 )
+from model_files import onnx
 from speed import branches, fusion, lstm, operators, shapes, transformer
 from splits import splits
 
@@ -349,6 +350,7 @@ def main():
             cifar,
             finetuning,
             decoding,
+            onnx,
         )
     }
     tables = {table.__name__: table for table in (winograd, launches, splits, scheduling, growth, soak)}
@@ -357,10 +359,10 @@ def main():
     parser.add_argument(
         "parts",
         nargs="*",
-        help=f"any of {', '.join(names)}; all but cifar, decoding, finetuning and soak by default",
+        help=f"any of {', '.join(names)}; all but cifar, decoding, finetuning, onnx and soak by default",
     )
     parser.add_argument("--rounds", type=int, default=3, help="short benchmarks run three times as many")
-    parser.add_argument("--only", default="", help="a regular expression for the rows of finetuning")
+    parser.add_argument("--only", default="", help="a regular expression for the rows of finetuning and onnx")
     parser.add_argument("--eager-peer", action="store_true", help="finetuning leaves out torch.compile")
     parser.add_argument("--images", type=Path, help="a folder for each class, of 32x32 images")
     parser.add_argument("--python", default=PEERS / "bin/python", help="an interpreter that has PyTorch")
@@ -372,7 +374,9 @@ def main():
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
 
-    chosen = args.parts or [name for name in names if name not in ("cifar", "decoding", "finetuning", "soak")]
+    chosen = args.parts or [
+        name for name in names if name not in ("cifar", "decoding", "finetuning", "onnx", "soak")
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         args.scratch = Path(scratch)
         rows = [line for name in chosen if name in parts for line in parts[name](args)]

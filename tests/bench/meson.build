@@ -20,6 +20,7 @@ if have_samples
     executable('branches', 'branches.cpp', dependencies: [sluice_internals], override_options: ['optimization=1']),
     executable('fusion', 'fusion.cpp', dependencies: [sluice_internals], override_options: ['optimization=0']),
     executable('shapes', 'shapes.cpp', dependencies: [sluice_internals], override_options: ['optimization=0']),
+    executable('model_file', 'model_file.cpp', dependencies: [sluice_internals], override_options: ['optimization=0']),
     executable('decoding', 'decoding.cpp', dependencies: [sluice, fmt], override_options: ['optimization=3']),
     executable('peak', 'peak.cpp', dependencies: [fmt, cpp_runtime]),
     executable('splits', 'splits.cpp', dependencies: splits_support, override_options: ['optimization=0']),

@@ -7,6 +7,7 @@ dependencies:
   - python 3.12.*
   - pip
   - pip:
+      - huggingface_hub>=1,<2
       - numpy>=2,<3
       - onnx>=1.20,<2
       - onnxruntime>=1.24,<2

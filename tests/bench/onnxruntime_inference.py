@@ -16,7 +16,8 @@ SECONDS = 2
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--batch-size", type=int, required=True)
+    parser.add_argument("--batch-size", type=int, default=1)
+    parser.add_argument("--inputs", help="an .npz of input0, input1 and so on; random images by default")
     parser.add_argument("--threads", type=int, required=True, help="0 leaves the choice to ONNX Runtime")
     args = parser.parse_args()
 
@@ -24,9 +25,13 @@ def main():
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = args.threads
     session = onnxruntime.InferenceSession(args.model, options, providers=["CPUExecutionProvider"])
-    (images,) = session.get_inputs()
-    shape = args.batch_size, *images.shape[1:]
-    feed = {images.name: np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
+    if args.inputs:
+        with np.load(args.inputs) as arrays:
+            feed = {each.name: arrays[f"input{i}"] for i, each in enumerate(session.get_inputs())}
+    else:
+        (images,) = session.get_inputs()
+        shape = args.batch_size, *images.shape[1:]
+        feed = {images.name: np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
     for _ in range(WARM_UP_RUNS):
         session.run(None, feed)
     seconds = []

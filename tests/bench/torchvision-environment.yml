@@ -10,3 +10,5 @@ dependencies:
   - pip
   - pip:
       - onnxscript>=0.7,<1 # conda-forge's is too old for PyTorch's exporter
+      - onnxruntime>=1.24,<2
+      - transformers>=5,<6

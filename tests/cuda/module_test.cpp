@@ -49,7 +49,8 @@ bool is_only_for_cpu(std::string_view mangled_name) {
   return std::ranges::any_of(
       std::initializer_list<std::string_view>{"PackPanels", "PackWinogradFilters", "PackForOnednn",
                                               "PackedConvolution", "QuantizeWeights", "InferencePool",
-                                              "Requantize", "Histogram", "FusedMatmul", "PackMatrix"},
+                                              "Requantize", "Histogram", "FusedMatmul", "PackMatrix",
+                                              "IntegerMatmul", "PackIntegerMatrix"},
       [&](std::string_view name) { return mangled_name.ends_with(std::string(name) + "E"); });
 }
 

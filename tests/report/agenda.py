@@ -5,6 +5,7 @@ are estimates for an H100 with 16 cores.
 """
 
 import shlex
+import shutil
 from functools import partial
 from itertools import pairwise
 
@@ -81,7 +82,8 @@ class Agenda:
                 work = partial(parts.time_collectives, test, build)
                 self.add("nccl", self.extras, "NCCL's collectives", 12, work, self.no_gpu)
             elif ("--device", "gpu") in pairwise(command) or name == "custom_op_cuda":
-                self.add("tests", self.checks, f"test {name}", 100, work, self.no_gpu)
+                absent = None if shutil.which(command[0]) else "the bundle leaves its program out"
+                self.add("tests", self.checks, f"test {name}", 100, work, self.no_gpu or absent)
         if not self.nccl:
             obstacle = self.no_gpu or "Sluice was built without MPI"
             self.add("nccl", self.nccl, "two NCCL ranks", 0, None, obstacle)

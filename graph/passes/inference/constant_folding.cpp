@@ -15,6 +15,7 @@
 #include "ops/core/eager.h"
 #include "ops/core/primitives.h"
 #include "ops/matmul/fused_matmul.h"
+#include "ops/quantization/integer_matmul.h"
 
 namespace sluice::detail {
 
@@ -39,7 +40,7 @@ bool is_layer(const Step& step) {
   const auto* matmul = step.as<Matmul>();
   return matmul != nullptr ? !matmul->batched
                            : step.as<Convolution>() != nullptr || step.as<PackedConvolution>() != nullptr ||
-                                 step.as<FusedMatmul>() != nullptr;
+                                 step.as<FusedMatmul>() != nullptr || step.as<IntegerMatmul>() != nullptr;
 }
 
 bool reads_as_weight(const Step& step, std::size_t input) {

@@ -1,5 +1,6 @@
 // Imports ONNX's element-wise operators and reductions.
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "io/onnx/read/operators.h"
@@ -9,7 +10,6 @@ namespace {
 
 using Function = Array (*)(const Array&, Where);
 using Formula = Array (*)(const Operand&, const Operand&);
-using Reducer = Array (*)(const Array&, const ReduceOptions&, Where);
 
 // clang-format off
 constexpr std::array<std::pair<const char*, Function>, 25> kFunctions{{
@@ -22,8 +22,6 @@ constexpr std::array<std::pair<const char*, Formula>, 8> kFormulas{{
     {"Add", sluice::operator+}, {"Sub", sluice::operator-}, {"Mul", sluice::operator*},
     {"Equal", sluice::operator==}, {"Less", sluice::operator< }, {"LessOrEqual", sluice::operator<=},
     {"Greater", sluice::operator> }, {"GreaterOrEqual", sluice::operator>=}}};
-constexpr std::array<std::pair<const char*, Reducer>, 4> kReducers{{
-    {"ReduceSum", sum}, {"ReduceMax", max}, {"ReduceMin", min}, {"ReduceProd", prod}}};
 // clang-format on
 
 template <typename Body>
@@ -46,14 +44,26 @@ Operator folding(Formula formula, bool averages = false) {
   return {.run = single(fold), .takes_numbers = true};
 }
 
+/// The extreme of no values is the end of the type's range.
+Array extreme(const Call& x, const Array& values, const ReduceOptions& over, bool is_maximum) {
+  if (values.size() > 0) return is_maximum ? max(values, over) : min(values, over);
+  const Array nothing = sum(values, over);
+  const DType dtype = values.dtype();
+  if (is_floating(dtype)) return nothing + (is_maximum ? -INFINITY : INFINITY);
+  if (dtype == DType::boolean) return nothing + (is_maximum ? 0 : 1);
+  const StoredType type = result_type(x, dtype);
+  if (type == StoredType::uint64) return nothing + (is_maximum ? 0 : -1);
+  if (type == StoredType::int64) return nothing + (is_maximum ? INT64_MIN : INT64_MAX);
+  return nothing + (is_maximum ? IntegerRange(type).lowest : IntegerRange(type).highest);
+}
+
 template <typename Reduce>
 Operator reduction(Reduce reduce) {
   const auto run = [=](const Call& x) {
     const Integers axes = x.list(1, "axes");
     const bool reduces_nothing = axes.empty() && x.flag("noop_with_empty_axes");
-    const Array y = reduces_nothing
-                        ? reduce(expand_dims(x[0], 0), {.axes = {0}}, Where::current())
-                        : reduce(x[0], {narrowed(axes), x.flag("keepdims", true)}, Where::current());
+    const Array y = reduces_nothing ? reduce(x, expand_dims(x[0], 0), {.axes = {0}})
+                                    : reduce(x, x[0], {narrowed(axes), x.flag("keepdims", true)});
     return astype(y, x[0].dtype());
   };
   return {.run = single(run), .reads = slots(1)};
@@ -145,12 +155,6 @@ Array infinite(const Call& x) {
   return logical_and(isinf(x[0]), above ? x[0] > 0 : x[0] < 0);
 }
 
-DType cast_type(const NodeView& node) {
-  const StoredType type = stored_type_for(node.integer("to"));
-  require(type == stored_type_of(loaded_type_of(type)), "Sluice has no type {}", name_of(type));
-  return loaded_type_of(type);
-}
-
 void add_functions(Operators& table) {
   for (const auto& [name, each] : kFunctions)
     table[name] = {single([function = each](const Call& x) { return function(x[0], Where::current()); })};
@@ -178,9 +182,11 @@ void add_functions(Operators& table) {
   table["HardSigmoid"] = {single(hard_step)};
   table["IsInf"] = {single(infinite)};
   table["Clip"] = {.run = single(clipped), .takes_numbers = true};
-  table["Cast"] = {.run = single([](const Call& x) { return astype(x[0], cast_type(x)); }),
-                   .check = cast_type};
-  table["CastLike"] = {single([](const Call& x) { return astype(x[0], x[1].dtype()); }), 2};
+  table["Shrink"] = {single([](const Call& x) {
+    const double bias = x.number("bias", 0);
+    const double limit = x.number("lambd", 0.5F);
+    return astype(where(x[0] < -limit, x[0] + bias, where(x[0] > limit, x[0] - bias, 0)), x[0].dtype());
+  })};
 }
 
 void add_pairs(Operators& table) {
@@ -206,17 +212,23 @@ void add_arithmetic(Operators& table) {
   add_functions(table);
   add_pairs(table);
   using Options = const ReduceOptions&;
-  for (const auto& [name, reducer] : kReducers) table[name] = reduction(reducer);
+  table["ReduceSum"] = reduction([](const Call&, const Array& x, Options over) { return sum(x, over); });
+  table["ReduceProd"] = reduction([](const Call&, const Array& x, Options over) { return prod(x, over); });
+  table["ReduceMax"] =
+      reduction([](const Call& call, const Array& x, Options over) { return extreme(call, x, over, true); });
+  table["ReduceMin"] =
+      reduction([](const Call& call, const Array& x, Options over) { return extreme(call, x, over, false); });
   table["ReduceMean"] =
-      reduction([](const Array& x, Options over, Where) { return mean(as_floats(x), over); });
+      reduction([](const Call&, const Array& x, Options over) { return mean(as_floats(x), over); });
   table["ReduceLogSumExp"] =
-      reduction([](const Array& x, Options over, Where) { return logsumexp(as_floats(x), over); });
-  table["ReduceLogSum"] =
-      reduction([](const Array& x, Options over, Where) { return log(sum(to_compute_dtype(x), over)); });
-  table["ReduceL1"] = reduction([](const Array& x, Options over, Where) { return sum(abs(x), over); });
-  table["ReduceL2"] = reduction([](const Array& x, Options over, Where) { return norm(as_floats(x), over); });
+      reduction([](const Call&, const Array& x, Options over) { return logsumexp(as_floats(x), over); });
+  table["ReduceLogSum"] = reduction(
+      [](const Call&, const Array& x, Options over) { return log(sum(to_compute_dtype(x), over)); });
+  table["ReduceL1"] = reduction([](const Call&, const Array& x, Options over) { return sum(abs(x), over); });
+  table["ReduceL2"] =
+      reduction([](const Call&, const Array& x, Options over) { return norm(as_floats(x), over); });
   table["ReduceSumSquare"] =
-      reduction([](const Array& x, Options over, Where) { return sum(square(for_sum(x)), over); });
+      reduction([](const Call&, const Array& x, Options over) { return sum(square(for_sum(x)), over); });
   table["ArgMax"] = extreme_index(argmax);
   table["ArgMin"] = extreme_index(argmin);
 }

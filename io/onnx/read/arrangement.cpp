@@ -1,4 +1,4 @@
-// Imports the operators that create, rearrange, index and sort arrays.
+// Imports the operators that create, rearrange and sort arrays.
 #include <algorithm>
 #include <numeric>
 
@@ -149,35 +149,6 @@ Array padded(const Call& x) {
   return y;
 }
 
-/// Returns the slices of `table` that the indices cover, as they may be shorter on axes other than `axis`.
-std::vector<Slice> reached_by(const Array& indices, const Array& table, int axis) {
-  std::vector<Slice> slices(table.rank());
-  bool is_all = true;
-  for (int each = 0; each < table.rank(); ++each) {
-    if (each == checked_axis(table.shape(), axis)) continue;
-    slices[each].stop = indices.shape()[each];
-    is_all = is_all && indices.shape()[each] == table.shape()[each];
-  }
-  return is_all ? std::vector<Slice>() : slices;
-}
-
-Array gathered_elements(const Call& x) {
-  const int axis = x.integer("axis", 0);
-  const std::vector<Slice> part = reached_by(x[1], x[0], axis);
-  return take_along_axis(part.empty() ? x[0] : slice(x[0], part), x[1], axis);
-}
-
-bool scatter_adds(const NodeView& node) { return node.choice("reduction", {"none", "add"}) == "add"; }
-
-Array scattered_elements(const Call& x) {
-  const int axis = x.integer("axis", 0);
-  const auto scatter = scatter_adds(x) ? add_along_axis : put_along_axis;
-  const std::vector<Slice> part = reached_by(x[1], x[0], axis);
-  if (part.empty()) return scatter(x[0], x[1], x[2], axis, Where::current());
-  Array whole = copy(x[0]);
-  return assign_slice(whole, part, scatter(slice(x[0], part), x[1], x[2], axis, Where::current()));
-}
-
 Arrays top(const Call& x) {
   const TopK best = topk(x[0], x.has("k") ? x.integer("k") : x.integer_input(1),
                          {x.integer("axis", -1), x.flag("largest", true)});
@@ -243,10 +214,6 @@ void add_arrangement(Operators& table) {
   table["DepthToSpace"] = {single(depth_to_space)};
   table["SpaceToDepth"] = {single(space_to_depth)};
   table["Trilu"] = {single(triangle), 1, slots(1)};
-  table["Gather"] = {single([](const Call& x) { return take(x[0], x[1], x.integer("axis", 0)); }), 2};
-  table["GatherElements"] = {single(gathered_elements), 2};
-  table["ScatterElements"] = {.run = single(scattered_elements), .inputs = 3, .check = scatter_adds};
-  table["Scatter"] = table["ScatterElements"];
   table["TopK"] = {top, 1, slots(1), 2};
 
   table["Expand"] = {.run = single(expanded), .inputs = 2, .reads = slots(1), .creates = true};

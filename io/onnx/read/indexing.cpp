@@ -1,10 +1,68 @@
-// Imports the operators that take or make indices of several axes.
+// Imports the operators that gather, scatter or make indices.
 #include "io/onnx/read/operators.h"
 
 namespace sluice::detail::onnx {
 namespace {
 
 using std::int64_t;
+
+std::string reduction_of(const NodeView& node) {
+  return node.choice("reduction", {"none", "add", "mul", "max", "min"});
+}
+
+Array scatter(const NodeView& node, const Array& table, const Array& indices, const Array& values, int axis) {
+  const std::string reduction = reduction_of(node);
+  if (reduction == "none") return put_along_axis(table, indices, values, axis);
+  if (reduction == "add") return add_along_axis(table, indices, values, axis);
+  const auto combine = [&](const Array& a, const Array& b) {
+    return astype(reduction == "mul"   ? a * b
+                  : reduction == "max" ? maximum(a, b)
+                                       : minimum(a, b),
+                  table.dtype());
+  };
+  // The values are sorted by their index, and scanned so that the last of each index holds the total.
+  const Array positive = where(indices < 0, indices + table.shape()[axis], indices);
+  const Array order = argsort(positive, {.axis = axis});
+  const Array places = take_along_axis(positive, order, axis);
+  Array totals = take_along_axis(values, order, axis);
+  const int64_t count = indices.shape()[axis];
+  for (int64_t gap = 1; gap < count; gap *= 2) {
+    const auto early = [&](const Array& x) { return slice(x, axis, {.stop = count - gap}); };
+    const auto late = [&](const Array& x) { return slice(x, axis, {.start = gap}); };
+    totals = concatenate(
+        {slice(totals, axis, {.stop = gap}),
+         where(early(places) == late(places), combine(early(totals), late(totals)), late(totals))},
+        axis);
+  }
+  const Array given = take_along_axis(indices, order, axis);
+  return put_along_axis(table, given, combine(take_along_axis(table, given, axis), totals), axis);
+}
+
+/// Returns the slices of `table` that the indices cover, as they may be shorter on axes other than `axis`.
+std::vector<Slice> reached_by(const Array& indices, const Array& table, int axis) {
+  std::vector<Slice> slices(table.rank());
+  bool is_all = true;
+  for (int each = 0; each < table.rank(); ++each) {
+    if (each == checked_axis(table.shape(), axis)) continue;
+    slices[each].stop = indices.shape()[each];
+    is_all = is_all && indices.shape()[each] == table.shape()[each];
+  }
+  return is_all ? std::vector<Slice>() : slices;
+}
+
+Array gathered_elements(const Call& x) {
+  const int axis = x.integer("axis", 0);
+  const std::vector<Slice> part = reached_by(x[1], x[0], axis);
+  return take_along_axis(part.empty() ? x[0] : slice(x[0], part), x[1], axis);
+}
+
+Array scattered_elements(const Call& x) {
+  const int axis = x.integer("axis", 0);
+  const std::vector<Slice> part = reached_by(x[1], x[0], axis);
+  if (part.empty()) return scatter(x, x[0], x[1], x[2], axis);
+  Array whole = copy(x[0]);
+  return assign_slice(whole, part, scatter(x, slice(x[0], part), x[1], x[2], axis));
+}
 
 /// Views a table as rows, one for each combination of the axes that indices (..., depth) address.
 struct Addressed {
@@ -35,19 +93,27 @@ Array gathered(const Call& x) {
   return take(table.rows, table.numbers, 0);
 }
 
-bool adds(const NodeView& node) { return node.choice("reduction", {"none", "add"}) == "add"; }
-
 Array scattered(const Call& x) {
   const Addressed table(x[0], x[1], 0);
   const Shape row = axes_of(table.rows.shape(), 1, table.rows.rank());
   require(x[2].shape() == joined(table.numbers.shape(), row), "the updates {} do not fit the indices {}",
           x[2].shape(), x[1].shape());
   const Shape flat{table.numbers.size(), row.size()};
-  return reshape(
-      (adds(x) ? add_along_axis : put_along_axis)(reshape(table.rows, {table.rows.shape()[0], row.size()}),
-                                                  broadcast_to(reshape(table.numbers, {flat[0], 1}), flat),
-                                                  reshape(x[2], flat), 0, Where::current()),
-      x[0].shape());
+  return reshape(scatter(x, reshape(table.rows, {table.rows.shape()[0], row.size()}),
+                         broadcast_to(reshape(table.numbers, {flat[0], 1}), flat), reshape(x[2], flat), 0),
+                 x[0].shape());
+}
+
+bool is_circular(const NodeView& node) { return node.choice("mode", {"linear", "circular"}) == "circular"; }
+
+/// Writes each sequence's new tokens into a cache, from that sequence's position on.
+Array cache_updated(const Call& x) {
+  const Shape shape = x[1].shape();
+  const int axis = checked_axis(shape, x.integer("axis", -2));
+  Array places =
+      reshape(arange(shape[axis], {.device = x.device()}), along_axis(shape[axis], axis, shape.rank()));
+  if (x.has_input(2)) places = places + reshape(x[2], along_axis(shape[0], 0, shape.rank()));
+  return put_along_axis(x[0], is_circular(x) ? remainder(places, x[0].shape()[axis]) : places, x[1], axis);
 }
 
 /// Returns whether each position along `axis` equals `indices`, which have size 1 there.
@@ -96,7 +162,12 @@ void add_indexing(Operators& table) {
   table["EyeLike"] = {single(diagonal_ones)};
   table["ReverseSequence"] = {single(reversed), 2};
   table["GatherND"] = {single(gathered), 2};
-  table["ScatterND"] = {.run = single(scattered), .inputs = 3, .check = adds};
+  table["ScatterND"] = {.run = single(scattered), .inputs = 3, .check = reduction_of};
+  table["Gather"] = {single([](const Call& x) { return take(x[0], x[1], x.integer("axis", 0)); }), 2};
+  table["GatherElements"] = {single(gathered_elements), 2};
+  table["ScatterElements"] = {.run = single(scattered_elements), .inputs = 3, .check = reduction_of};
+  table["Scatter"] = table["ScatterElements"];
+  table["TensorScatter"] = {.run = single(cache_updated), .inputs = 2, .check = is_circular};
   table["OneHot"] = {.run = single(one_hot_of), .inputs = 3, .reads = slots(1), .creates = true};
   table["Hardmax"] = {.run = single(hardmax), .check = [](const NodeView& node) {
                         require(node.opset() >= 13, "it flattens its axes, as before opset 13");

@@ -1,7 +1,8 @@
-// Imports ONNX's matmuls, normalisation, dropout and recurrent layers.
+// Imports ONNX's matmuls, softmax, normalisation and dropout.
 
 #include "io/onnx/read/operators.h"
 #include "ops/core/apply.h"
+#include "ops/core/tape.h"
 #include "ops/matmul/matmul.h"
 
 namespace sluice::detail::onnx {
@@ -9,7 +10,7 @@ namespace {
 
 using std::int64_t;
 
-/// Implements MatMul. `rewrite` folds a Transpose of the second operand into the attribute `transB`.
+/// Implements MatMul. `fuse_patterns` folds a Transpose of the second operand into the attribute `transB`.
 Array product_of(const Call& x) {
   if (!x.flag("transB")) return matmul(x[0], x[1]);
   const bool fits = x[0].rank() >= 2 && x[1].rank() >= 2 && x[0].shape()[-1] == x[1].shape()[-1];
@@ -34,15 +35,15 @@ Array gemm(const Call& x) {
   return alpha == 1 && beta == 1 ? y : astype(y, a.dtype());
 }
 
-/// Builds a softmax operator. Before opset 13, all the axes from `axis` on were flattened into one.
-Operator over_rows(decltype(&softmax) function) {
-  return {single([=](const Call& x) {
-    const Shape shape = x[0].shape();
-    const int axis = checked_axis(shape, x.integer("axis", x.opset() < 13 ? 1 : -1));
-    if (x.opset() >= 13 || axis == shape.rank() - 1) return function(x[0], axis, Where::current());
-    const Shape rows{axes_of(shape, 0, axis).size(), axes_of(shape, axis, shape.rank()).size()};
-    return reshape(function(reshape(x[0], rows), 1, Where::current()), shape);
-  })};
+int softmax_axis(const NodeView& node) { return node.integer("axis", node.opset() < 13 ? 1 : -1); }
+
+/// Applies a softmax. Before opset 13, all the axes from `axis` on were flattened into one.
+Array over_rows(const NodeView& node, const Array& x, decltype(&softmax) function) {
+  const Shape shape = x.shape();
+  const int axis = checked_axis(shape, softmax_axis(node));
+  if (node.opset() >= 13 || axis == shape.rank() - 1) return function(x, axis, Where::current());
+  const Shape rows{axes_of(shape, 0, axis).size(), axes_of(shape, axis, shape.rank()).size()};
+  return reshape(function(reshape(x, rows), 1, Where::current()), shape);
 }
 
 double epsilon_of(const Call& x) { return x.number("epsilon", 1e-5F); }
@@ -112,66 +113,33 @@ Arrays dropped(const Call& x) {
   return {x[0] * factors, astype(factors != 0, x.opset() < 10 ? x[0].dtype() : DType::boolean)};
 }
 
-void check_recurrent(const NodeView& node, const std::vector<std::string>& activations) {
-  const auto given = node.get<std::vector<std::string>>("activations", activations);
-  for (std::size_t i = 0; i < given.size(); ++i)
-    require(given[i] == activations[i % activations.size()], "it has the activation {:?}", given[i]);
-  node.choice("direction", {"forward", "reverse", "bidirectional"});
-  require(!node.has("clip"), "it clips its gates");
+/// Keeps the precision of a log-probability near 0, which the logarithm of a sum near 1 would lose.
+Array precise_log_softmax(const Array& x, int axis, Where /*where*/) {
+  if (x.size() == 0) return x;
+  const ReduceOptions along{.axes = {axis}, .keepdims = true};
+  const Array wide = to_compute_dtype(x);
+  const Array shifted = wide - max(alias_of(wide), along);
+  const Array is_peak = shifted == 0;
+  const Array ties = astype(sum(is_peak, along) - 1, wide.dtype());
+  return astype(shifted - log1p(sum(where(is_peak, expm1(shifted), exp(shifted)), along) + ties), x.dtype());
 }
 
-void check_lstm(const NodeView& node) {
-  check_recurrent(node, {"Sigmoid", "Tanh", "Tanh"});
-  require(!node.has_input(7), "it has peepholes");
-  require(!node.flag("input_forget"), "it couples its input and forget gates");
-}
-
-void check_gru(const NodeView& node) {
-  check_recurrent(node, {"Sigmoid", "Tanh"});
-  require(node.flag("linear_before_reset"), "it resets before its product");
-}
-
-/// Returns one direction's weights. `gates` gives the position in ONNX's order of each of Sluice's gates.
-RecurrentWeights weights_for(const Call& x, int64_t direction, const Integers& gates) {
-  const auto reordered = [&](const Array& weight) {
-    const Arrays blocks = split(weight, std::ssize(gates));
-    Arrays ours;
-    for (const int64_t place : gates) ours.push_back(blocks[place]);
-    return concatenate(ours);
-  };
-  RecurrentWeights weights{reordered(take(x[1], direction)), reordered(take(x[2], direction))};
-  if (!x.has_input(3)) return weights;
-  const Arrays biases = split(take(x[3], direction), 2);
-  weights.input_bias = reordered(biases[0]);
-  weights.hidden_bias = reordered(biases[1]);
-  return weights;
-}
-
-Arrays recurrent(const Call& x, bool is_lstm) {
-  const std::string direction = x.choice("direction", {"forward", "reverse", "bidirectional"});
-  const bool batch_first = x.flag("layout");
-  const int state_axis = batch_first ? 1 : 0;
-  const Array steps = batch_first ? swapaxes(x[0], 0, 1) : x[0];
-  Arrays outputs;
-  Arrays hidden;
-  Arrays cells;
-  for (int64_t pass = 0; pass < (direction == "bidirectional" ? 2 : 1); ++pass) {
-    const auto state = [&](std::size_t index) {
-      return x.has_input(index) ? take(x[index], pass, state_axis) : Array();
-    };
-    const RecurrentResult result = (is_lstm ? lstm : gru)(
-        steps, weights_for(x, pass, is_lstm ? Integers{0, 2, 3, 1} : Integers{1, 0, 2}), {state(5), state(6)},
-        {x[4], direction == "reverse" || pass == 1}, Where::current());
-    outputs.push_back(result.output);
-    hidden.push_back(result.state.hidden);
-    cells.push_back(result.state.cell);
+/// (query, transposed key, value, [mask]) -> the attention that `fuse_patterns` has found. Operands that
+/// Sluice's operator does not take go through the file's own steps.
+Array fused_attention(const Call& x) {
+  const double scale = x.number("scale", 1);
+  const int rank = x[0].rank();
+  const int axis = softmax_axis(x);
+  if (rank >= 3 && x[1].rank() == rank && x[2].rank() == rank && (axis == -1 || axis == rank - 1)) {
+    const Shape batch = axes_of(x[0].shape(), 0, rank - 2);
+    const auto has_batch = [&](const Array& other) { return axes_of(other.shape(), 0, rank - 2) == batch; };
+    if (has_batch(x[1]) && has_batch(x[2]) &&
+        (!x.has_input(3) || broadcasts_to(x[3].shape(), joined(batch, {x[0].shape()[-2], x[1].shape()[-1]}))))
+      return attention(x[0], swapaxes(x[1], -1, -2), x[2], {.mask = x[3], .scale = scale});
   }
-  const auto joined_on = [](const Arrays& parts, int axis) {
-    return parts.size() == 1 ? expand_dims(parts[0], axis) : stack(parts, axis);
-  };
-  const Array output = joined_on(outputs, 1);
-  return {batch_first ? transpose(output, {2, 0, 1, 3}) : output, joined_on(hidden, state_axis),
-          is_lstm ? joined_on(cells, state_axis) : Array()};
+  const Array scores = matmul(x[0] * scale, x[1]);
+  const Array weights = over_rows(x, x.has_input(3) ? scores + x[3] : scores, softmax);
+  return matmul(x.flag("drops_nan") ? where(isnan(weights), 0, weights) : weights, x[2]);
 }
 
 }  // namespace
@@ -179,8 +147,8 @@ Arrays recurrent(const Call& x, bool is_lstm) {
 void add_layers(Operators& table) {
   table["MatMul"] = {single(product_of), 2};
   table["Gemm"] = {single(gemm), 2};
-  table["Softmax"] = over_rows(softmax);
-  table["LogSoftmax"] = over_rows(log_softmax);
+  table["Softmax"] = {single([](const Call& x) { return over_rows(x, x[0], softmax); })};
+  table["LogSoftmax"] = {single([](const Call& x) { return over_rows(x, x[0], precise_log_softmax); })};
   table["BatchNormalization"] = {.run = single(batch_normalized), .inputs = 5, .check = check_batch_norm};
   table["LayerNormalization"] = {.run = layer_normalized, .inputs = 2, .outputs = 3};
   table["RMSNormalization"] = {single(rms_normalized), 2};
@@ -188,14 +156,7 @@ void add_layers(Operators& table) {
   table["InstanceNormalization"] = {
       single([](const Call& x) { return group_norm(x[0], x[0].shape()[1], x[1], x[2], epsilon_of(x)); }), 3};
   table["Dropout"] = {.run = dropped, .reads = slots(1, 2), .outputs = 2, .creates = true};
-  table["LSTM"] = {.run = [](const Call& x) { return recurrent(x, true); },
-                   .inputs = 3,
-                   .outputs = 3,
-                   .check = check_lstm};
-  table["GRU"] = {.run = [](const Call& x) { return recurrent(x, false); },
-                  .inputs = 3,
-                  .outputs = 2,
-                  .check = check_gru};
+  table[kFusedAttention] = {single(fused_attention), 3};
 }
 
 }  // namespace sluice::detail::onnx

@@ -43,7 +43,8 @@ Conventions guess_conventions(const Document& document, const std::set<std::stri
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.op == "BatchNormalization" && i >= 3) statistics.insert(node.inputs[i]);
       if (node.op == "Add" || node.op == "Where") addends.insert(node.inputs[i]);
-      if (contains(find_operator(node.op)->reads, i)) settings.insert(node.inputs[i]);
+      const bool is_scale = node.op.starts_with("QLinear") || (node.op.ends_with("uantizeLinear") && i > 0);
+      if (is_scale || contains(find_operator(node.op)->reads, i)) settings.insert(node.inputs[i]);
     }
   }
   Conventions conventions;
@@ -120,6 +121,8 @@ class Importer {
   void add_node(Node node, bool runs_on_host) {
     Layer layer{.node = {}, .opset = document_.opset, .op = find_operator(node.op), .on_host = runs_on_host};
     std::vector<ValueIndex> inputs;
+    bool reads_values = std::ranges::any_of(
+        node.attributes, [](const auto& each) { return std::holds_alternative<Subgraph>(each.second); });
     for (const std::string& name : node.inputs) {
       const std::size_t index = inputs.size();
       const bool may_be_number =
@@ -127,6 +130,8 @@ class Importer {
       layer.numbers.push_back(may_be_number ? number_called(name) : std::nullopt);
       const bool is_read = runs_on_host || contains(layer.op->reads, index);
       const bool uploads = !is_read && host_values_.contains(name) && !tensors_.contains(name);
+      reads_values =
+          reads_values || (is_read && !name.empty() && !is_constant(name) && !host_values_.contains(name));
       if (uploads) layer.uploads.push_back(index);
       inputs.push_back(name.empty() ? kNoValue : is_read || uploads ? on_host(name) : on_device(name));
     }
@@ -134,6 +139,8 @@ class Importer {
     const std::vector<std::string> names = node.outputs;
     layer.node = std::move(node);
     const std::vector<ValueIndex> outputs = builder_.add_layer(about, inputs, names, std::move(layer));
+    if (runs_on_host) builder_.mark_static();
+    if (reads_values && !runs_on_host) builder_.mark_reads_values();
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (!names[i].empty()) (runs_on_host ? host_values_ : values_)[names[i]] = outputs[i];
       if (!runs_on_host) add_aliases(names[i]);
@@ -165,10 +172,12 @@ io::Model load(std::string bytes, const fs::path& path) {
   std::set<std::string> constants = lift_constants(document);
   close_subgraphs(document);
   validate(document);
+  follow_narrow_types(document);
+  store_int8_as_bytes(document);
   if (!conventions.has_value()) separate_weights(document, constants);
   check_external_totals(document, path);
   if (!conventions.has_value()) conventions = guess_conventions(document, constants, path);
-  rewrite(document);
+  fuse_patterns(document);
   return Importer(document, *conventions, path).run();
 }
 

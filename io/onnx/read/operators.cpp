@@ -71,7 +71,8 @@ const Operator* find_operator(std::string_view name) {
     Operators all;
     for (const auto add_family :
          {add_arithmetic, add_arrangement, add_attention, add_control_flow, add_einsum, add_fourier,
-          add_grid_sample, add_indexing, add_layers, add_resize, add_running, add_selection, add_windows})
+          add_grid_sample, add_indexing, add_integers, add_layers, add_quantization, add_recurrent,
+          add_resize, add_running, add_selection, add_windows})
       add_family(all);
     return all;
   }();

@@ -112,6 +112,22 @@ std::function<Arrays(const Call&)> single(Function function) {
 int narrowed(std::int64_t number);
 std::vector<int> narrowed(const Integers& numbers);
 
+/// Returns the ONNX type of a node's result, which Sluice may hold in a wider type.
+StoredType result_type(const NodeView& node, DType held_as);
+
+/// Holds the range of an integer type of up to 32 bits.
+struct IntegerRange {
+  explicit IntegerRange(StoredType type);
+  std::int64_t lowest;
+  std::int64_t highest;
+};
+
+/// Names the operator that `fuse_patterns` makes of an attention.
+inline constexpr const char* kFusedAttention = "sluice.Attention";
+
+/// Convolves as the attributes of a Conv node say, with no bias.
+Array convolve(const NodeView& node, const Array& images, const Array& weight);
+
 void add_arithmetic(Operators& table);
 void add_arrangement(Operators& table);
 void add_attention(Operators& table);
@@ -120,7 +136,10 @@ void add_einsum(Operators& table);
 void add_fourier(Operators& table);
 void add_grid_sample(Operators& table);
 void add_indexing(Operators& table);
+void add_integers(Operators& table);
 void add_layers(Operators& table);
+void add_quantization(Operators& table);
+void add_recurrent(Operators& table);
 void add_resize(Operators& table);
 void add_running(Operators& table);
 void add_selection(Operators& table);

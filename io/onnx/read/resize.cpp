@@ -18,6 +18,8 @@ struct Axis {
   double scale;
   /// Holds the input coordinate of each element of the result.
   std::vector<double> places{};
+  /// When cropping, this has a 1 for each place that lies inside the input, and otherwise a 0.
+  Integers is_inside{};
 };
 
 /// Holds the resize modes. Before opset 11, there was no choice of coordinate transform or rounding.
@@ -30,7 +32,8 @@ struct Resampling {
         coordinates(node.opset() < 11 ? "asymmetric"
                                       : node.choice("coordinate_transformation_mode",
                                                     {"half_pixel", "pytorch_half_pixel", "align_corners",
-                                                     "asymmetric", "half_pixel_symmetric"})),
+                                                     "asymmetric", "half_pixel_symmetric",
+                                                     "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
         rounding(node.opset() < 11 ? ""
                                    : node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil",
                                                                   "floor", "ceil"})) {}
@@ -45,6 +48,7 @@ struct Resampling {
       return place * static_cast<Real>(from - 1) / static_cast<Real>(to - 1);
     if (coordinates == "half_pixel_symmetric")
       return ((place + kHalf - (static_cast<Real>(to) / 2)) / scale) + (static_cast<Real>(from) / 2) - kHalf;
+    if (coordinates == "tf_half_pixel_for_nn") return (place + kHalf) / scale;
     return coordinates == "asymmetric" ? place / scale : ((place + kHalf) / scale) - kHalf;
   }
 
@@ -67,16 +71,29 @@ struct Resampling {
   std::string rounding;
 };
 
+/// Returns the input coordinate of an output index, for a crop between two fractions of the input.
+double cropped_source(int64_t index, int64_t from, int64_t to, double start, double end) {
+  const auto span = static_cast<float>(from - 1);
+  const auto first = static_cast<float>(start);
+  const auto last = static_cast<float>(end);
+  if (to == 1) return (first + last) * span / 2;
+  return (first * span) + (static_cast<float>(index) * (last - first) * span / static_cast<float>(to - 1));
+}
+
 /// Returns the axes that are resized, last axis first.
 std::vector<Axis> changed_axes(const Call& x, const Resampling& resampling) {
   constexpr double kLongest = 1 << 24;
   const Shape shape = x[0].shape();
   std::vector<double> sizes = x.numbers(3);
-  const std::vector<double> scales = x.numbers(x.opset() < 11 ? 1 : 2);
+  std::vector<double> scales = x.numbers(x.opset() < 11 ? 1 : 2);
+  for (const float scale : x.get<std::vector<float>>("scales", std::vector<float>())) scales.push_back(scale);
+  const bool crops = resampling.coordinates == "tf_crop_and_resize";
+  const std::vector<double> region = crops ? x.numbers(1) : std::vector<double>();
   Integers axes(shape.rank());
   std::iota(axes.begin(), axes.end(), 0);
   axes = x.get<Integers>("axes", axes);
   require((sizes.empty() ? scales : sizes).size() == axes.size(), "it needs {} sizes or scales", axes.size());
+  require(!crops || region.size() == 2 * axes.size(), "its region needs {} numbers", 2 * axes.size());
   std::vector<double> ratios;
   const auto size_of_axis = [&](std::size_t i) {
     return static_cast<double>(shape[checked_axis(shape, narrowed(axes[i]))]);
@@ -91,7 +108,8 @@ std::vector<Axis> changed_axes(const Call& x, const Resampling& resampling) {
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const int axis = checked_axis(shape, narrowed(axes[i])) - shape.rank();
     const int64_t from = shape[axis];
-    if (sizes.empty() ? scales[i] == 1 : sizes[i] == static_cast<double>(from)) continue;
+    const bool is_cropped = crops && (region[i] != 0 || region[axes.size() + i] != 1);
+    if (!is_cropped && (sizes.empty() ? scales[i] == 1 : sizes[i] == static_cast<double>(from))) continue;
     const double scale = sizes.empty() ? scales[i] : ratios[i];
     const auto narrow = static_cast<float>(scale);
     const double size = sizes.empty() ? std::floor(static_cast<float>(from) * narrow) : sizes[i];
@@ -102,6 +120,11 @@ std::vector<Axis> changed_axes(const Call& x, const Resampling& resampling) {
     for (int64_t index = 0; index < to; ++index) {
       double place = is_precise ? resampling.source_of(index, from, to, scale)
                                 : resampling.source_of(index, from, to, narrow);
+      if (crops) {
+        place = cropped_source(index, from, to, region[i], region[axes.size() + i]);
+        each.is_inside.push_back(place >= 0 && place <= static_cast<double>(from - 1) ? 1 : 0);
+        if (each.is_inside.back() == 0) place = 0;
+      }
       if (!resampling.interpolates) place = resampling.nearest(place, scale < 1);
       each.places.push_back(resampling.filters() ? place
                                                  : std::clamp(place, 0.0, static_cast<double>(from - 1)));
@@ -187,21 +210,34 @@ Array filtered(const Call& x, const Resampling& resampling, const Array& values,
   return reshape(sum(reshape(weighted, in_taps), {.axes = {1}}), result);
 }
 
+Array resampled(const Call& x, const Resampling& resampling, const std::vector<Axis>& axes) {
+  const DType dtype = x[0].dtype();
+  if (resampling.interpolates && !resampling.filters() && !is_floating(dtype))
+    return interpolated_integers(x[0], axes);
+  Array y = resampling.interpolates ? to_compute_dtype(x[0]) : x[0];
+  for (const Axis& along : axes) {
+    y = resampling.filters()      ? filtered(x, resampling, y, along)
+        : resampling.interpolates ? interpolated_at(y, along.axis, along.places)
+                                  : neighbours(y, along);
+  }
+  if (!resampling.filters() || is_floating(dtype)) return astype(y, dtype);
+  // A filter may overshoot.
+  const IntegerRange range(result_type(x, dtype));
+  return astype(clip(round(y), range.lowest, range.highest), dtype);
+}
+
 Array resized(const Call& x) {
   const Resampling resampling(x);
   const std::vector<Axis> axes = changed_axes(x, resampling);
   if (axes.empty()) return x[0];
-  if (resampling.filters()) {
-    require(is_floating(x[0].dtype()), "Sluice cannot run a cubic or an antialiased Resize of integers");
-    Array y = to_compute_dtype(x[0]);
-    for (const Axis& along : axes) y = filtered(x, resampling, y, along);
-    return astype(y, x[0].dtype());
+  Array y = resampled(x, resampling, axes);
+  for (const auto& [axis, scale, places, is_inside] : axes) {
+    if (std::ranges::count(is_inside, 0) == 0) continue;
+    const Array marks =
+        array(is_inside, along_axis(std::ssize(places), y.rank() + axis, y.rank()), y.device());
+    y = where(marks, y, full({}, x.number("extrapolation_value", 0), {y.dtype(), y.device()}));
   }
-  if (resampling.interpolates && !is_floating(x[0].dtype())) return interpolated_integers(x[0], axes);
-  Array y = resampling.interpolates ? to_compute_dtype(x[0]) : x[0];
-  for (const Axis& along : axes)
-    y = resampling.interpolates ? interpolated_at(y, along.axis, along.places) : neighbours(y, along);
-  return astype(y, x[0].dtype());
+  return y;
 }
 
 }  // namespace
@@ -211,6 +247,7 @@ void add_resize(Operators& table) {
                      .reads = slots(1, 2, 3),
                      .check = [](const NodeView& node) { return Resampling(node); },
                      .creates = true};
+  table["Upsample"] = table["Resize"];
 }
 
 }  // namespace sluice::detail::onnx

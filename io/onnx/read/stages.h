@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "io/model/graph.h"
 #include "io/onnx/document.h"
 
 namespace sluice::detail::onnx {
@@ -28,8 +29,17 @@ void close_subgraphs(Document& document);
 /// copy of a constant is added to `constants`.
 void separate_weights(Document& document, std::set<std::string>& constants);
 
+/// Returns a generator that knows the graph's names.
+UniqueNames names_in(const Document& document);
+
+/// Marks the nodes whose results have an integer type that Sluice lacks, and makes those results wrap around.
+void follow_narrow_types(Document& document);
+
+/// Stores int8 weights, and their zero points, as uint8 with 128 added. Otherwise each would take an int32.
+void store_int8_as_bytes(Document& document);
+
 /// Replaces each pattern of nodes that matches a single Sluice operator.
-void rewrite(Document& document);
+void fuse_patterns(Document& document);
 
 /// Loads a tensor. `model` is the path of the ONNX file, whose folder must contain any external data.
 Array load_tensor(const Tensor& tensor, const std::filesystem::path& model, Device device);

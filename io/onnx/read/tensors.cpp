@@ -1,3 +1,5 @@
+#include <sluice/ops/elementwise.h>
+
 #include <algorithm>
 
 #include "io/file.h"
@@ -76,8 +78,10 @@ Array load_tensor(const Tensor& tensor, const fs::path& model, Device device) {
   try {
     const StoredType type = stored_type_for(tensor.type);
     const Shape shape(tensor.sizes);
-    if (!tensor.external.empty()) return load_external(tensor, model, type, shape, device);
-    return array_from_bytes(std::as_bytes(std::span(tensor.bytes)), type, shape, device);
+    const Array values = tensor.external.empty()
+                             ? array_from_bytes(std::as_bytes(std::span(tensor.bytes)), type, shape, device)
+                             : load_external(tensor, model, type, shape, device);
+    return tensor.flips_sign_bits ? values + 128 : values;
   } catch (const Error& error) {
     throw Error(fmt::format("tensor {:?}: {}", tensor.name, error.what()));
   }

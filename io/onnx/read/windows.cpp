@@ -1,8 +1,8 @@
 // Imports ONNX's convolutions and pooling.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
-#include <cmath>
 #include "io/onnx/read/operators.h"
 
 namespace sluice::detail::onnx {
@@ -15,19 +15,21 @@ std::string auto_pad_of(const NodeView& node) {
   return node.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
-Sizes list_for(const Call& x, std::string_view name, std::size_t count, int otherwise) {
-  Sizes list = narrowed(x.get<Integers>(name, Integers(count, otherwise)));
-  require(list.size() == count && std::ranges::min(list) >= otherwise, "its {} do not fit the input {}", name,
-          x[0].shape());
+Sizes list_for(const NodeView& node, std::string_view name, std::size_t count, int otherwise) {
+  Sizes list = narrowed(node.get<Integers>(name, Integers(count, otherwise)));
+  require(list.size() == count && std::ranges::min(list) >= otherwise,
+          "its {} must be {} numbers of at least {}", name, count, otherwise);
   return list;
 }
 
 /// Describes the sliding window along each spatial axis.
 struct Windows {
-  Windows(const Call& x, const Shape& sizes) : window(narrowed(Integers(sizes.begin(), sizes.end()))) {
+  explicit Windows(const Call& x) : Windows(x, x[0].shape(), Shape(x.get<Integers>("kernel_shape"))) {}
+  Windows(const NodeView& x, const Shape& images, const Shape& sizes)
+      : window(narrowed(Integers(sizes.begin(), sizes.end()))) {
     const std::size_t axes = window.size();
-    require(axes >= 1 && axes <= 3 && x[0].rank() == sizes.rank() + 2, "cannot lay the window {} over {}",
-            sizes, x[0].shape());
+    require(axes >= 1 && axes <= 3 && images.rank() == sizes.rank() + 2, "cannot lay the window {} over {}",
+            sizes, images);
     stride = list_for(x, "strides", axes, 1);
     dilation = list_for(x, "dilations", axes, 1);
     const Sizes pads = list_for(x, "pads", 2 * axes, 0);
@@ -45,10 +47,10 @@ struct Windows {
   }
 
   /// Applies `auto_pad`. It does not handle transposed convolutions.
-  void pad_for(const Call& x) {
+  void pad_for(const NodeView& x, const Shape& images) {
     const std::string mode = auto_pad_of(x);
     for (int axis = 0; axis < rank() && mode.starts_with("SAME"); ++axis) {
-      const int64_t size = x[0].shape()[axis + 2];
+      const int64_t size = images[axis + 2];
       const int64_t last_start = (size - 1) / stride[axis] * stride[axis];
       share_padding(axis, std::max<int64_t>(last_start + reach(axis) - size, 0), mode == "SAME_UPPER");
     }
@@ -71,27 +73,13 @@ struct Windows {
 Size2 two(const Sizes& list) { return {list[0], list[1]}; }
 Size3 three(const Sizes& list) { return {list[0], list[1], list[2]}; }
 
-Windows windows_of_weight(const Call& x) {
-  require(x[1].rank() > 2, "the weight {} has no window", x[1].shape());
-  return {x, axes_of(x[1].shape(), 2, x[1].rank())};
+Windows windows_of_weight(const NodeView& node, const Array& images, const Array& weight) {
+  require(weight.rank() > 2, "the weight {} has no window", weight.shape());
+  return {node, images.shape(), axes_of(weight.shape(), 2, weight.rank())};
 }
 
 Array with_bias(const Array& y, const Call& x) {
   return x.has_input(2) ? y + reshape(astype(x[2], y.dtype()), along_axis(y.shape()[1], 1, y.rank())) : y;
-}
-
-Array convolved(const Call& x) {
-  Windows w = windows_of_weight(x);
-  w.pad_for(x);
-  const bool is_even = w.before == w.after;
-  const Array images = is_even ? x[0] : w.padded(x[0], 0);
-  const Sizes padding = is_even ? w.before : Sizes(w.rank());
-  const int groups = x.integer("group", 1);
-  if (w.rank() == 1)
-    return with_bias(conv1d(images, x[1], {w.stride[0], padding[0], w.dilation[0], groups}), x);
-  if (w.rank() == 2)
-    return with_bias(conv2d(images, x[1], {two(w.stride), two(padding), two(w.dilation), groups}), x);
-  return with_bias(conv3d(images, x[1], {three(w.stride), three(padding), three(w.dilation), groups}), x);
 }
 
 Array spread(const Call& x, const Windows& w, const Sizes& padding, const Sizes& extra) {
@@ -105,7 +93,7 @@ Array spread(const Call& x, const Windows& w, const Sizes& padding, const Sizes&
 }
 
 Array convolved_back(const Call& x) {
-  Windows w = windows_of_weight(x);
+  Windows w = windows_of_weight(x, x[0], x[1]);
   const Sizes extra = list_for(x, "output_padding", w.rank(), 0);
   const std::string mode = auto_pad_of(x);
   bool is_ours = true;
@@ -189,15 +177,15 @@ Array p_norms(const Call& x, Total total) {
 }
 
 Array norm_pooled(const Call& x) {
-  Windows w(x, Shape(x.get<Integers>("kernel_shape")));
-  w.pad_for(x);
+  Windows w(x);
+  w.pad_for(x, x[0].shape());
   return p_norms(
       x, [&](const Array& powers) { return reduce_windows(powers, w, x.flag("ceil_mode"), sum, 0, 0); });
 }
 
 Array pooled(const Call& x, bool averages) {
-  Windows w(x, Shape(x.get<Integers>("kernel_shape")));
-  w.pad_for(x);
+  Windows w(x);
+  w.pad_for(x, x[0].shape());
   if (std::ranges::max(w.dilation) > 1) return astype(pooled_with_gaps(x, w, averages), x[0].dtype());
   const bool ceil_mode = x.flag("ceil_mode");
   const bool count_padding = x.flag("count_include_pad");
@@ -222,6 +210,94 @@ Array pooled(const Call& x, bool averages) {
                               {images.dtype(), images.device()}));
 }
 
+void check_average(const NodeView& node) {
+  auto_pad_of(node);
+  const bool is_dilated =
+      std::ranges::any_of(node.get<Integers>("dilations", Integers()), [](int64_t gap) { return gap > 1; });
+  require(!is_dilated || !node.flag("ceil_mode") || !node.flag("count_include_pad"),
+          "it is dilated and has both ceil_mode and count_include_pad, for which ONNX and ONNX Runtime "
+          "divide differently");
+}
+
+/// Returns the maxima, and the position of the first of each in the whole input.
+Arrays max_pooled(const Call& x) {
+  if (x.outputs() == 1) return {pooled(x, false)};
+  Windows w(x);
+  w.pad_for(x, x[0].shape());
+  const Shape shape = x[0].shape();
+  const Array maxima = pooled(x, false);
+  Array values = w.padded(to_compute_dtype(x[0]), -INFINITY);
+  Array places = reshape(arange(shape.size(), {.device = x.device()}), shape);
+  if (x.flag("storage_order")) {
+    std::vector<int> order(shape.rank());
+    std::iota(order.begin(), order.end(), 0);
+    std::reverse(order.begin() + 2, order.end());
+    places = transpose(reshape(places, transpose(places, order).shape()), order);
+  }
+  places = w.padded(places, -1);
+  const IntegerOptions near{.device = x.device()};
+  for (int axis = w.rank() - 1; axis >= 0; --axis) {
+    const Array taps = minimum((expand_dims(arange(maxima.shape()[axis + 2], near), 1) * w.stride[axis]) +
+                                   (arange(w.window[axis], near) * w.dilation[axis]),
+                               values.shape()[axis + 2]);
+    std::vector<PadWidth> overhang(w.rank() - axis);
+    overhang[0].after = 1;
+    const Array seen = take(pad(values, overhang, {.value = -INFINITY}), taps, axis + 2);
+    const Array best = expand_dims(argmax(seen, axis + 3), axis + 3);
+    values = max(seen, {.axes = {axis + 3}});
+    places =
+        squeeze(take_along_axis(take(pad(places, overhang, {.value = -1}), taps, axis + 2), best, axis + 3),
+                axis + 3);
+  }
+  return {maxima, places};
+}
+
+/// The indices count through the whole result, as PyTorch's exporter and ONNX Runtime take them.
+Array unpooled(const Call& x) {
+  const Windows w(x);
+  Shape shape = x[0].shape();
+  for (int axis = 0; axis < w.rank(); ++axis)
+    shape[axis + 2] =
+        ((shape[axis + 2] - 1) * w.stride[axis]) + w.window[axis] - w.before[axis] - w.after[axis];
+  require(!x.has_input(2) || Shape(x.integers(2)) == shape,
+          "its output_shape is not {}, and runtimes differ on what that means", shape);
+  check_shape(shape);
+  return reshape(put_along_axis(zeros({shape.size()}, {x[0].dtype(), x.device()}), reshape(x[1], {-1}),
+                                reshape(x[0], {-1}), 0),
+                 shape);
+}
+
+/// Implements Col2Im, which adds each element of each window to its pixel.
+Array folded(const Call& x) {
+  require(x[0].rank() == 3, "needs an input (N, C·window, windows), but got {}", x[0].shape());
+  const Shape window(x.integers(2));
+  check_shape(window);
+  const Shape image(x.integers(1));
+  check_shape(image);
+  require(window.size() > 0, "its window {} is empty", window);
+  const Shape shape = joined({x[0].shape()[0], x[0].shape()[1] / window.size()}, image);
+  const Windows w(x, shape, window);
+  const IntegerOptions near{.device = x.device()};
+  Array places = zeros({}, {DType::int64, x.device()});
+  Array is_inside = places == 0;
+  for (int axis = 0; axis < w.rank(); ++axis) {
+    const int64_t count =
+        ((image[axis] + w.before[axis] + w.after[axis] - w.reach(axis)) / w.stride[axis]) + 1;
+    const auto line = [&](int64_t size, int at) {
+      return reshape(arange(size, near), along_axis(size, at, 2 * w.rank()));
+    };
+    const Array pixel = (line(window[axis], axis) * w.dilation[axis]) +
+                        (line(count, w.rank() + axis) * w.stride[axis]) - w.before[axis];
+    places = (places * image[axis]) + pixel;
+    is_inside = logical_and(is_inside, logical_and(pixel >= 0, pixel < image[axis]));
+  }
+  // The padding goes to one more pixel.
+  const Array sums = add_along_axis(zeros({shape[0], shape[1], image.size() + 1}, {x[0].dtype(), x.device()}),
+                                    reshape(where(is_inside, places, image.size()), {1, 1, -1}),
+                                    reshape(x[0], {shape[0], shape[1], places.size()}), 2);
+  return reshape(slice(sums, 2, {.stop = image.size()}), shape);
+}
+
 ReduceOptions over_pixels(const Array& x) {
   require(x.rank() > 2, "needs an input (N, C, ...), but got {}", x.shape());
   ReduceOptions options{Sizes(x.rank() - 2), true};
@@ -244,11 +320,28 @@ Array locally_normalized(const Call& x) {
 
 }  // namespace
 
+Array convolve(const NodeView& node, const Array& images, const Array& weight) {
+  Windows w = windows_of_weight(node, images, weight);
+  w.pad_for(node, images.shape());
+  const bool is_even = w.before == w.after;
+  const Array x = is_even ? images : w.padded(images, 0);
+  const Sizes padding = is_even ? w.before : Sizes(w.rank());
+  const int groups = node.integer("group", 1);
+  if (w.rank() == 1) return conv1d(x, weight, {w.stride[0], padding[0], w.dilation[0], groups});
+  if (w.rank() == 2) return conv2d(x, weight, {two(w.stride), two(padding), two(w.dilation), groups});
+  return conv3d(x, weight, {three(w.stride), three(padding), three(w.dilation), groups});
+}
+
 void add_windows(Operators& table) {
-  table["Conv"] = {.run = single(convolved), .inputs = 2, .check = auto_pad_of};
+  table["Conv"] = {.run = single([](const Call& x) { return with_bias(convolve(x, x[0], x[1]), x); }),
+                   .inputs = 2,
+                   .check = auto_pad_of};
   table["ConvTranspose"] = {.run = single(convolved_back), .inputs = 2, .check = auto_pad_of};
-  table["MaxPool"] = {.run = single([](const Call& x) { return pooled(x, false); }), .check = auto_pad_of};
-  table["AveragePool"] = {.run = single([](const Call& x) { return pooled(x, true); }), .check = auto_pad_of};
+  table["MaxPool"] = {.run = max_pooled, .outputs = 2, .check = auto_pad_of};
+  table["MaxUnpool"] = {.run = single(unpooled), .inputs = 2, .reads = slots(2), .creates = true};
+  table["Col2Im"] = {.run = single(folded), .inputs = 3, .reads = slots(1, 2), .creates = true};
+  table["AveragePool"] = {.run = single([](const Call& x) { return pooled(x, true); }),
+                          .check = check_average};
   table["GlobalMaxPool"] = {single([](const Call& x) { return max(x[0], over_pixels(x[0])); })};
   table["GlobalAveragePool"] = {single([](const Call& x) {
     return x[0].rank() == 4 ? global_avg_pool2d(x[0]) : mean(x[0], over_pixels(x[0]));

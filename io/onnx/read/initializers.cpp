@@ -1,6 +1,5 @@
+// Gives each constant and each weight of a graph an initialiser of its own.
 #include <algorithm>
-#include <numbers>
-#include <numeric>
 #include <unordered_map>
 
 #include "io/model/graph.h"
@@ -28,6 +27,8 @@ std::optional<Tensor> take_constant(Attribute& value) {
   return std::nullopt;
 }
 
+}  // namespace
+
 UniqueNames names_in(const Document& document) {
   UniqueNames names;
   for (const Tensor& tensor : document.initializers) names.claim(tensor.name);
@@ -37,64 +38,6 @@ UniqueNames names_in(const Document& document) {
   }
   return names;
 }
-
-class Patterns {
- public:
-  explicit Patterns(const Document& document) {
-    for (const Tensor& tensor : document.initializers) tensors_.emplace(tensor.name, &tensor);
-    for (const Node& node : document.nodes) makers_.emplace(node.outputs[0], &node);
-  }
-
-  /// Folds a Transpose into a MatMul, which reads its second operand transposed at no cost.
-  void absorb_transpose(Node& node) const {
-    const Node* transpose =
-        node.op == "MatMul" && node.attributes.empty() ? maker(node.inputs[1], "Transpose") : nullptr;
-    if (transpose == nullptr || !transpose->attributes.contains("perm")) return;
-    const auto* order = std::get_if<Integers>(&transpose->attributes.find("perm")->second);
-    if (order == nullptr || order->size() < 2) return;
-    Integers swapped(order->size());
-    std::iota(swapped.begin(), swapped.end(), 0);
-    std::swap(swapped[swapped.size() - 2], swapped.back());
-    if (*order != swapped) return;
-    node.inputs[1] = transpose->inputs[0];
-    node.attributes["transB"] = std::int64_t{1};
-  }
-
-  /// Matches x·(erf(x / √2) + 1)·0.5, which is how opsets before 20 express GELU.
-  void recognize_gelu(Node& node) const {
-    const auto with_number = [&](const Node* each, float number) {
-      return each != nullptr && is_number(each->inputs[1], number);
-    };
-    const Node* product =
-        node.op == "Mul" && with_number(&node, 0.5F) ? maker(node.inputs[0], "Mul") : nullptr;
-    const Node* sum = product != nullptr ? maker(product->inputs[1], "Add") : nullptr;
-    const Node* error = with_number(sum, 1) ? maker(sum->inputs[0], "Erf") : nullptr;
-    const Node* quotient = error != nullptr ? maker(error->inputs[0], "Div") : nullptr;
-    if (!with_number(quotient, std::numbers::sqrt2_v<float>) || quotient->inputs[0] != product->inputs[0])
-      return;
-    node.op = "Gelu";
-    node.inputs = {product->inputs[0]};
-  }
-
- private:
-  [[nodiscard]] const Node* maker(const std::string& value, std::string_view op) const {
-    const auto found = makers_.find(value);
-    return found != makers_.end() && found->second->op == op ? found->second : nullptr;
-  }
-
-  [[nodiscard]] bool is_number(const std::string& value, float number) const {
-    const auto found = tensors_.find(value);
-    if (found == tensors_.end()) return false;
-    const Tensor wanted = tensor_of<float>({&number, 1}, {});
-    return found->second->type == wanted.type && found->second->sizes.empty() &&
-           found->second->bytes == wanted.bytes;
-  }
-
-  std::unordered_map<std::string, const Tensor*> tensors_;
-  std::unordered_map<std::string, const Node*> makers_;
-};
-
-}  // namespace
 
 std::set<std::string> lift_constants(Document& document) {
   UniqueNames names = names_in(document);
@@ -161,14 +104,6 @@ void separate_weights(Document& document, std::set<std::string>& constants) {
       const std::string original = std::exchange(statistic, names.claim(statistic));
       duplicate(original, statistic);
     }
-  }
-}
-
-void rewrite(Document& document) {
-  const Patterns patterns(document);
-  for (Node& node : document.nodes) {
-    patterns.absorb_transpose(node);
-    patterns.recognize_gelu(node);
   }
 }
 

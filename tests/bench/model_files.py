@@ -1,0 +1,31 @@
+"""The part of bench.py that runs the ONNX files of tests/onnx/hub_models.py."""
+
+import os
+import re
+import statistics
+from pathlib import Path
+
+from measuring import from_json, row, run, take_turns
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+
+
+def onnx(args):
+    folder = ROOT / ".cache/hub-onnx"
+    run([ROOT / ".cache/torchvision/bin/python", ROOT / "tests/onnx/hub_models.py", folder])
+    peer = [ROOT / ".cache/onnx/bin/python", HERE / "onnxruntime_inference.py"]
+    ratios = []
+    for model in sorted(each for each in folder.glob("*.onnx") if re.search(args.only, each.stem)):
+        inputs = f"{model}.0.npz"
+        ours = [args.build / "tests/bench/model_file", model, inputs]
+        theirs = [*peer, model, f"--inputs={inputs}", f"--threads={len(os.sched_getaffinity(0))}"]
+        contestants = {"Sluice": ours, "ONNX Runtime": theirs}
+        timed = {name: from_json("samples_per_sec", command) for name, command in contestants.items()}
+        sluice, runtime = take_turns(timed, args.rounds).values()
+        ratios.append(sluice.figure / runtime.figure)
+        yield row(model.stem, sluice.figure, runtime.figure, "calls/s", "ONNX Runtime", at_least=0.9)
+        yield row(
+            "Its peak resident memory", sluice.peak_mib, runtime.peak_mib, "MiB", "ONNX Runtime", at_most=1
+        )
+    yield row("The geometric mean", statistics.geometric_mean(ratios), 1, "", "ONNX Runtime", at_least=1.2)
