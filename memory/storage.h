@@ -16,9 +16,7 @@ namespace sluice::detail {
 class Block {
  public:
   Block(BlockPool& pool, std::size_t bytes) : pool_(&pool), bytes_(bytes) {}
-  ~Block() {
-    if (memory_ != nullptr && lender_ == nullptr) pool_->release(memory_, bytes_);
-  }
+  ~Block() { discard(); }
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
@@ -27,6 +25,10 @@ class Block {
   void* data() {
     if (memory_ == nullptr && bytes_ > 0) memory_ = pool_->allocate(bytes_);
     return memory_;
+  }
+  /// Gives the memory back. Nothing may be using it.
+  void discard() {
+    if (memory_ != nullptr && lender_ == nullptr) pool_->release(std::exchange(memory_, nullptr), bytes_);
   }
   /// Makes a block that is still unused alias memory that `lender` keeps alive.
   void borrow(void* memory, std::shared_ptr<void> lender) {

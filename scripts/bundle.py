@@ -25,6 +25,7 @@ COMMANDS = {"run": "scripts/bundle_launcher.py", "gpu-report": "tests/report/gpu
 LEFT_OUT = (
     "libsluice_images.so",
     "tests/bench/launches",
+    "tests/bench/model_file",
     "tests/bench/splits",
     "tests/cuda",
     "tests/docs",

@@ -17,7 +17,7 @@
 #include "graph/plan/plan.h"
 #include "graph/runtime/called_modules.h"
 #include "graph/runtime/plan_cache.h"
-#include "graph/runtime/stages.h"
+#include "graph/runtime/predictor_hooks.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
@@ -53,18 +53,19 @@ Predictor::Function function_of(nn::Module& module, Where where) {
 
 }  // namespace
 
-class Predictor::State final : private Stages {
+class Predictor::State final : private PredictorHooks {
  public:
   /// Transforms each program after fusion.
   using Pass = std::function<void(Program&)>;
 
   State(Function function, const std::vector<Array>& examples, const PredictorOptions& options, Pass pass,
-        Where where)
+        Where where, const nn::Module* owned = nullptr)
       : function_(std::move(function)),
         pass_(std::move(pass)),
         examples_(checked_call(kName, where, [&] { return signature_of(examples); })),
         settings_{.device = default_device(), .moves_operands = call_settings().moves_operands},
-        precision_(options.precision) {
+        precision_(options.precision),
+        owned_(owned) {
     if (function_ == nullptr) throw Error("Predictor: the function is empty", where);
     try {
       const Scope scope(pass_ == nullptr ? this : nullptr);
@@ -72,7 +73,9 @@ class Predictor::State final : private Stages {
     } catch (const Error&) {
       if (staged_models_.empty()) throw;
       runs_in_stages_ = true;
+      constants_.donate({});
     }
+    owned_ = nullptr;
     // Storage that has already expired was made by the function itself, and will be new at each trace.
     for (std::optional<std::weak_ptr<Storage>>& captured : first_captures_) {
       if (captured.has_value() && captured->expired()) captured.reset();
@@ -164,6 +167,11 @@ class Predictor::State final : private Stages {
     return function_(inputs);
   }
 
+  [[nodiscard]] bool wants_weights_of(const nn::Module& model) const override { return &model == owned_; }
+  void take_weights(std::unordered_set<const Storage*> weights) override {
+    constants_.donate(std::move(weights));
+  }
+
   void admit(const nn::Module& model, std::shared_ptr<const void> graph, std::string state,
              Where where) override {
     if (!runs_in_stages_) modules_.add(model);
@@ -233,6 +241,8 @@ class Predictor::State final : private Stages {
   /// These are the settings of the thread that made the predictor. They apply whichever thread plans.
   const CallSettings settings_;
   const DType precision_;
+  /// While the predictor is being made, this points to the model if that was moved in.
+  const nn::Module* owned_;
   PlanCache plans_;
 
   /// Guards the constants, and keeps the function from running on two threads at once.
@@ -257,6 +267,10 @@ Predictor::Predictor(Function function, const std::vector<Array>& examples, cons
 
 Predictor::Predictor(nn::Module& module, const Array& example, const PredictorOptions& options, Where where)
     : Predictor(function_of(module, where), std::vector{example}, options, where) {}
+
+Predictor::Predictor(const Owner& owner, const std::vector<Array>& examples, const PredictorOptions& options,
+                     Where where)
+    : state_(std::make_shared<State>(owner.function, examples, options, nullptr, where, owner.model)) {}
 
 Predictor::Predictor(std::shared_ptr<State> state) : state_(std::move(state)) {}
 

@@ -135,6 +135,7 @@ Array Model::forward(const Array& x) { return run({x}).front(); }
 std::vector<Array> Model::run(const std::vector<Array>& arguments) const {
   const Where where = caller();
   const detail::Attribution attribution(where);
+  detail::offer_weights(*this, *graph_);
   std::vector<Array> values =
       detail::checked_call("Model", where, [&] { return starting_values(*graph_, arguments); });
   const bool has_input = !arguments.empty() && arguments.front().defined();

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "graph/nn/module.h"
-#include "graph/runtime/stages.h"
+#include "graph/runtime/predictor_hooks.h"
 #include "io/arrays/raw.h"
 #include "ops/core/checks.h"
 #include "ops/core/recorder.h"
@@ -14,14 +14,14 @@ namespace {
 
 using Arrays = std::vector<Array>;
 
-void admit(Stages& stages, const ModelCall& call) {
+void admit(PredictorHooks& predictor, const ModelCall& call) {
   std::string state;
   for (const ModelValue& value : call.graph->values) {
     if (!value.array.defined() || value.role == ModelValue::Role::constant) continue;
     const Storage* storage = data_of(value.array).storage.get();
     fmt::format_to(std::back_inserter(state), "{} {} ", fmt::ptr(storage), storage->versions.current.load());
   }
-  stages.admit(call.model, call.graph, std::move(state), call.where);
+  predictor.admit(call.model, call.graph, std::move(state), call.where);
 }
 
 void run_layer(const ModelCall& call, std::size_t index, Arrays& values) {
@@ -36,7 +36,7 @@ void run_layer(const ModelCall& call, std::size_t index, Arrays& values) {
             layer.outputs.size());
     for (std::size_t i = 0; i < layer.outputs.size(); ++i) values[layer.outputs[i]] = std::move(results[i]);
   } catch (const Error& error) {
-    if (layer.reads_values && Stages::active() != nullptr) admit(*Stages::active(), call);
+    if (layer.reads_values && PredictorHooks::active() != nullptr) admit(*PredictorHooks::active(), call);
     const std::string message = fmt::format("layer {:?} ({}): {}", layer.name, layer.op, error.what());
     // An operator's error already includes the caller's source line.
     throw message.ends_with(Error("", call.where).what()) ? Error(message) : Error(message, call.where);
@@ -47,7 +47,8 @@ void run_layer(const ModelCall& call, std::size_t index, Arrays& values) {
 
 /// Runs the layers from `first` to before `end` through a plan. The static values that they read are part of
 /// its key, and the static values that they leave behind are constants among its results.
-void run_stage(Stages& stages, const ModelCall& call, std::size_t first, std::size_t end, Arrays& values) {
+void run_stage(PredictorHooks& predictor, const ModelCall& call, std::size_t first, std::size_t end,
+               Arrays& values) {
   const ModelGraph& graph = *call.graph;
   const auto layers = std::span(graph.nodes).subspan(first, end - first);
   std::set<ValueIndex> read;
@@ -79,7 +80,7 @@ void run_stage(Stages& stages, const ModelCall& call, std::size_t first, std::si
     for (const ValueIndex value : left) results.push_back(traced[value]);
     return results;
   };
-  Arrays results = stages.run_stage(std::move(key), stage, inputs, call.where);
+  Arrays results = predictor.run_stage(std::move(key), stage, inputs, call.where);
   for (std::size_t i = 0; const ValueIndex value : left) values[value] = std::move(results[i++]);
   for (const ModelNode& layer : layers) {
     for (const ValueIndex value : layer.last_uses) values[value] = {};
@@ -88,17 +89,34 @@ void run_stage(Stages& stages, const ModelCall& call, std::size_t first, std::si
 
 }  // namespace
 
+void offer_weights(const nn::Module& model, const ModelGraph& graph) {
+  PredictorHooks* predictor = PredictorHooks::active();
+  if (predictor == nullptr || !predictor->wants_weights_of(model)) return;
+  // The graph has a handle, as do the layer that owns the parameter and the unpruned graph.
+  const long own_handles = graph.unpruned != nullptr ? 3 : 2;
+  const RecordingScope at_once(nullptr);
+  std::unordered_set<const Storage*> weights;
+  for (const ModelValue& value : graph.values) {
+    if (value.role != ModelValue::Role::parameter || !value.array.defined()) continue;
+    value.array.wait();  // a node that is still loading it holds its storage
+    const StoragePtr& storage = data_of(value.array).storage;
+    if (ArrayAccess::handles(value.array) == own_handles && storage.use_count() == 1)
+      weights.insert(storage.get());
+  }
+  predictor->take_weights(std::move(weights));
+}
+
 void run_layers(const ModelCall& call, Arrays& values) {
   const std::vector<ModelNode>& nodes = call.graph->nodes;
-  Stages* stages = active_recorder() == nullptr ? Stages::active() : nullptr;
-  if (stages != nullptr) admit(*stages, call);
+  PredictorHooks* predictor = active_recorder() == nullptr ? PredictorHooks::active() : nullptr;
+  if (predictor != nullptr) admit(*predictor, call);
   for (std::size_t first = 0; first < nodes.size();) {
     std::size_t end = first;
-    while (stages != nullptr && end < nodes.size() && !nodes[end].reads_values) ++end;
+    while (predictor != nullptr && end < nodes.size() && !nodes[end].reads_values) ++end;
     // Planning for each new shape would cost more than it saves a few layers.
     constexpr std::size_t kFewestLayers = 8;
     if (end - first >= kFewestLayers) {
-      run_stage(*stages, call, std::exchange(first, end), end, values);
+      run_stage(*predictor, call, std::exchange(first, end), end, values);
     } else {
       run_layer(call, first++, values);
     }

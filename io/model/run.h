@@ -16,8 +16,12 @@ struct ModelCall {
   Where where;
 };
 
+/// Gives the parameters that nothing else has a handle to, to a predictor that owns the model. Call it before
+/// making further handles.
+void offer_weights(const nn::Module& model, const ModelGraph& graph);
+
 /// Takes the values that are known before the first layer, and leaves the outputs among them. In a predictor
-/// that needs it, the layers run in stages: see graph/runtime/stages.h.
+/// that needs it, the layers run in stages: see graph/runtime/predictor_hooks.h.
 void run_layers(const ModelCall& call, std::vector<Array>& values);
 
 }  // namespace sluice::detail

@@ -5,6 +5,7 @@
 #include <sluice/dtype.h>
 
 #include <cstdint>
+#include <iosfwd>
 #include <map>
 #include <memory>
 #include <optional>
@@ -88,7 +89,7 @@ struct Codec {
   /// An error names the field and the byte where the file is damaged. A call of one of the file's own
   /// functions is replaced by its body, and so is an operator that Sluice `lacks`, if ONNX defines it by
   /// others.
-  Document (*decode)(std::string_view bytes, bool (*lacks)(std::string_view op));
+  Document (*decode)(std::istream& file, bool (*lacks)(std::string_view op));
   /// Serialises the document. Throws if ONNX's checker, with type and shape inference, finds an error.
   std::string (*encode)(Document document);
 };

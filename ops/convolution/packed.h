@@ -12,6 +12,8 @@ struct Packing : FixedResultOp {
   using FixedResultOp::FixedResultOp;
   /// Returns whether a new input shape may need another packing, which is then made from the same operand.
   [[nodiscard]] virtual bool depends_on_input_shape() const = 0;
+  /// Returns whether it only moves float32 elements and pads them with zeros, so that it can be undone.
+  [[nodiscard]] virtual bool is_permutation() const { return false; }
 };
 
 /// Describes the weights of a convolution, or of a matmul that is treated as a convolution.
@@ -69,6 +71,7 @@ struct PackPanels final : Packing {
     attributes.add("transposed", filters.transposed ? 1 : 0);
   }
   [[nodiscard]] bool depends_on_input_shape() const override { return false; }
+  [[nodiscard]] bool is_permutation() const override { return true; }
 
   Filters filters;
 };

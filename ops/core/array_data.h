@@ -106,7 +106,8 @@ void track_symbolic(const std::shared_ptr<ArrayData>& data);
 struct ArrayAccess {
   /// `array` must be defined.
   static ArrayData& data(const Array& array) { return *array.data_; }
-  static bool is_only_handle(const Array& array) { return array.data_.use_count() == 1; }
+  static long handles(const Array& array) { return array.data_.use_count(); }
+  static bool is_only_handle(const Array& array) { return handles(array) == 1; }
   static Array wrap(ArrayData data) {
     Array array;
     array.data_ = make_recycled<ArrayData>(std::move(data));

@@ -57,6 +57,7 @@ struct PackMatrix final : Packing {
   [[nodiscard]] std::string_view name() const override { return "pack_matrix"; }
   void describe(Attributes& attributes) const override { attributes.add("transposed", transposed ? 1 : 0); }
   [[nodiscard]] bool depends_on_input_shape() const override { return false; }
+  [[nodiscard]] bool is_permutation() const override { return true; }
 
   bool transposed;
 };

@@ -17,23 +17,20 @@ import onnx  # noqa: E402
 from onnx import TensorProto, numpy_helper  # noqa: E402
 from onnx.backend.test.case.node import collect_testcases  # noqa: E402
 
+WIDENED = "int8", "int16", "uint16", "uint32", "uint64"
 TYPES = {
-    getattr(TensorProto, name) for name in ["FLOAT", "DOUBLE", "FLOAT16", "INT32", "INT64", "UINT8", "BOOL"]
+    getattr(TensorProto, name.upper())
+    for name in ["float", "double", "float16", "int32", "int64", "uint8", "bool", *WIDENED]
 }
 LEFT_OUT = (
     # Their results are random.
     "test_bernoulli",
     "test_training_dropout",
-    # Sluice throws for the extreme of nothing.
-    "test_reduce_max_empty_set",
-    "test_reduce_min_empty_set",
-    "test_reduce_log_sum_exp_empty_set_expanded_ver29",
-    # A loss below the type's epsilon rounds to 0, as in PyTorch.
-    "test_sce_small_loss",
-    # It counts the overhang of ceil_mode as padding, which ONNX Runtime and Sluice do not.
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     # Its result was typed in with four decimals.
     "test_averagepool_2d_ceil_last_window_starts_on_pad",
+    # These are refused when they run, as the fault shows only in their inputs.
+    "test_maxunpool_export_4d",
+    "test_maxunpool_export_with_output_shape",
     # It aligns the corners of a fractional size, where PyTorch and Sluice round the size first.
     "test_resize_downsample_scales_linear_align_corners",
 )
@@ -65,7 +62,7 @@ def main(program):
         f"{passed} of ONNX {onnx.__version__}'s cases pass, and {len(refusals)} are refused",
         sep="\n",
     )
-    return 1 if unclear or passed < 1000 else 0
+    return 1 if unclear or passed < 1700 else 0
 
 
 if __name__ == "__main__":

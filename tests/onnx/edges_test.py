@@ -20,15 +20,14 @@ ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 random = np.random.default_rng(1)
 
 
-def node(op, x, *constants, opset=18, expected=None, **attributes):
+def node(op, x, *constants, opset=18, output=0, expected=None, **attributes):
     """A model with its input and its result, which is ONNX Runtime's unless it is given."""
     names = ["" if each is None else f"c{i}" for i, each in enumerate(constants)]
-    kind = helper.np_dtype_to_tensor_dtype(x.dtype)
     graph = helper.make_graph(
-        [helper.make_node(op, ["x", *names], ["y"], **attributes)],
+        [helper.make_node(op, ["x", *names], [*(f"unused{i}" for i in range(output)), "y"], **attributes)],
         op,
-        [helper.make_tensor_value_info("x", kind, x.shape)],
-        [helper.make_tensor_value_info("y", kind, None)],
+        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)],
+        [helper.make_empty_tensor_value_info("y")],
         [numpy_helper.from_array(each, name) for name, each in zip(names, constants, strict=True) if name],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
@@ -123,7 +122,9 @@ def windows():
         x = floats(2, 3, 12, 9)
         yield node("MaxPool", x, opset=19, ceil_mode=ceil_mode, **window)
         yield node("LpPool", x, opset=19, ceil_mode=ceil_mode, p=3, **window)
-        for counts in (0, 1):
+        for order in (0, 1):
+            yield node("MaxPool", x, opset=19, output=1, ceil_mode=ceil_mode, storage_order=order, **window)
+        for counts in range(2 - ceil_mode):
             yield node("AveragePool", x, opset=19, ceil_mode=ceil_mode, count_include_pad=counts, **window)
 
 
@@ -131,6 +132,15 @@ def samples():
     x = floats(2, 3, 11, 14)
     for mode, antialias, size in itertools.product(["linear", "cubic"], [0, 1], [(4, 5), (23, 9)]):
         yield node("Resize", x, None, None, np.int64([2, 3, *size]), mode=mode, antialias=antialias)
+    for mode, size in itertools.product(["nearest", "linear", "cubic"], [(4, 5), (12, 15), (1, 20)]):
+        crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+        region = np.float32([0, 0, 0.21, -0.1, 1, 1, 1.13, 0.83])
+        yield node("Resize", x, region, None, np.int64([2, 3, *size]), mode=mode, **crop)
+    yield node("Upsample", x, np.float32([1, 1, 2, 1.5]), opset=9, mode="linear")
+    yield node("Upsample", x, opset=7, scales=[1.0, 1.0, 2.0, 3.0])
+    image, target = 255 * (pixels(np.uint8, 1, 1, 9, 9) // 128), [None, None, np.int64([1, 1, 13, 5])]
+    exact = node("Resize", image.astype(np.float32), *target, mode="cubic")[2]
+    yield node("Resize", image, *target, mode="cubic", expected=exact.round().clip(0, 255).astype(np.uint8))
     for mode, padding, aligns in itertools.product(
         ["linear", "nearest", "cubic"], ["zeros", "border", "reflection"], [0, 1]
     ):
@@ -159,6 +169,103 @@ def contractions():
     ]:
         operands = [floats(*shape) for shape in shapes]
         yield node("Einsum", *operands, equation=equation, expected=np.einsum(equation, *operands))
+
+
+def codes(dtype, *shape):
+    return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def quantized():
+    # The sums are worked here, as ONNX Runtime's saturate on a CPU without VNNI.
+    sizes = [(1, 1, 1), (7, 13, 5), (13, 64, 64), (50, 1030, 131), (300, 385, 17)]
+    for (rows, depth, columns), first, second in itertools.product(sizes, *[[np.uint8, np.int8]] * 2):
+        a, b = codes(first, 2, rows, depth), codes(second, depth, columns)
+        for zeros in (codes(first), codes(second, columns)), (codes(first), codes(second)), ():
+            a_zero, b_zero = zeros or (0, 0)
+            yield node(
+                "MatMulInteger",
+                a,
+                b,
+                *zeros,
+                expected=(a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero),
+            )
+    x = 3 * floats(4, 6, 5)
+    for dtype in np.uint8, np.int8, np.int16, np.uint16:
+        for shape, how in [((), {}), ((6,), {}), ((4, 6, 3), {"axis": 2, "block_size": 2})]:
+            settings = np.asarray(0.01 + np.abs(floats(*shape)) / 9, np.float32), codes(dtype, *shape)
+            yield node("QuantizeLinear", x, *settings, opset=21, **how)
+            yield node("DequantizeLinear", codes(dtype, 4, 6, 5), *settings, opset=21, **how)
+    for values in x, np.abs(x), 0 * x:
+        yield node("DynamicQuantizeLinear", values, output=2)
+    images, weight, zero = codes(np.uint8, 2, 4, 7, 6), codes(np.uint8, 6, 2, 3, 3), codes(np.uint8)
+    how = {"pads": [1, 0, 2, 1], "group": 2, "strides": [1, 2]}
+    yield node("ConvInteger", images, weight, zero, zero, **how)
+    scales = (
+        np.array(0.02, np.float32),
+        np.linspace(0.01, 0.02, 6, dtype=np.float32),
+        np.array(0.2, np.float32),
+    )
+    yield node(
+        "QLinearConv",
+        images,
+        scales[0],
+        zero,
+        weight,
+        scales[1],
+        zero,
+        scales[2],
+        zero,
+        codes(np.int16, 6).astype(np.int32),
+        **how,
+    )
+
+
+def narrow_integers():
+    for dtype in np.int8, np.int16, np.uint16, np.uint32, np.int32, np.int64:
+        a, b = codes(dtype, 40), codes(dtype, 40)
+        for op, result in {
+            "Add": a + b,
+            "Sub": a - b,
+            "Mul": a * b,
+            "BitwiseAnd": a & b,
+            "BitwiseOr": a | b,
+            "BitwiseXor": a ^ b,
+        }.items():
+            yield node(op, a, b, expected=result)
+        yield node("BitwiseNot", a, expected=~a)
+        wide = codes(np.int64, 40)
+        yield node("Cast", wide, to=helper.np_dtype_to_tensor_dtype(a.dtype), expected=wide.astype(dtype))
+
+
+def scatters():
+    for reduction, dtype in itertools.product(["add", "mul", "max", "min"], [np.float32, np.int32]):
+        x, updates = (random.integers(-3, 4, shape).astype(dtype) for shape in [(4, 5), (3, 11)])
+        yield node(
+            "ScatterElements", x, random.integers(-5, 5, (3, 11)), updates, axis=1, reduction=reduction
+        )
+
+
+def recurrences():
+    for op, gates, how in [
+        ("RNN", 1, {"activations": ["Relu", "Tanh"]}),
+        ("GRU", 3, {}),
+        ("GRU", 3, {"linear_before_reset": 1, "clip": 0.7}),
+        ("LSTM", 4, {"input_forget": 1}),
+        ("LSTM", 4, {"clip": 0.7}),
+    ]:
+        weights = floats(2, 4 * gates, 3), floats(2, 4 * gates, 4), floats(2, 8 * gates)
+        rest = [np.int32([5, 2]), floats(2, 2, 4), *[floats(2, 2, 4), floats(2, 12)] * (op == "LSTM")]
+        for output in (0, 1):
+            yield node(
+                op,
+                floats(5, 2, 3),
+                *weights,
+                *rest,
+                output=output,
+                hidden_size=4,
+                direction="bidirectional",
+                **how,
+            )
 
 
 BRANCH = """
@@ -199,9 +306,71 @@ function (float[N, 3] x) => (float[N, 3] y) {
 <domain: "local", opset_import: ["": 18]>
 leak <slope> (a) => (b) { b = LeakyRelu <alpha: float = @slope> (a) }"""
 
+# The fused layers are followed by a reader of one of their inner values.
+NORMS = """
+norms (float[N, 3] x) => (float[N, 3] y)
+    <float two = {2}, float tiny = {0.01}, float[3] g = {1, 2, 3}, float[3] b = {3, 1, 0}, int64[1] last = {-1}> {
+  mean = ReduceMean(x, last)
+  centred = Sub(x, mean)
+  squares = Pow(centred, two)
+  variance = ReduceMean(squares, last)
+  padded = Add(variance, tiny)
+  deviation = Sqrt(padded)
+  standard = Div(centred, deviation)
+  scaled = Mul(standard, g)
+  layer = Add(scaled, b)
+  inverse = Reciprocal(deviation)
+  product = Mul(centred, inverse)
+  rms = Mul(b, product)
+  y = Sum(layer, rms, deviation)
+}"""
+ATTENTION = """
+attention (float[N, 3] x) => (float[2, N, 3] y)
+    <float root = {1.7}, float zero = {0}, float[2, 1, 1] w = {1, -2}, int64[1] last = {-1}> {
+  q = Mul(x, w)
+  k = Transpose <perm = [0, 2, 1]> (q)
+  small = Mul(k, root)
+  scores = MatMul(q, small)
+  scaled = Div(scores, root)
+  mask = ReduceSum(x, last)
+  masked = Add(scaled, mask)
+  weights = Softmax <axis = AXIS> (masked)
+  is_nan = IsNaN(weights)
+  safe = Where(is_nan, zero, weights)
+  y = MatMul(safe, q)
+}"""
+WRAPPING = """
+wrapping (float[N, 3] x) => (float[N, 3] y) <float large = {17}, int8 step = {100}, bool on = {1}> {
+  scaled = Mul(x, large)
+  small = Cast <to = 3> (scaled)
+  total = If(on) <then_branch = yes () => (int8[N, 3] a) { a = Add(small, step) },
+                  else_branch = no () => (int8[N, 3] b) { b = Identity(small) }>
+  again = Add(total, step)
+  y = Cast <to = 1> (again)
+}"""
+# The same shapes give different counts, and the steps after NonZero read both the count and a shape.
+SELECTION = """
+selection (float[N, 3] x) => (float[M, 3] y)
+    <float zero = {0}, int64 first = {0}, int64 one = {1}, int64[1] last = {-1}> {
+  total = ReduceSum <keepdims = 0> (x, last)
+  is_kept = Greater(total, zero)
+  places = NonZero(is_kept)
+  rows = Gather(places, first)
+  kept = Gather(x, rows)
+  shape = Shape(kept)
+  count = Gather(shape, first)
+  numbers = Range(first, count, one)
+  column = Unsqueeze(numbers, last)
+  floats = Cast <to = 1> (column)
+  shifted = Add(kept, floats)
+  y = Tanh(shifted)
+}"""
+
 
 def subgraphs():
-    for text, rows in itertools.product([BRANCH, LOOP, SCAN, FUNCTION], [1, 5]):
+    attentions = [ATTENTION.replace("AXIS", axis) for axis in ("-1", "2", "1")]
+    texts = [BRANCH, LOOP, SCAN, FUNCTION, NORMS, *attentions, WRAPPING, SELECTION]
+    for text, rows in itertools.product(texts, [1, 5]):
         model = parser.parse_model('<ir_version: 9, opset_import: ["": 18, "local": 1]>' + text)
         x = random.normal(0, 2, (rows, 3)).astype(np.float32)
         yield model, x, result_of(model, x)
@@ -210,10 +379,11 @@ def subgraphs():
 def main(program):
     cases = [*resizes(), *halves(), *integers(), *arrangements(), *ranges(), *subgraphs()]
     cases += [*windows(), *samples(), *norms(), *contractions()]
+    cases += [*quantized(), *narrow_integers(), *scatters(), *recurrences()]
     with tempfile.TemporaryDirectory() as folder:
         for index, (model, x, expected) in enumerate(cases):
             op = model.graph.name
-            prefix = "test_" if op == "Range" else ""  # which is run only eagerly, as it reads its input
+            prefix = "test_" if op in ("Range", "selection") else ""  # these read values
             path = Path(folder, f"{prefix}{op}_{x.dtype}_{index}.onnx")
             onnx.save(model, path)
             save_run(path, 0, [x], [expected])

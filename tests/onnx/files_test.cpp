@@ -118,6 +118,58 @@ TEST_CASE("a predictor keeps a model that it is given as a temporary") {
   CHECK(relative_error(several(images(2)), saved.net(images(2))) < convolution_tolerance());
 }
 
+TEST_CASE("a predictor that owns its model recovers the weights that it has freed") {
+  // A batch of several derives the weights in another way than the example does.
+  struct Adaptive : io::Model {
+    explicit Adaptive(io::Model model) : io::Model(std::move(model)) {}
+    Arrays operator()(const Arrays& inputs) const {
+      const MixedPrecision precision(inputs[0].shape()[0] == 1 ? DType::float32 : DType::bfloat16);
+      return Model::operator()(inputs);
+    }
+  };
+  const Scratch scratch;
+  nn::Sequential net(nn::Conv2d(2, 5, 3), nn::Flatten(), nn::Linear(80, 37), nn::Tanh(), nn::Linear(37, 3));
+  io::save_onnx(scratch / "net.onnx", net, images(1));
+  const Predictor predictor(Adaptive(io::load_onnx(scratch / "net.onnx")), Arrays{images(1)});
+  CHECK(relative_error(predictor(images(1)), net(images(1))) < convolution_tolerance());
+  CHECK(relative_error(predictor(images(4)), net(images(4))) < 3e-2);
+}
+
+TEST_CASE("a predictor that owns its model leaves the weights that others share") {
+  const Scratch scratch;
+  nn::Sequential net(nn::Flatten(), nn::Linear(72, 37), nn::Linear(37, 9), nn::Linear(9, 3));
+  io::save_onnx(scratch / "net.onnx", net, images(1));
+  io::Model model = io::load_onnx(scratch / "net.onnx");
+  const io::Model part = model.up_to({"1"});
+  const Array before = part(images(2));
+  const Array handle = model.parameters("2.weight")[0].value;
+  const Array alias = detach(model.parameters("3.weight")[0].value);
+  const Predictor predictor(std::move(model), images(1));
+  CHECK(relative_error(predictor(images(3)), net(images(3))) < convolution_tolerance());
+  CHECK(relative_error(part(images(2)), before) == 0);
+  CHECK(relative_error(handle, net.parameters("2.weight")[0].value) == 0);
+  CHECK(relative_error(alias, net.parameters("3.weight")[0].value) == 0);
+}
+
+TEST_CASE("a predictor runs a model whose shapes depend on values in stages") {
+  const Scratch scratch;
+  nn::Sequential net(nn::Flatten(), nn::Linear(72, 9));
+  for (int layer = 0; layer < 5; ++layer) net.append(nn::Sequential(nn::Tanh(), nn::Linear(9, 9)));
+  const auto function = [&](const Arrays& x) { return Arrays{softmax(relu(net(x[0])))}; };
+  io::save_onnx(scratch / "net.onnx", net, function, {images(1)});
+  io::Model model = io::load_onnx(
+      scratch.write("net.onnx", replaced(read_file(scratch / "net.onnx"), "Softmax", "NonZero")));
+  const Predictor predictor([&](const Arrays& x) { return Arrays{model(x[0] * 2)}; }, {zeros({1, 2, 6, 6})});
+  for (const Array& x : {images(3), -images(3), images(5)}) {
+    const Array expected = model(x * 2);
+    CHECK(expected.shape()[1] == sum(net(x * 2) > 0).item<std::int64_t>());
+    CHECK(predictor(x).to_vector<std::int64_t>() == expected.to_vector<std::int64_t>());
+  }
+  CHECK_THAT(predictor.dump(), Says("matmul"));
+  model.parameters()[0].value.assign(zeros({9, 72}));
+  CHECK_THAT(error_of([&] { predictor(images(3)); }), Says("those have changed; make another"));
+}
+
 TEST_CASE("an imported model can be exported again") {
   const Saved saved;
   io::Model first = io::load_onnx(saved.path);

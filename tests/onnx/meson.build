@@ -15,7 +15,7 @@ onnx_environment = {'SLUICE_ONNX_SAMPLE': meson.current_source_dir() / 'version_
 foreach name, arguments : array_test_runs
   test('onnx_' + name, onnx_tests, args: arguments, env: onnx_environment, depends: onnx_module, timeout: 300)
 endforeach
-foreach peer : ['conformance', 'edges', 'runtime']
+foreach peer : ['conformance', 'edges', 'hub', 'runtime']
   test('onnx_' + peer, find_program(peer + '_test.py'), args: onnx_tests, depends: onnx_module, timeout: 300)
 endforeach
 foreach exporter : ['dynamo', 'torchscript']

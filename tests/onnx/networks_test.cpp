@@ -122,6 +122,34 @@ TEST_CASE("an exported sequence may have any length", "[exports]") {
       {{1, "sequence"}}, steps);
 }
 
+// hub_test.py asks for this one by its tag.
+TEST_CASE("an imported language model is fine-tuned, and exported with its free axes", "[.fine_tuned]") {
+  io::Model model = io::load_onnx(io::testing::path_from("SLUICE_ONNX_LANGUAGE_MODEL"));
+  const auto sentences = [](std::int64_t count, std::int64_t length) {
+    return Arrays{randint(0, 1000, {count, length}), ones({count, length}, {DType::int64})};
+  };
+  const Arrays text = sentences(2, 12);
+  optim::Adam optimizer(model.parameters(), {.learning_rate = 1e-4});
+  const auto step = compile([&](const Array& tokens, const Array& mask) {
+    const Array loss =
+        cross_entropy(slice(model({tokens, mask})[0], 1, {.stop = -1}), slice(tokens, 1, {.start = 1}));
+    optimizer.minimize(loss);
+    return loss;
+  });
+  const auto first = step(text[0], text[1]).item<float>();
+  step(text[0], text[1]);
+  CHECK(step(text[0], text[1]).item<float>() < first - 1);
+
+  const NoGrad no_grad;
+  const Exports exports;
+  const auto call = [&](const Arrays& inputs) { return model(inputs); };
+  io::save_onnx(exports / "tuned.onnx", model, call, text,
+                {.free_axes = {{{1, "sequence"}}, {{1, "sequence"}}}});
+  const Arrays one = sentences(1, 1);
+  const Arrays several = sentences(3, 37);
+  Exports::check(exports / "tuned.onnx", {{one, model(one)}, {several, model(several)}});
+}
+
 TEST_CASE("a size that is computed from the sequence's length is exported right, or refused") {
   Generator generator(6);
   nn::Sequential none;

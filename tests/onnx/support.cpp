@@ -20,7 +20,8 @@ void check_outputs(const Arrays& actual, const Arrays& expected) {
   for (std::size_t i = 0; i < actual.size(); ++i) {
     CAPTURE(i, actual[i].shape(), expected[i].shape());
     CHECK(actual[i].dtype() == expected[i].dtype());
-    const double tolerance = size_of(expected[i].dtype()) == 2 ? 4e-3 : on_real_gpu() ? 1e-2 : 1e-4;
+    double tolerance = size_of(expected[i].dtype()) == 2 ? 4e-3 : on_real_gpu() ? 1e-2 : 1e-4;
+    if (const char* given = std::getenv("SLUICE_ONNX_TOLERANCE")) tolerance = std::stod(given);
     CHECK(relative_error(actual[i], expected[i]) <= tolerance);
     if (!is_floating(expected[i].dtype()))
       CHECK(actual[i].to_vector<std::int64_t>() == expected[i].to_vector<std::int64_t>());
@@ -50,9 +51,9 @@ TEST_CASE("a peer's models give the peer's results", "[.from_peer]") {
     }
     const std::vector<Run> runs = load_runs(file);
     REQUIRE(!runs.empty());
-    // ONNX's own cases give shapes and axes as inputs, which a graph cannot read.
-    const bool is_own_case = file.filename().string().starts_with("test_");
-    CHECK_NOTHROW(check_runs(file, runs, is_own_case ? Modes::eager : Modes::eager_and_compiled));
+    // The scripts give this prefix to the models that read their inputs' values, as ONNX's own cases may.
+    const bool reads_values = file.filename().string().starts_with("test_");
+    CHECK_NOTHROW(check_runs(file, runs, reads_values ? Modes::eager_and_predictor : Modes::all));
   }
 }
 
@@ -61,9 +62,15 @@ TEST_CASE("a peer's models give the peer's results", "[.from_peer]") {
 void check_runs(const fs::path& model, const std::vector<Run>& runs, Modes modes) {
   const NoGrad no_grad;
   const io::Model imported = io::load_model(model);
+  std::optional<Predictor> predictor;
   for (const auto& [inputs, outputs] : runs) {
     check_outputs(imported(inputs), outputs);
-    if (modes == Modes::eager) continue;
+    if (modes >= Modes::eager_and_predictor) {
+      INFO("in a predictor");
+      if (!predictor) predictor.emplace(io::load_model(model), inputs);
+      check_outputs((*predictor)(inputs), outputs);
+    }
+    if (modes != Modes::eager_and_compiled && modes != Modes::all) continue;
     Graph graph;
     Arrays symbols;
     for (const Array& input : inputs)

@@ -21,9 +21,10 @@ struct Run {
   Arrays outputs;
 };
 
-enum class Modes : std::uint8_t { eager, eager_and_compiled };
+/// A graph cannot hold a model whose shapes depend on values, but a predictor can.
+enum class Modes : std::uint8_t { eager, eager_and_compiled, eager_and_predictor, all };
 
-/// Imports the file, and checks each run to 1e-4 of the largest result.
+/// Imports the file, and checks each run to 1e-4 of the largest result, or to SLUICE_ONNX_TOLERANCE.
 void check_runs(const std::filesystem::path& model, const std::vector<Run>& runs,
                 Modes modes = Modes::eager_and_compiled);
 

@@ -52,6 +52,9 @@ struct QuantizeOptions {
 /// The weights are taken when it is made, so training the model afterwards changes nothing here. A model that
 /// is not moved in must outlive it all the same, since each new shape of the inputs is traced. If its layers,
 /// numbers or handles have changed by then, that is an error.
+///
+/// If a loaded model's shapes depend on values, each call runs the function itself, and the model's layers
+/// run as planned stages. A call after its weights have changed is then an error.
 class Predictor {
  public:
   using Function = std::function<std::vector<Array>(const std::vector<Array>&)>;
@@ -71,19 +74,24 @@ class Predictor {
       : Predictor([&model,
                    where](const std::vector<Array>& inputs) { return detail::call_at(model, inputs, where); },
                   examples, options, where) {}
-  /// These constructors take ownership of an rvalue model, as in `Predictor(io::load_model(path), x)`.
+  /// These constructors take ownership of an rvalue model, as in `Predictor(io::load_model(path), x)`. A
+  /// loaded model's weights are then not kept twice.
   template <std::derived_from<nn::Module> Model>
   Predictor(Model&& model, const Array& example, const PredictorOptions& options = {},
             Where where = Where::current())
-      : Predictor([owned = std::make_shared<Model>(std::forward<Model>(model)), where](
-                      const std::vector<Array>& inputs) { return std::vector{(*owned)(inputs[0], where)}; },
+      : Predictor(Owner::of(std::forward<Model>(model),
+                            [where](Model& owned, const std::vector<Array>& inputs) {
+                              return std::vector{owned(inputs[0], where)};
+                            }),
                   std::vector{example}, options, where) {}
   template <std::derived_from<nn::Module> Model>
     requires std::invocable<Model&, const std::vector<Array>&>
   Predictor(Model&& model, const std::vector<Array>& examples, const PredictorOptions& options = {},
             Where where = Where::current())
-      : Predictor([owned = std::make_shared<Model>(std::forward<Model>(model)), where](
-                      const std::vector<Array>& inputs) { return detail::call_at(*owned, inputs, where); },
+      : Predictor(Owner::of(std::forward<Model>(model),
+                            [where](Model& owned, const std::vector<Array>& inputs) {
+                              return detail::call_at(owned, inputs, where);
+                            }),
                   examples, options, where) {}
 
   /// Returns a CPU predictor whose convolutions and linear layers are quantized to 8-bit integers. Its inputs
@@ -122,7 +130,21 @@ class Predictor {
   [[nodiscard]] std::string dump(DumpFormat format = DumpFormat::text) const;
 
  private:
+  /// Holds a function, and the model that it keeps alive.
+  struct Owner {
+    template <typename Model, typename Call>
+    static Owner of(Model model, Call call) {
+      const auto owned = std::make_shared<Model>(std::move(model));
+      return {owned.get(), [=](const std::vector<Array>& inputs) { return call(*owned, inputs); }};
+    }
+
+    const nn::Module* model;
+    Function function;
+  };
+
   class State;
+  Predictor(const Owner& owner, const std::vector<Array>& examples, const PredictorOptions& options,
+            Where where);
   explicit Predictor(std::shared_ptr<State> state);
   std::shared_ptr<State> state_;
 };

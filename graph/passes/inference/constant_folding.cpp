@@ -4,6 +4,7 @@
 #include "graph/passes/inference/constant_folding.h"
 
 #include <fmt/format.h>
+#include <sluice/ops.h>
 
 #include <algorithm>
 #include <unordered_set>
@@ -11,6 +12,7 @@
 #include "graph/passes/passes.h"
 #include "ops/convolution/convolution.h"
 #include "ops/convolution/packed.h"
+#include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
 #include "ops/core/eager.h"
 #include "ops/core/primitives.h"
@@ -27,6 +29,9 @@ struct Constant {
   /// For a captured array, these hold its storage and that storage's version when first seen.
   std::weak_ptr<Storage> origin{};
   std::uint64_t version = 0;
+  /// If a donated array has been freed, these hold the operator that packed it, and the result.
+  OpPtr packing{};
+  std::weak_ptr<Constant> packed{};
 };
 
 namespace {
@@ -53,11 +58,31 @@ Array array_over(const TensorType& type, StoragePtr storage) {
   return ArrayAccess::wrap({.type = type, .storage = std::move(storage)});
 }
 
+/// Recovers a freed weight. Packing the elements' numbers shows where each element went.
+Array unpacked(const Constant& weight, const TensorType& type, Where where) {
+  const auto as_words = [](const Array& x) {
+    const auto words = static_cast<std::int64_t>(type_of(x).bytes() / sizeof(std::int32_t));
+    return array_over({.shape = {words}, .dtype = DType::int32}, data_of(x).storage);
+  };
+  const NoImplicitConversions as_given;
+  const Array packed = weight.packed.lock()->value;
+  const std::int64_t size = type.shape.size();
+  const Array numbers =
+      array_over(type, data_of(astype(arange(size, {.device = cpu()}) + 1, DType::int32)).storage);
+  const Array places =
+      run_eagerly(*weight.packing, {&numbers, 1}, {&type, 1}, {&type_of(packed), 1}, {}, where)[0];
+  const Array words =
+      put_along_axis(zeros({size + 1}, {DType::int32, cpu()}), as_words(places), as_words(packed), 0);
+  return array_over(type, data_of(copy(slice(words, 0, {.start = 1}))).storage);
+}
+
 class ConstantFolding {
  public:
-  ConstantFolding(Program& program, std::vector<ConstantPtr> constants, Where where)
+  ConstantFolding(Program& program, std::vector<ConstantPtr> constants,
+                  std::unordered_set<const Storage*> donated, Where where)
       : program_(program),
         constants_(std::move(constants)),
+        donated_(std::move(donated)),
         where_(where),
         is_read_(constants_.size()),
         arrays_(constants_.size()) {
@@ -73,9 +98,14 @@ class ConstantFolding {
   std::vector<ConstantPtr> run() {
     const std::vector<bool> needed = find_needed();
     take_captured(needed);
+    std::vector<int> readers(constants_.size());
+    for (const Step& step : steps_) {
+      for (const ValueRef& input : step.inputs) ++readers[input.value];
+    }
     for (const Step& step : steps_) {
       if (std::ranges::any_of(step.outputs, [&](ValueId value) { return needed[value] && !is_kept(value); }))
         compute(step);
+      free_if_packed(step, readers);
     }
     std::erase_if(program_.externals,
                   [](const External& external) { return external.kind == External::Kind::captured; });
@@ -136,13 +166,36 @@ class ConstantFolding {
               "with inputs of these shapes the model uses its weight {} in a new way, and that has changed "
               "since the predictor was made; make another",
               type.shape);
-      arrays_[value] = array_over(type, external.storage);
+      const bool is_freed = constants_[value]->packing != nullptr;
+      arrays_[value] =
+          is_freed ? unpacked(*constants_[value], type, where_) : array_over(type, external.storage);
       if (is_weight[value] && !is_read_[value] && !is_repacked[value]) continue;
       const TensorType plain = type.with(Layout::row_major);
-      arrays_[value] = run_eagerly(Copy(type.shape, type.layout), {&arrays_[value], 1}, {&type, 1},
-                                   {&plain, 1}, {}, where_)[0];
+      if (!is_freed && !donated_.contains(external.storage.get())) {
+        arrays_[value] = run_eagerly(Copy(type.shape, type.layout), {&arrays_[value], 1}, {&type, 1},
+                                     {&plain, 1}, {}, where_)[0];
+      }
       keep(value);
     }
+  }
+
+  /// Each weight is freed before the next is packed, so that the model is never in memory twice.
+  void free_if_packed(const Step& step, const std::vector<int>& readers) {
+    const auto* packing = step.as<Packing>();
+    if (packing == nullptr || !packing->is_permutation()) return;
+    const ValueId value = step.inputs[0].value;
+    const ValueId packed = step.outputs[0];
+    const TensorType& type = program_.values[value];
+    const StoragePtr storage = constants_[value]->origin.lock();
+    if (!donated_.contains(storage.get()) || is_kept(value) || readers[value] > 1 ||
+        !arrays_[packed].defined() || type.dtype != DType::float32 || type.layout != Layout::row_major ||
+        type.shape != step.inputs[0].shape || type.shape.size() >= INT32_MAX)
+      return;
+    keep(packed);
+    arrays_[packed].wait(where_);
+    storage->block.discard();
+    constants_[value]->packing = step.op;
+    constants_[value]->packed = constants_[packed];
   }
 
   /// Returns whether the step's first input must be kept, for plans that will need it in another form.
@@ -196,6 +249,7 @@ class ConstantFolding {
   Program& program_;
   /// Has one entry for each value, which is null if the value is not constant.
   std::vector<ConstantPtr> constants_;
+  std::unordered_set<const Storage*> donated_;
   Where where_;
   /// Holds the steps that compute constants, which have been removed from the program.
   std::vector<Step> steps_;
@@ -264,7 +318,7 @@ void FrozenWeights::fold_constants(Program& program, Where where) {
   }
   eliminate_dead_code(program);
   std::erase_if(known_, [](const auto& entry) { return entry.second.expired(); });
-  program.constants = ConstantFolding(program, identify(program), where).run();
+  program.constants = ConstantFolding(program, identify(program), std::exchange(donated_, {}), where).run();
 }
 
 std::size_t FrozenWeights::bytes() const {

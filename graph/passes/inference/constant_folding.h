@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/ir/program.h"
@@ -25,6 +26,10 @@ class FrozenWeights {
   /// The program must have its layouts.
   void fold_constants(Program& program, Where where);
 
+  /// Takes over arrays that nothing else will read or write. The next plan, whose constants must then be
+  /// kept, reads them without a copy, and frees those that it has packed.
+  void donate(std::unordered_set<const Storage*> weights) { donated_ = std::move(weights); }
+
   [[nodiscard]] std::size_t bytes() const;
 
  private:
@@ -32,6 +37,7 @@ class FrozenWeights {
   ConstantPtr intern(const std::string& key, std::vector<ConstantPtr> sources);
 
   std::unordered_map<std::string, std::weak_ptr<Constant>> known_;
+  std::unordered_set<const Storage*> donated_;
 };
 
 }  // namespace sluice::detail

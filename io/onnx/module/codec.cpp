@@ -6,6 +6,7 @@
 #include <sluice/version.h>
 
 #include <algorithm>
+#include <istream>
 
 #include "io/onnx/document.h"
 #include "io/onnx/module/damage.h"
@@ -115,10 +116,16 @@ Document take_graph(::onnx::GraphProto& graph) {
   return document;
 }
 
-Document decode(std::string_view bytes, bool (*lacks)(std::string_view op)) {
+std::string all_of(std::istream& file) {
+  file.clear();
+  return {std::istreambuf_iterator(file.seekg(0)), {}};
+}
+
+Document decode(std::istream& file, bool (*lacks)(std::string_view op)) {
   ModelProto model;
-  if (!model.ParseFromString(bytes)) throw Error(describe_damage(bytes, *ModelProto::descriptor()));
-  if (!model.has_graph()) throw Error(fmt::format("at byte {}: the file ends without a graph", bytes.size()));
+  if (!model.ParseFromIstream(&file)) throw Error(describe_damage(all_of(file), *ModelProto::descriptor()));
+  if (!model.has_graph())
+    throw Error(fmt::format("at byte {}: the file ends without a graph", all_of(file).size()));
   const std::int64_t opset = opset_of(model);
   expand_functions(model, lacks);
   Document document = take_graph(*model.mutable_graph());

@@ -2,6 +2,7 @@
 #include <sluice/io/onnx.h>
 
 #include <algorithm>
+#include <fstream>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -69,7 +70,7 @@ class Importer {
  public:
   Importer(Document& document, const Conventions& conventions, const fs::path& path)
       : document_(document), conventions_(conventions), path_(path) {
-    for (const Tensor& tensor : document.initializers) tensors_.emplace(tensor.name, &tensor);
+    for (Tensor& tensor : document.initializers) tensors_.emplace(tensor.name, &tensor);
     for (const auto& [alias, value] : conventions.aliases) aliases_.emplace(value, alias);
   }
 
@@ -100,6 +101,7 @@ class Importer {
     const Array values = load_tensor(*tensors_.at(name), path_, default_device());
     const auto weight = conventions_.weights.find(name);
     if (weight == conventions_.weights.end()) return values_[name] = builder_.add_constant(name, values);
+    std::string().swap(tensors_.at(name)->bytes);
     return values_[name] = weight->second.has_value() ? builder_.add_parameter(name, values, *weight->second)
                                                       : builder_.add_buffer(name, values);
   }
@@ -159,15 +161,15 @@ class Importer {
   const Conventions& conventions_;
   const fs::path& path_;
   ModelBuilder builder_;
-  std::unordered_map<std::string, const Tensor*> tensors_;
+  std::unordered_map<std::string, Tensor*> tensors_;
   std::multimap<std::string, std::string> aliases_;
   std::unordered_map<std::string, ValueIndex> values_;
   std::unordered_map<std::string, ValueIndex> host_values_;
 };
 
-io::Model load(std::string bytes, const fs::path& path) {
-  Document document = codec().decode(std::exchange(bytes, {}),
-                                     [](std::string_view op) { return find_operator(op) == nullptr; });
+io::Model load(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  Document document = codec().decode(file, [](std::string_view op) { return find_operator(op) == nullptr; });
   std::optional<Conventions> conventions = take_conventions(document.metadata);
   std::set<std::string> constants = lift_constants(document);
   close_subgraphs(document);
@@ -190,10 +192,8 @@ Model load_onnx(const std::filesystem::path& path) {
   const detail::InputFile file(path);
   if (file.size() > detail::onnx::kLargestFile)
     detail::throw_file_error(path, "it is over ONNX's limit of 2 GB for a file");
-  std::string bytes(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(bytes)));
   try {
-    return detail::onnx::load(std::move(bytes), path);
+    return detail::onnx::load(path);
   } catch (const Error& error) {
     detail::throw_file_error(path, error.what());
   }

@@ -1,3 +1,5 @@
+// A predictor offers these services to the imported models that its function calls.
+//
 // One trace cannot hold a model whose shapes depend on values. A predictor then calls its function eagerly,
 // and the model runs as stages between the layers that read values. Each stage has plans of its own.
 #pragma once
@@ -6,14 +8,21 @@
 
 #include <memory>
 #include <string>
+#include <unordered_set>
 
 namespace sluice::detail {
 
-/// This is the predictor, as the models that its function calls see it.
-class Stages {
+struct Storage;
+
+class PredictorHooks {
  public:
   /// Returns null unless this thread is in a predictor's function.
-  static Stages* active() { return current; }
+  static PredictorHooks* active() { return current; }
+
+  /// Returns whether the model was moved into the predictor, which is tracing it for the first time.
+  [[nodiscard]] virtual bool wants_weights_of(const nn::Module& model) const = 0;
+  /// Takes over weights that only that model has handles to.
+  virtual void take_weights(std::unordered_set<const Storage*> weights) = 0;
 
   /// A model calls this before each run in stages, and when a layer that reads values has failed in a trace.
   /// It throws if the same `graph` has been seen with another `state` of its weights.
@@ -25,21 +34,21 @@ class Stages {
                                        const std::vector<Array>& inputs, Where where) = 0;
 
  protected:
-  ~Stages() = default;
+  ~PredictorHooks() = default;
 
   class Scope {
    public:
-    explicit Scope(Stages* stages) : before_(std::exchange(current, stages)) {}
+    explicit Scope(PredictorHooks* hooks) : before_(std::exchange(current, hooks)) {}
     ~Scope() { current = before_; }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
 
    private:
-    Stages* before_;
+    PredictorHooks* before_;
   };
 
  private:
-  static inline thread_local constinit Stages* current = nullptr;
+  static inline thread_local constinit PredictorHooks* current = nullptr;
 };
 
 }  // namespace sluice::detail
