@@ -120,6 +120,17 @@ Array logical(std::string_view name, BinaryFunction function, const Array& a, co
                   [&] { return binary(function, astype(a, DType::boolean), astype(b, DType::boolean)); });
 }
 
+Array of_booleans(std::string_view name, BinaryFunction function, const Operand& a, const Operand& b) {
+  checked_call(name, ArrayAccess::where(b), [&] {
+    for (const Operand* each : {&a, &b}) {
+      const DType dtype = common_type(*each, false);
+      require(dtype == DType::boolean, "needs booleans, but got {}; compare first, as in (x > 0) & (x < 1)",
+              to_string(dtype));
+    }
+  });
+  return binary(function, a, b);
+}
+
 }  // namespace
 
 DType common_type(const Operand& a, const Operand& b) {
@@ -155,6 +166,18 @@ Array operator>(const Operand& a, const Operand& b) { return binary(BinaryFuncti
 Array operator>=(const Operand& a, const Operand& b) { return binary(BinaryFunction::greater_equal, a, b); }
 Array floor_divide(const Operand& a, const Operand& b) { return binary(BinaryFunction::floor_divide, a, b); }
 Array remainder(const Operand& a, const Operand& b) { return binary(BinaryFunction::remainder, a, b); }
+Array operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
+Array operator&(const Operand& a, const Operand& b) {
+  return detail::of_booleans("&", BinaryFunction::minimum, a, b);
+}
+Array operator|(const Operand& a, const Operand& b) {
+  return detail::of_booleans("|", BinaryFunction::maximum, a, b);
+}
+Array operator^(const Operand& a, const Operand& b) {
+  return detail::of_booleans("^", BinaryFunction::not_equal, a, b);
+}
+Array operator~(const Operand& x) { return detail::of_booleans("~", BinaryFunction::equal, false, x); }
+Array operator!(const Operand& x) { return binary(BinaryFunction::equal, false, x); }
 Array maximum(const Operand& a, const Operand& b) { return binary(BinaryFunction::maximum, a, b); }
 Array minimum(const Operand& a, const Operand& b) { return binary(BinaryFunction::minimum, a, b); }
 Array arctan2(const Operand& y, const Operand& x) { return binary(BinaryFunction::arctan2, y, x); }

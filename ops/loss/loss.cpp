@@ -209,6 +209,11 @@ Array narrowed(const Labelled& rows) {
 
 Array cross_entropy(const Array& logits, const Array& labels, const CrossEntropyOptions& options,
                     Where where) {
+  const bool is_soft = logits.defined() && labels.defined() && logits.rank() > 0 &&
+                       labels.shape() == logits.shape() && is_floating(labels.dtype());
+  if (is_soft || options.class_weights.defined() || options.axis != -1)
+    return composed("cross_entropy", {logits, labels}, where,
+                    [&] { return detail::weighted_cross_entropy(logits, labels, options, is_soft); });
   return detail::composite_call(
       "cross_entropy", {logits, labels},
       {{"smoothing", options.smoothing},

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sluice/ops/loss.h>
+
 #include <string>
 
 #include <optional>
@@ -44,5 +46,9 @@ struct InTopK final : Op {
 
   int k;
 };
+
+/// Computes the forms of `cross_entropy` that have class weights, soft labels or another axis of classes.
+Array weighted_cross_entropy(const Array& logits, const Array& labels, const CrossEntropyOptions& options,
+                             bool is_soft);
 
 }  // namespace sluice::detail

@@ -130,6 +130,15 @@ Array flip(const Array& x, int axis, Where where) {
   return composed("flip", {x}, where, [&] { return slice(x, axis, {.step = -1}); });
 }
 
+Array roll(const Array& x, int64_t shift, int axis, Where where) {
+  return composed("roll", {x}, where, [&] {
+    const int64_t size = std::max<int64_t>(x.shape()[detail::checked_axis(x.shape(), axis)], 1);
+    // Counting from the end that the elements leave keeps an export's free axis free.
+    const int64_t cut = -(shift % size);
+    return concatenate({slice(x, axis, {.start = cut}), slice(x, axis, {.stop = cut})}, axis);
+  });
+}
+
 Array slice(const Array& x, const std::vector<Slice>& slices, Where where) {
   return composed("slice", {x}, where, [&] {
     return with_slices("slice", {x}, 0, slices,
@@ -310,6 +319,23 @@ Array tril(const Array& x, int64_t k, Where where) {
 
 Array triu(const Array& x, int64_t k, Where where) {
   return composed("triu", {x}, where, [&] { return triangle(x, k, false); });
+}
+
+Array diag(const Array& x, int64_t k, Where where) {
+  return composed("diag", {x}, where, [&] {
+    require(x.rank() == 1 || x.rank() == 2, "needs a vector or a matrix, but got {}", x.shape());
+    const int64_t above = std::clamp<int64_t>(k, 0, INT32_MAX);
+    const int64_t below = -std::clamp<int64_t>(k, -INT32_MAX, 0);
+    if (x.rank() == 1) {
+      const Array places = arange(x.size(), {.device = x.device()});
+      const Array square = sluice::where(expand_dims(places, 1) == places, x, false);
+      return pad(square, {{below, above}, {above, below}});
+    }
+    const Array corner = slice(x, {{.start = below}, {.start = above}});
+    const int64_t count = std::min(corner.shape()[0], corner.shape()[1]);
+    const Array places = expand_dims(arange(count, {.device = x.device()}), 1);
+    return squeeze(take_along_axis(slice(corner, 0, {.stop = count}), places, 1), 1);
+  });
 }
 
 }  // namespace sluice

@@ -1,4 +1,7 @@
+#include <sluice/ops/creation.h>
 #include <sluice/ops/movement.h>
+
+#include <cmath>
 
 #include "ops/core/apply.h"
 #include "ops/core/array_data.h"
@@ -72,6 +75,21 @@ Array& Array::assign(const Array& values, Where where) & {
     detail::apply_into(detail::Copy(type.shape, type.layout), {source}, {*this}, where);
   });
   return *this;
+}
+
+Array& Array::fill(double value, Where where) {
+  return detail::composed("assign", {*this}, where,
+                          [&]() -> Array& { return assign(full({}, value, {dtype(), device()})); });
+}
+
+Array& Array::fill(std::int64_t value, Where where) {
+  // A double holds these exactly, and `full` needs no copy from the host.
+  if (std::abs(static_cast<double>(value)) < 0x1p53) return fill(static_cast<double>(value), where);
+  return detail::composed("assign", {*this}, where, [&]() -> Array& {
+    detail::require(dtype() == DType::int64 || is_floating(dtype()), "{} does not fit {}", value,
+                    to_string(dtype()));
+    return assign(array(std::span(&value, 1), {}, device()));
+  });
 }
 
 Array to_device(const Array& x, Device device, Where where) {

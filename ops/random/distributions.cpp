@@ -164,4 +164,13 @@ Array dropout(const Array& x, double probability, Where where) {
   });
 }
 
+Array rand_like(const Array& x, Where where) {
+  return detail::composed("rand_like", {x}, where, [&] { return rand(x.shape(), {x.dtype(), x.device()}); });
+}
+
+Array randn_like(const Array& x, Where where) {
+  return detail::composed("randn_like", {x}, where,
+                          [&] { return randn(x.shape(), {x.dtype(), x.device()}); });
+}
+
 }  // namespace sluice

@@ -128,4 +128,12 @@ Array stddev(const Array& x, const VarianceOptions& options, Where where) {
   });
 }
 
+Array argmax(const Array& x, Where where) {
+  return detail::composed("argmax", {x}, where, [&] { return argmax(reshape(x, {x.size()}), 0); });
+}
+
+Array argmin(const Array& x, Where where) {
+  return detail::composed("argmin", {x}, where, [&] { return argmin(reshape(x, {x.size()}), 0); });
+}
+
 }  // namespace sluice

@@ -159,4 +159,13 @@ TEST_CASE("naming a device keeps integers whole, and draws take any type of floa
 }
 
 }  // namespace
+TEST_CASE("a draw like an array is the draw of its shape and type") {
+  const Array like = zeros({3, 5}, {DType::float64});
+  seed(3);
+  const std::array first{rand_like(like), randn_like(like)};
+  seed(3);
+  CHECK(first[0].to_vector<double>() == rand({3, 5}, {DType::float64}).to_vector<double>());
+  CHECK(first[1].to_vector<double>() == randn({3, 5}, {DType::float64}).to_vector<double>());
+}
+
 }  // namespace sluice::testing

@@ -9,7 +9,10 @@ ALL = [*NUMBERS, torch.bool]
 REDUCTIONS = ["mean", "sum", "none"]
 CASES = {}
 # These have no second derivative, here or in PyTorch.
-FIRST_ORDER = {"lstm", "gru", "hard_sigmoid", "linear_cross_entropy"}
+FIRST_ORDER = {"lstm", "gru", "hard_sigmoid", "linear_cross_entropy", "grid_sample"}
+EAGER_ONLY = {"unique"}
+# At whole operands these have poles, or PyTorch takes a one-sided slope.
+NO_SEAMS = {"lgamma", "grid_sample"}
 
 
 def case(*names, **table):
@@ -77,7 +80,7 @@ def of_any_type(r, function):
     return [operand(r)], {}, function
 
 
-@case(**same("sqrt log log1p tan arcsin arccos"))
+@case(**same("sqrt rsqrt log log2 log10 log1p tan arcsin arccos"))
 def of_fractions(r, function):
     return [operand(r, FLOATS, low=0.1, high=0.9)], {}, function
 
@@ -538,6 +541,98 @@ def cross_entropy(r):
     settings = {"ignore_index": -1, "label_smoothing": smoothing, "reduction": REDUCTIONS[how]}
     options = {"smoothing": smoothing, "ignored": -1, "reduction": how}
     return [x, labels], options, lambda x, y: f.cross_entropy(x.movedim(-1, 1), y.long(), **settings)
+
+
+@case("weighted_cross_entropy")
+def weighted_cross_entropy(r):
+    x, smoothing, how = operand(r, FLOATS, (2, 4), 1), r.choice([0, 0.2]), r.randrange(3)
+    labels = values(x.shape, x.dtype, 0, 1)
+    settings = {"label_smoothing": smoothing, "reduction": REDUCTIONS[how]}
+    if r.random() < 0.5:
+        labels = indices(r, x[:, 0].shape, x.shape[1] + 1).long() - 1
+        labels.view(-1)[0] = 0
+        settings["ignore_index"] = -1
+    weights = [constant(values([x.shape[1]], x.dtype, 0.6, 2))] * r.randrange(2)
+    return (
+        [x, labels, *weights],
+        {"smoothing": smoothing, "reduction": how},
+        lambda *x: f.cross_entropy(*x, **settings),
+    )
+
+
+@case("lgamma")
+def lgamma(r):
+    low, high = r.choice([(0.1, 3), (3, 30), (-3.8, -3.2)])
+    return [operand(r, FLOATS, low=low, high=high)], {}, torch.lgamma
+
+
+@case("masks")
+def masks(r):
+    return pair(r, [torch.bool]), {}, lambda a, b: (a & b, a | b, a ^ b, ~a, ~b, a & True)
+
+
+@case("one_axis")
+def one_axis(r):
+    x = operand(r, FLOATS, (1, 4), 1)
+    axis = axis_of(r, x)
+    return (
+        [x],
+        {"axis": axis},
+        lambda x: (x.sum(axis), x.mean(axis), x.amax(axis), x.amin(axis), x.argmax(), x.argmin()),
+    )
+
+
+@case("roll")
+def roll(r):
+    x, k = operand(r, ranks=(1, 4)), r.randint(-20, 20)
+    axis = axis_of(r, x)
+    return [x], {"k": k, "axis": axis}, lambda x: x.roll(k, axis)
+
+
+@case("diag")
+def diag(r):
+    k = r.randint(-4, 4)
+    return [operand(r, ranks=(1, 2))], {"k": k}, lambda x: x.diag(k)
+
+
+@case("searchsorted")
+def searchsorted(r):
+    x, right = operand(r, NUMBERS), r.random() < 0.5
+    line = values([size(r)], x.dtype).sort().values
+    return [line, x], {"right": right}, lambda line, x: torch.searchsorted(line, x, right=right)
+
+
+@case("unique")
+def unique(r):
+    def everything(x):
+        distinct, inverse, counts = x.unique(return_inverse=True, return_counts=True)
+        return distinct, inverse, counts, distinct
+
+    return [constant(operand(r))], {}, everything
+
+
+@case("einsum")
+def einsum(r):
+    equation = r.choice(
+        ["ij,jk", "bij,bkj->kib", "ii->", "iij,k->kj", "...i,...i->...", "ab,bc,cd->da", "i,j", "Ba,a"]
+    )
+    sizes, batch = {letter: min(size(r), 5) for letter in "abcdijkB"}, shape(r, (0, 2))
+    terms = equation.partition("->")[0].split(",")
+    shapes = [
+        shrunk(r, batch) * ("." in term) + [sizes[letter] for letter in term.strip(".")] for term in terms
+    ]
+    return floats(r, *shapes), {"equation": equation}, lambda *x: torch.einsum(equation, *x)
+
+
+@case("grid_sample")
+def grid_sample(r):
+    axes, padding, aligns = r.choice([2, 3]), r.randrange(3), r.random() < 0.5
+    mode, batch, dtype = r.randrange(5 - axes), r.randint(1, 2), r.choice([torch.float32, torch.float64])
+    x = values([batch, *(r.randint(1, 5) for _ in range(axes + 1))], dtype)
+    grid = values([batch, *(r.randint(1, 3) for _ in range(axes)), axes], dtype)
+    names = ["bilinear", "nearest", "bicubic"][mode], ["zeros", "border", "reflection"][padding]
+    options = {"mode": mode, "padding": padding, "align_corners": aligns}
+    return [x, grid], options, lambda x, grid: f.grid_sample(x, grid, *names, aligns)
 
 
 def binary_cross_entropy(x, y, reduction):

@@ -16,7 +16,7 @@ from interpreter import require_torch
 
 require_torch()
 import torch  # noqa: E402
-from operator_cases import CASES, FIRST_ORDER  # noqa: E402
+from operator_cases import CASES, EAGER_ONLY, FIRST_ORDER, NO_SEAMS  # noqa: E402
 
 # PyTorch has some constants, such as the 1/6 in hard_sigmoid's gradient, only in float32.
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 3e-5, torch.float16: 1e-2, torch.bfloat16: 8e-2}
@@ -107,7 +107,7 @@ def main(program, calls=50, seed=0):
             torch.manual_seed(r.getrandbits(32))
             for index in range(int(calls)):
                 operands, options, function = draw(r)
-                seams = index % 4 == 3
+                seams = index % 4 == 3 and name not in NO_SEAMS
                 operands = [at_seams(x) for x in operands] if seams else operands
                 order = 2 if seams and name not in FIRST_ORDER else 1
                 kinds = [describe(x, r) for x in operands]
@@ -115,7 +115,12 @@ def main(program, calls=50, seed=0):
                     kind | {"values": x.double().flatten().tolist()}
                     for kind, x in zip(kinds, operands, strict=True)
                 ]
-                call = {"name": name, "options": options, "order": order, "compiled": r.random() < 0.5}
+                call = {
+                    "name": name,
+                    "options": options,
+                    "order": order,
+                    "compiled": r.random() < 0.5 and name not in EAGER_ONLY,
+                }
                 print(json.dumps(call | {"inputs": inputs}), file=sluice.stdin, flush=True)
                 tolerance = max(TOLERANCES.get(x.dtype, 0) for x in operands)
                 if problem := difference(

@@ -146,6 +146,8 @@ Array fused_attention(const Call& x) {
 
 void add_layers(Operators& table) {
   table["MatMul"] = {single(product_of), 2};
+  table["Einsum"] = {
+      single([](const Call& x) { return einsum(x.get<std::string>("equation"), x.inputs()); })};
   table["Gemm"] = {single(gemm), 2};
   table["Softmax"] = {single([](const Call& x) { return over_rows(x, x[0], softmax); })};
   table["LogSoftmax"] = {single([](const Call& x) { return over_rows(x, x[0], precise_log_softmax); })};

@@ -1,5 +1,6 @@
-// Imports Resize. Sizes and coordinates are computed in float32, as in ONNX Runtime. A scale such as 0.7 or
-// 1/3 is stored rounded, so in double the scaled sizes would fall just short of the intended integers.
+// Imports Resize and GridSample. Resize's sizes and coordinates are computed in float32, as in ONNX Runtime.
+// A scale such as 0.7 or 1/3 is stored rounded, so in double the scaled sizes would fall just short of the
+// intended integers.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -240,9 +241,28 @@ Array resized(const Call& x) {
   return y;
 }
 
+GridSampleOptions sampling_of(const NodeView& node) {
+  using enum GridSampleOptions::Mode;
+  using Padding = GridSampleOptions::Padding;
+  const std::string mode = node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const std::string padding = node.choice("padding_mode", {"zeros", "border", "reflection"});
+  return {mode == "nearest"          ? nearest
+          : mode.ends_with("linear") ? linear
+                                     : cubic,
+          padding == "zeros"    ? Padding::zeros
+          : padding == "border" ? Padding::border
+                                : Padding::reflection,
+          node.flag("align_corners")};
+}
+
+Array sampled(const Call& x) {
+  return astype(grid_sample(to_compute_dtype(x[0]), x[1], sampling_of(x)), x[0].dtype());
+}
+
 }  // namespace
 
 void add_resize(Operators& table) {
+  table["GridSample"] = {.run = single(sampled), .inputs = 2, .check = sampling_of};
   table["Resize"] = {.run = single(resized),
                      .reads = slots(1, 2, 3),
                      .check = [](const NodeView& node) { return Resampling(node); },

@@ -92,6 +92,12 @@ class Array {
   /// Overwrites this array's values, for every handle to it. `values` is broadcast to its shape and converted
   /// to its type, and may be on another device.
   Array& assign(const Array& values, Where where = Where::current()) &;
+  template <typename Number>
+    requires std::is_arithmetic_v<Number>
+  Array& assign(Number value, Where where = Where::current()) & {
+    return fill(static_cast<std::conditional_t<std::is_integral_v<Number>, std::int64_t, double>>(value),
+                where);
+  }
   /// Most results are values of their own, so the write would be lost.
   void assign(const Array&, Where = Where::current()) && = delete;  // write x(Slice{...}) = values
 
@@ -99,6 +105,8 @@ class Array {
   friend struct detail::ArrayAccess;
   /// Returns the size, and throws unless it equals `expected`. A negative `expected` accepts any size.
   std::int64_t readable_size(std::int64_t expected, Where where) const;
+  Array& fill(double value, Where where);
+  Array& fill(std::int64_t value, Where where);
   void read(void* destination, DType dtype, Where where) const;
 
   std::shared_ptr<detail::ArrayData> data_;

@@ -215,4 +215,18 @@ Tensor var(const Tensor& x, const VarianceOptions& options) {
 }
 Tensor stddev(const Tensor& x, const VarianceOptions& options) { return sqrt(var(x, options)); }
 
+Tensor rsqrt(const Tensor& x) { return 1 / sqrt(x); }
+Tensor log2(const Tensor& x) {
+  return zip(x, 0, [](double u, double) { return std::log2(u); });
+}
+Tensor log10(const Tensor& x) {
+  return zip(x, 0, [](double u, double) { return std::log10(u); });
+}
+Tensor lgamma(const Tensor& x) {
+  return zip(x, 0, [](double u, double) {
+    int sign = 0;
+    return lgamma_r(u, &sign);
+  });
+}
+
 }  // namespace sluice::reference

@@ -230,4 +230,62 @@ TopK topk(const Tensor& x, int64_t k, const TopKOptions& options) {
   return {take_along_axis(x, indices, options.axis), indices};
 }
 
+Tensor roll(const Tensor& x, int64_t shift, int axis) {
+  const int64_t size = x.shape[axis];
+  return remapped(x, axis, size, [&](int64_t i) { return (((i - shift) % size) + size) % size; });
+}
+
+Tensor diag(const Tensor& x, int64_t k) {
+  if (x.shape.rank() == 1) {
+    const int64_t size = x.shape[0] + std::abs(k);
+    return generate({size, size},
+                    [&](const Index& i) { return i[1] - i[0] == k ? x.values[std::min(i[0], i[1])] : 0; });
+  }
+  std::vector<double> found;
+  for_each_index(x.shape, [&](const Index& i) {
+    if (i[1] - i[0] == k) found.push_back(at(x, i));
+  });
+  return generate({std::ssize(found)}, [&](const Index& i) { return found[i[0]]; });
+}
+
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options) {
+  const auto less = [](double a, double b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
+  return generate(values.shape, [&](const Index& i) {
+    const auto place = options.right ? std::ranges::upper_bound(sorted.values, at(values, i), less)
+                                     : std::ranges::lower_bound(sorted.values, at(values, i), less);
+    return static_cast<double>(place - sorted.values.begin());
+  });
+}
+
+Tensor einsum(std::string_view equation, const Tensors& operands) {
+  std::vector<std::string> terms(1);
+  for (const char letter : equation) {
+    if (letter == ',' || letter == '>') terms.emplace_back();
+    if (std::isalpha(letter) != 0) terms.back() += letter;
+  }
+  std::string letters;
+  Shape sizes;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    for (int axis = 0; const char letter : terms[i]) {
+      if (letters.find(letter) == std::string::npos) {
+        letters += letter;
+        sizes.push_back(operands[i].shape[axis]);
+      }
+      ++axis;
+    }
+  }
+  const auto part = [&](const Index& all, const std::string& term) {
+    Index own;
+    for (const char letter : term) own.push_back(all[static_cast<int>(letters.find(letter))]);
+    return own;
+  };
+  Tensor result(part(sizes, terms.back()));
+  for_each_index(sizes, [&](const Index& all) {
+    double product = 1;
+    for (std::size_t i = 0; i < operands.size(); ++i) product *= at(operands[i], part(all, terms[i]));
+    at(result, part(all, terms.back())) += product;
+  });
+  return result;
+}
+
 }  // namespace sluice::reference

@@ -44,6 +44,10 @@ Tensor sinh(const Tensor& x);
 Tensor cosh(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor erf(const Tensor& x);
+Tensor rsqrt(const Tensor& x);
+Tensor log2(const Tensor& x);
+Tensor log10(const Tensor& x);
+Tensor lgamma(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
@@ -76,6 +80,12 @@ Tensor power(const Tensor& a, const Tensor& b);
 Tensor arctan2(const Tensor& a, const Tensor& b);
 Tensor floor_divide(const Tensor& a, const Tensor& b);
 Tensor remainder(const Tensor& a, const Tensor& b);
+inline Tensor operator%(const Tensor& a, const Tensor& b) { return remainder(a, b); }
+inline Tensor operator&(const Tensor& a, const Tensor& b) { return logical_and(a, b); }
+inline Tensor operator|(const Tensor& a, const Tensor& b) { return logical_or(a, b); }
+inline Tensor operator^(const Tensor& a, const Tensor& b) { return logical_xor(a, b); }
+inline Tensor operator~(const Tensor& x) { return logical_not(x); }
+inline Tensor operator!(const Tensor& x) { return logical_not(x); }
 Tensor maximum(const Tensor& a, const Tensor& b);
 Tensor minimum(const Tensor& a, const Tensor& b);
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b);
@@ -128,6 +138,9 @@ Tensor repeat(const Tensor& x, std::int64_t count, int axis);
 Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options = {});
 Tensor tril(const Tensor& x, std::int64_t k = 0);
 Tensor triu(const Tensor& x, std::int64_t k = 0);
+Tensor roll(const Tensor& x, std::int64_t shift, int axis);
+Tensor diag(const Tensor& x, std::int64_t k = 0);
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options = {});
 
 Tensor take(const Tensor& x, const Tensor& indices, int axis = 0);
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis);
@@ -147,6 +160,8 @@ TopK topk(const Tensor& x, std::int64_t k, const TopKOptions& options = {});
 
 Tensor matmul(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = 0);
+/// The equation has an arrow, and no ellipsis.
+Tensor einsum(std::string_view equation, const Tensors& operands);
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Conv1dOptions& options = {});
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Conv2dOptions& options = {});
 Tensor conv3d(const Tensor& x, const Tensor& weight, const Conv3dOptions& options = {});
@@ -166,6 +181,9 @@ Tensor global_avg_pool2d(const Tensor& x);
 Tensor adaptive_avg_pool(const Tensor& x, const Shape& sizes);
 Tensor adaptive_max_pool(const Tensor& x, const Shape& sizes);
 Tensor resize(const Tensor& x, const Shape& sizes, const ResizeOptions& options = {});
+
+/// It has only the linear mode, for two spatial axes, with zeros or the border outside.
+Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options = {});
 
 struct BatchNormState {
   Tensor gamma;

@@ -181,4 +181,21 @@ Tensor resize(const Tensor& x, const Shape& sizes, const ResizeOptions& options)
   return y;
 }
 
+Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options) {
+  return generate({x.shape[0], x.shape[1], grid.shape[1], grid.shape[2]}, [&](const Index& out) {
+    const auto nearness = [&](int axis, std::int64_t pixel) {
+      const auto size = static_cast<double>(x.shape[axis]);
+      const double share = (at(grid, {out[0], out[2], out[3], 3 - axis}) + 1) / 2;
+      double place = options.align_corners ? share * (size - 1) : (share * size) - 0.5;
+      if (options.padding == GridSampleOptions::Padding::border) place = std::clamp(place, 0.0, size - 1);
+      return std::max(1 - std::abs(place - static_cast<double>(pixel)), 0.0);
+    };
+    double total = 0;
+    for_each_index(part_of(x.shape, 2, 4), [&](const Index& pixel) {
+      total += at(x, {out[0], out[1], pixel[0], pixel[1]}) * nearness(2, pixel[0]) * nearness(3, pixel[1]);
+    });
+    return total;
+  });
+}
+
 }  // namespace sluice::reference

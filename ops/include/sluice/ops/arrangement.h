@@ -14,6 +14,8 @@ namespace sluice {
 Array transpose(const Array& x, const std::vector<int>& axes = {}, Where where = Where::current());
 Array swapaxes(const Array& x, int first, int second, Where where = Where::current());
 Array flip(const Array& x, int axis, Where where = Where::current());
+/// Moves the elements `shift` places along an axis. Those that leave one end enter at the other.
+Array roll(const Array& x, std::int64_t shift, int axis, Where where = Where::current());
 
 /// Mirrors Python's `start:stop:step`. Negative bounds count from the end. Out-of-range bounds are clamped.
 struct Slice {
@@ -65,5 +67,8 @@ Array pad(const Array& x, const std::vector<PadWidth>& widths, const PadOptions&
 /// These zero the elements above (`tril`) or below (`triu`) diagonal `k` of the last two axes.
 Array tril(const Array& x, std::int64_t k = 0, Where where = Where::current());
 Array triu(const Array& x, std::int64_t k = 0, Where where = Where::current());
+/// Returns diagonal `k` of a matrix or, for a vector, the square matrix that has it there and zeros
+/// elsewhere.
+Array diag(const Array& x, std::int64_t k = 0, Where where = Where::current());
 
 }  // namespace sluice

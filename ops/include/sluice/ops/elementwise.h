@@ -14,6 +14,8 @@ Array operator-(const Operand& a, const Operand& b);
 Array operator*(const Operand& a, const Operand& b);
 Array operator/(const Operand& a, const Operand& b);
 Array operator-(const Operand& x);
+/// This is `remainder`, so unlike C++'s the result has the sign of `b`.
+Array operator%(const Operand& a, const Operand& b);
 
 /// These write into `target`, for every handle to it, and keep its type, so an array of integers cannot take
 /// floats. The write is differentiated unless `target` is a parameter.
@@ -46,6 +48,12 @@ Array logical_and(const Array& a, const Array& b, Where where = Where::current()
 Array logical_or(const Array& a, const Array& b, Where where = Where::current());
 Array logical_xor(const Array& a, const Array& b, Where where = Where::current());
 Array logical_not(const Array& x, Where where = Where::current());
+/// These take booleans only, as they would work on the bits of an integer. `!x` takes any type.
+Array operator&(const Operand& a, const Operand& b);
+Array operator|(const Operand& a, const Operand& b);
+Array operator^(const Operand& a, const Operand& b);
+Array operator~(const Operand& x);
+Array operator!(const Operand& x);
 Array isnan(const Array& x, Where where = Where::current());
 Array isinf(const Array& x, Where where = Where::current());
 Array isfinite(const Array& x, Where where = Where::current());
@@ -60,9 +68,13 @@ Array ceil(const Array& x, Where where = Where::current());
 Array round(const Array& x, Where where = Where::current());
 
 Array sqrt(const Array& x, Where where = Where::current());
+/// Returns 1 / sqrt(x).
+Array rsqrt(const Array& x, Where where = Where::current());
 Array exp(const Array& x, Where where = Where::current());
 Array expm1(const Array& x, Where where = Where::current());
 Array log(const Array& x, Where where = Where::current());
+Array log2(const Array& x, Where where = Where::current());
+Array log10(const Array& x, Where where = Where::current());
 Array log1p(const Array& x, Where where = Where::current());
 Array sin(const Array& x, Where where = Where::current());
 Array cos(const Array& x, Where where = Where::current());
@@ -74,5 +86,7 @@ Array sinh(const Array& x, Where where = Where::current());
 Array cosh(const Array& x, Where where = Where::current());
 Array tanh(const Array& x, Where where = Where::current());
 Array erf(const Array& x, Where where = Where::current());
+/// Returns the logarithm of the gamma function's magnitude. It is worked out in float64.
+Array lgamma(const Array& x, Where where = Where::current());
 
 }  // namespace sluice

@@ -18,10 +18,16 @@ struct CrossEntropyOptions {
   /// mean. If every row has this label, the mean is 0.
   std::optional<std::int64_t> ignored_label{};
   LossReduction reduction = LossReduction::mean;
+  /// If defined, this (classes) weighs each class's term. The mean over indices then divides by the sum of
+  /// their weights, as in PyTorch, and is 0 if that is.
+  Array class_weights{};
+  /// This axis of the logits holds the classes. It is 1 in PyTorch.
+  int axis = -1;
 };
 
-/// Returns −log softmax(logits)[label]. A label that is not a class fails the operator, and the next wait
-/// throws an error that names the label.
+/// Returns −log softmax(logits)[label]. Floating labels of the logits' own shape are soft: they give each
+/// class's probability. A label that is not a class fails the operator, and the next wait throws an error
+/// that names the label.
 Array cross_entropy(const Array& logits, const Array& labels, const CrossEntropyOptions& options = {},
                     Where where = Where::current());
 

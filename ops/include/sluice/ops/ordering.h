@@ -18,6 +18,29 @@ Array sort(const Array& x, const SortOptions& options = {}, Where where = Where:
 /// Returns the int64 indices that sort x.
 Array argsort(const Array& x, const SortOptions& options = {}, Where where = Where::current());
 
+struct SearchOptions {
+  /// Gives the place after equal elements, instead of the one before them.
+  bool right = false;
+};
+
+/// Returns, for each value, the int64 place at which it would keep the vector `sorted` in ascending order.
+Array searchsorted(const Array& sorted, const Array& values, const SearchOptions& options = {},
+                   Where where = Where::current());
+
+struct Unique {
+  /// Holds the distinct values in ascending order. All NaNs count as one.
+  Array values;
+  /// These hold the flat index of each value's first occurrence, and the number of its occurrences.
+  Array indices;
+  Array counts;
+  /// Has x's shape, and holds each element's index in `values`.
+  Array inverse;
+};
+
+/// The sizes of these results depend on x's values. So they wait, and are an error in a graph.
+Array unique(const Array& x, Where where = Where::current());
+Unique unique_all(const Array& x, Where where = Where::current());
+
 struct TopKOptions {
   int axis = -1;
   /// If this is false, the smallest values are returned.

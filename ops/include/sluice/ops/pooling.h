@@ -52,4 +52,21 @@ struct ResizeOptions {
 Array resize(const Array& x, const Shape& sizes, const ResizeOptions& options = {},
              Where where = Where::current());
 
+struct GridSampleOptions {
+  enum class Mode : std::uint8_t { linear, nearest, cubic };
+  /// Says what lies outside the image.
+  enum class Padding : std::uint8_t { zeros, border, reflection };
+
+  Mode mode = Mode::linear;
+  Padding padding = Padding::zeros;
+  /// −1 and 1 are the centres of the outer pixels, instead of their edges.
+  bool align_corners = false;
+};
+
+/// Reads x (N, C, height, width) at the points of `grid` (N, rows, columns, 2), and returns (N, C, rows,
+/// columns). A point has its horizontal coordinate first, and each runs from −1 to 1. One or three spatial
+/// axes work alike.
+Array grid_sample(const Array& x, const Array& grid, const GridSampleOptions& options = {},
+                  Where where = Where::current());
+
 }  // namespace sluice

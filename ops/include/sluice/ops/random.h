@@ -15,6 +15,9 @@ Array rand(const Shape& shape, const ArrayOptions& options = {}, Where where = W
 /// Draws from the normal distribution with mean 0 and variance 1.
 Array randn(const Shape& shape, const ArrayOptions& options = {}, Where where = Where::current());
 
+/// These draw an array with the shape, type and device of `x`.
+Array rand_like(const Array& x, Where where = Where::current());
+Array randn_like(const Array& x, Where where = Where::current());
 /// Draws uniformly from [low, high). The values stay in that range after rounding.
 Array uniform(double low, double high, const Shape& shape, const ArrayOptions& options = {},
               Where where = Where::current());

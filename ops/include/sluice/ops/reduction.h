@@ -3,6 +3,7 @@
 
 #include <sluice/array.h>
 
+#include <concepts>
 #include <vector>
 
 namespace sluice {
@@ -47,5 +48,52 @@ Array stddev(const Array& x, const VarianceOptions& options = {}, Where where = 
 /// These return the int64 index of the first extreme along `axis`, or of the first NaN.
 Array argmax(const Array& x, int axis, Where where = Where::current());
 Array argmin(const Array& x, int axis, Where where = Where::current());
+/// These count through all the elements, in row-major order.
+Array argmax(const Array& x, Where where = Where::current());
+Array argmin(const Array& x, Where where = Where::current());
+
+// These reduce one axis, as in `sum(x, 1)`. `norm` has no such form, as NumPy and PyTorch read that number as
+// the order.
+
+template <std::integral Axis>
+Array sum(const Array& x, Axis axis, Where where = Where::current()) {
+  return sum(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array prod(const Array& x, Axis axis, Where where = Where::current()) {
+  return prod(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array max(const Array& x, Axis axis, Where where = Where::current()) {
+  return max(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array min(const Array& x, Axis axis, Where where = Where::current()) {
+  return min(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array any(const Array& x, Axis axis, Where where = Where::current()) {
+  return any(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array all(const Array& x, Axis axis, Where where = Where::current()) {
+  return all(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array mean(const Array& x, Axis axis, Where where = Where::current()) {
+  return mean(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array logsumexp(const Array& x, Axis axis, Where where = Where::current()) {
+  return logsumexp(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array var(const Array& x, Axis axis, Where where = Where::current()) {
+  return var(x, {.axes = {static_cast<int>(axis)}}, where);
+}
+template <std::integral Axis>
+Array stddev(const Array& x, Axis axis, Where where = Where::current()) {
+  return stddev(x, {.axes = {static_cast<int>(axis)}}, where);
+}
 
 }  // namespace sluice

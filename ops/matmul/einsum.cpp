@@ -1,11 +1,14 @@
-// Imports Einsum, as matmuls of its operands from left to right.
+// An Einstein summation runs as matmuls of its operands, from left to right.
+#include <sluice/ops.h>
+
 #include <algorithm>
 #include <cctype>
 #include <map>
 
-#include "io/onnx/read/operators.h"
+#include "ops/core/apply.h"
+#include "ops/core/checks.h"
 
-namespace sluice::detail::onnx {
+namespace sluice::detail {
 namespace {
 
 using std::int64_t;
@@ -17,11 +20,11 @@ Labels labels_of(std::string text, int rank) {
   const std::size_t dots = text.find("...");
   if (dots != std::string::npos) text.erase(dots, 3);
   require(std::ranges::all_of(text, [](unsigned char each) { return std::isalpha(each) != 0; }),
-          "its equation has the term {:?}", text);
+          "the equation has the term {:?}", text);
   Labels labels(text.begin(), text.end());
   for (int axis = -1; dots != std::string::npos && std::ssize(labels) < rank; --axis)
     labels.insert(labels.begin() + static_cast<std::ptrdiff_t>(dots), axis);
-  require(std::ssize(labels) == rank, "its term {:?} does not fit {} axes", text, rank);
+  require(std::ssize(labels) == rank, "the term {:?} does not fit {} axes", text, rank);
   return labels;
 }
 
@@ -44,7 +47,7 @@ struct Term {
     return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
   }
   [[nodiscard]] Shape shape_of(const Labels& some) const {
-    Integers sizes;
+    std::vector<int64_t> sizes;
     for (const int label : some) sizes.push_back(array.shape()[axis_of(label)]);
     return Shape(sizes);
   }
@@ -91,7 +94,7 @@ Term product(Term a, Term b, const Labels& needed) {
   a.broadcast_for(b);
   b.broadcast_for(a);
   const Labels shared = filtered(a.labels, b.labels);
-  require(a.shape_of(shared) == b.shape_of(shared), "its equation does not fit {} and {}", a.array.shape(),
+  require(a.shape_of(shared) == b.shape_of(shared), "the equation does not fit {} and {}", a.array.shape(),
           b.array.shape());
   const Labels batch = filtered(shared, needed);
   const Labels inner = filtered(shared, needed, false);
@@ -103,10 +106,9 @@ Term product(Term a, Term b, const Labels& needed) {
   };
   const Array left = matrices(a, rows, inner);
   const Array right = matrices(b, inner, columns);
-  const Array y =
-      is_floating(left.dtype())
-          ? matmul(left, right)
-          : astype(sum(expand_dims(left, 3) * expand_dims(right, 1), {.axes = {2}}), left.dtype());
+  const Array y = left.dtype() == DType::boolean
+                      ? matmul(astype(left, DType::int32), astype(right, DType::int32)) > 0
+                      : matmul(left, right);
   return {reshape(y, joined(a.shape_of(batch + rows), b.shape_of(columns))), batch + rows + columns};
 }
 
@@ -129,20 +131,20 @@ Labels result_of(const std::string& equation, const std::vector<Term>& terms) {
   labels = labels_of(
       text, static_cast<int>(text.size()) + (text.find("...") == std::string::npos ? 0 : ellipsis - 3));
   for (const int label : labels)
-    require(counts.erase(label) == 1, "its result {:?} has a new or a repeated letter", text);
+    require(counts.erase(label) == 1, "the result {:?} has a new or a repeated letter", text);
   return labels;
 }
 
-Array contracted(const Call& x) {
-  auto equation = x.get<std::string>("equation");
+Array contracted(std::string equation, const std::vector<Array>& operands) {
   std::erase(equation, ' ');
   std::string rest = equation.substr(0, equation.find("->")) + ",";
-  require(std::ranges::count(rest, ',') == std::ssize(x.inputs()),
-          "its equation {:?} does not have {} operands", equation, x.inputs().size());
+  require(std::ranges::count(rest, ',') == std::ssize(operands),
+          "the equation {:?} does not have {} operands", equation, operands.size());
   std::vector<Term> terms;
-  for (const Array& input : x.inputs()) {
-    require(input.defined(), "an operand is left out");
-    terms.push_back({input, labels_of(rest.substr(0, rest.find(',')), input.rank())});
+  DType dtype = DType::boolean;
+  for (const Array& input : operands) dtype = promote_types(dtype, input.dtype());
+  for (const Array& input : operands) {
+    terms.push_back({astype(input, dtype), labels_of(rest.substr(0, rest.find(',')), input.rank())});
     rest.erase(0, rest.find(',') + 1);
   }
   const Labels result = result_of(equation, terms);
@@ -159,6 +161,13 @@ Array contracted(const Call& x) {
 
 }  // namespace
 
-void add_einsum(Operators& table) { table["Einsum"] = {single(contracted)}; }
+}  // namespace sluice::detail
 
-}  // namespace sluice::detail::onnx
+namespace sluice {
+
+Array einsum(std::string_view equation, const std::vector<Array>& operands, Where where) {
+  return detail::composed("einsum", operands, where,
+                          [&] { return detail::contracted(std::string(equation), operands); });
+}
+
+}  // namespace sluice
