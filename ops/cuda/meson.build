@@ -8,6 +8,7 @@ program_families = [
   'convolution/plain',
   'creation/fill',
   'cuda/trial/testbed',
+  'detection/detection',
   'elementwise/elementwise',
   'expression/fused',
   'indexing/indexing',
