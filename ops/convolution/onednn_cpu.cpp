@@ -74,7 +74,10 @@ Choice describe(const Convolution& op, DType dtype, const Desc& x, const Desc& y
 Choice choose(const Convolution& op, DType dtype) {
   const auto& [x, weight, y] = op.shapes;
   Choice preferred = describe(op, dtype, any_order(x, dtype), any_order(y, dtype));
-  if (layout_of(preferred.x, x, dtype).has_value() && layout_of(preferred.y, y, dtype).has_value())
+  // With blocked channels, a wide padding can leave only the reference loops, which are far slower.
+  const bool is_tuned = !std::string_view(preferred.pass.impl_info_str()).starts_with("ref");
+  if (is_tuned && layout_of(preferred.x, x, dtype).has_value() &&
+      layout_of(preferred.y, y, dtype).has_value())
     return preferred;
   return describe(op, dtype, onednn_desc({.shape = x, .dtype = dtype, .layout = Layout::channels_last}),
                   onednn_desc({.shape = y, .dtype = dtype, .layout = Layout::channels_last}));
