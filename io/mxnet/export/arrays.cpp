@@ -123,6 +123,7 @@ Written slicing(SymbolWriter& out, const ModelNode& node) {
   const Sizes& from = out[node.inputs[0]].shape;
   const std::vector<int64_t> axes = node.list("axes");
   if (axes.empty()) return first_of(out, node);
+  require(from.size() <= 5, "MXNet slices arrays of up to 5 axes");
   std::vector<std::string> begins(axes.back() + 1, "None");
   std::vector<std::string> ends = begins;
   std::vector<int64_t> steps(begins.size(), 1);

@@ -43,11 +43,13 @@ SymbolWriter::SymbolWriter(const ModelGraph& network, bool keeps_output_names)
   for (ValueIndex id = 0; id < network.values.size(); ++id) {
     if (!network[id].name.empty()) names_.claim(name_of(id));
   }
+  // An input without a declared type is loaded as float64 if any weight is.
+  const bool has_float64 = std::ranges::count(network.values, DType::float64, &ModelValue::dtype) > 0;
   for (const ValueIndex input : network.inputs) {
     entries_[input] = {.node = symbol_.nodes.size()};
     SymbolNode& node = symbol_.nodes.emplace_back(std::string(kVariable), network[input].name);
     const DType dtype = stored_type(network[input].dtype);
-    if (dtype != DType::float32) node.attributes["__dtype__"] = text_of(code_of(dtype));
+    if (dtype != DType::float32 || has_float64) node.attributes["__dtype__"] = text_of(code_of(dtype));
   }
 }
 
