@@ -111,21 +111,42 @@ std::optional<DType> NodeAttributes::dtype(std::string_view key) const {
   return {};
 }
 
-std::vector<std::optional<std::int64_t>> NodeAttributes::bounds(std::string_view key) const {
+std::vector<std::string_view> NodeAttributes::elements(std::string_view key) const {
   // Reshape can use up to three codes for one axis.
   constexpr std::size_t kMostElements = std::size_t{4} * Shape::kMaxRank;
   std::string_view rest = text(key).value_or("");
   if ((rest.starts_with('(') && rest.ends_with(')')) || (rest.starts_with('[') && rest.ends_with(']')))
     rest = trimmed(rest.substr(1, rest.size() - 2));
-  std::vector<std::optional<std::int64_t>> values;
+  std::vector<std::string_view> values;
   while (!rest.empty()) {
     const std::size_t comma = std::min(rest.find(','), rest.size());
-    const std::string_view element = trimmed(rest.substr(0, comma));
-    values.push_back(parsed<std::int64_t>(element));
-    expect(values.back().has_value() || element == "None", key, "a tuple of integers");
+    values.push_back(trimmed(rest.substr(0, comma)));
     expect(values.size() <= kMostElements, key, "a shorter tuple");
     rest = trimmed(rest.substr(std::min(comma + 1, rest.size())));
   }
+  return values;
+}
+
+std::vector<std::optional<std::int64_t>> NodeAttributes::bounds(std::string_view key) const {
+  std::vector<std::optional<std::int64_t>> values;
+  for (const std::string_view element : elements(key)) {
+    values.push_back(parsed<std::int64_t>(element));
+    expect(values.back().has_value() || element == "None", key, "a tuple of integers");
+  }
+  return values;
+}
+
+std::vector<double> NodeAttributes::numbers(std::string_view key, std::vector<double> otherwise,
+                                            std::size_t count) const {
+  if (!has(key)) return otherwise;
+  std::vector<double> values;
+  for (const std::string_view element : elements(key)) {
+    const std::optional<double> value = parsed<double>(element);
+    expect(value.has_value(), key, "a tuple of numbers");
+    values.push_back(*value);
+  }
+  expect(count == 0 ? !values.empty() : values.size() == count, key,
+         count == 0 ? "at least one number" : fmt::format("{} numbers", count));
   return values;
 }
 

@@ -26,6 +26,8 @@ class NodeAttributes {
   explicit NodeAttributes(const AttributeMap& attributes) : attributes_(&attributes) {}
 
   [[nodiscard]] bool has(std::string_view key) const { return text(key).has_value(); }
+  /// Returns whether the attribute is given as "None", for those whose default is something else.
+  [[nodiscard]] bool is_none(std::string_view key) const { return attributes_->contains(key) && !has(key); }
   [[nodiscard]] std::optional<std::string_view> text(std::string_view key) const;
 
   [[nodiscard]] bool flag(std::string_view key, bool otherwise) const;
@@ -44,6 +46,9 @@ class NodeAttributes {
   /// Reads a tuple, which is empty if the attribute is absent. Only the bounds of a slice may hold "None".
   [[nodiscard]] std::vector<std::optional<std::int64_t>> bounds(std::string_view key) const;
   [[nodiscard]] std::vector<int> integers(std::string_view key) const;
+  /// Reads a tuple of `count` numbers, or of at least one if `count` is 0.
+  [[nodiscard]] std::vector<double> numbers(std::string_view key, std::vector<double> otherwise,
+                                            std::size_t count = 0) const;
   /// Reads a tuple that is no longer than an array's maximum rank.
   [[nodiscard]] Shape shape(std::string_view key) const;
   /// Reads one size per axis, from `least` to `kMostSize`. An empty tuple gives `least` for every axis.
@@ -54,6 +59,7 @@ class NodeAttributes {
 
  private:
   [[nodiscard]] std::string_view required(std::string_view key) const;
+  [[nodiscard]] std::vector<std::string_view> elements(std::string_view key) const;
 
   const AttributeMap* attributes_;
 };

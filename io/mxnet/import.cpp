@@ -39,8 +39,10 @@ ValueIndex add_weight(ModelBuilder& builder, const NetworkNode& node, const Arra
   if (!is_floating(stored.dtype())) return builder.add_buffer(node.name, stored);
   // Optimisers and batch norm keep their values in float32, whatever the compute dtype.
   const Array value = astype(stored, promote_types(stored.dtype(), DType::float32));
-  if (role == Slot::Role::statistic) return builder.add_buffer(node.name, value);
   const NodeAttributes attributes(node.attributes);
+  // Only the name of its initialiser marks a Gluon constant, such as a detector's anchors.
+  if (role == Slot::Role::statistic || attributes.text("__init__").value_or("").starts_with("Constant_"))
+    return builder.add_buffer(node.name, value);
   const nn::ParameterOptions options{
       .decay = role != Slot::Role::bias && attributes.number("__wd_mult__", 1) != 0,
       .trainable = role != Slot::Role::fixed};

@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""against_mxnet.py TESTS [--zoo]: compares Sluice with MXNet 1.9.1, in both directions.
+"""against_mxnet.py TESTS [--zoo] [--gluon]: compares Sluice with MXNet 1.9.1, in both directions.
 
 MXNet writes cases, and the program TESTS loads them and compares. That also saves each as Sluice would,
 with networks of its own, and MXNet then runs those files. --zoo adds the larger networks, so that every
-family of Gluon's model zoo is run, and all of Sluice's.
+family of Gluon's model zoo is run, and all of Sluice's. --gluon adds GluonCV's detectors and GluonNLP's
+BERT, whose packages must be on PYTHONPATH.
 """
 
+import json
 import logging
 import os
 import subprocess
@@ -93,6 +95,9 @@ def compare(tests, tag, write):
         status = subprocess.run(
             [tests, tag], env=os.environ | {"SLUICE_MXNET_CASES": scratch}, check=False
         ).returncode
+        about = [json.loads(each.read_text()) for each in root.glob("cases/*/case.json")]
+        if about and not any(each["saves"] for each in about):
+            return status == 0
         return check_saved(sorted((root / "saved").iterdir())) and status == 0
 
 
@@ -116,6 +121,14 @@ def main():
         )
     if "--zoo" in flags:
         passed.append(compare(tests, "[large_to_mxnet]", lambda root: None))
+    if "--gluon" in flags:
+        from gluon_models import MODELS, write_model
+
+        for name in MODELS:
+            print(name, flush=True)
+            passed.append(
+                compare(tests, "[from_mxnet]", lambda root, name=name: write_model(name, root / "net"))
+            )
     sys.exit(0 if all(passed) else 1)
 
 

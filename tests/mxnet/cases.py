@@ -30,6 +30,8 @@ class Case:
     inputs: dict
     trains: bool = True
     tolerance: float = 1e-4
+    # Whether Sluice can save the model again.
+    saves: bool = True
     # What becomes of the parameters before they are saved.
     rewrite: Callable = dict
 
@@ -56,11 +58,37 @@ class Case:
             results |= train(run, floats)
         results |= {f"input:{name}": value for name, value in self.inputs.items()}
         np.savez(folder / "results.npz", **results)
-        describe(folder, self.title, self.tolerance, self.trains)
+        describe(folder, self.title, self.tolerance, self.trains, self.saves)
 
 
-def describe(folder, title, tolerance, trains):
-    (folder / "case.json").write_text(json.dumps({"title": title, "tolerance": tolerance, "trains": trains}))
+def single(op, inputs, *, trains=True, is_random=False, saves=True, tolerance=1e-4, **attributes):
+    """One node, written as text so that an alias stays as it is spelled. An input is an array, or WEIGHT."""
+    names = [f"weight{i}" if each is WEIGHT else f"data{i}" for i, each in enumerate(inputs)]
+    nodes = [{"op": "null", "name": name, "inputs": []} for name in names]
+    entries = [[i, 0, 0] for i in range(len(names))]
+    attrs = {key: str(value) for key, value in attributes.items()}
+    nodes.append({"op": op, "name": "layer", "attrs": attrs, "inputs": entries})
+    outputs = attributes.get("num_outputs", 3 if attributes.get("output_mean_var") else 1)
+    if attributes.get("state_outputs"):
+        outputs = 3 if attributes["mode"] == "lstm" else 2
+    if attributes.get("output_score") or attributes.get("ret_typ") == "both":
+        outputs = 2
+    graph = {
+        "nodes": nodes,
+        "arg_nodes": list(range(len(names))),
+        "heads": [[len(names), i, 0] for i in range(outputs)],
+        "attrs": {"mxnet_version": ["int", 10901]},
+    }
+    data = {name: each for name, each in zip(names, inputs, strict=True) if each is not WEIGHT}
+    title = f"{op} {[np.shape(each) for each in data.values()]} {attributes}"
+    return Case(
+        title, json.dumps(graph), data, trains=trains and not is_random, tolerance=tolerance, saves=saves
+    )
+
+
+def describe(folder, title, tolerance, trains, saves=True):
+    about = {"title": title, "tolerance": tolerance, "trains": trains, "saves": saves}
+    (folder / "case.json").write_text(json.dumps(about))
 
 
 def train(run, floats):

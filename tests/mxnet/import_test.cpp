@@ -150,10 +150,10 @@ TEST_CASE("missing weights are named") {
 TEST_CASE("unknown operators are reported all at once, unless the model ends before them") {
   SymbolFile file;
   const int body = file.op("relu", "body", {file.variable("data")});
-  const int prior = file.op("MultiBoxPrior", "anchors1", {body});
-  file.op("Custom", "mine", {prior, file.op("MultiBoxPrior", "anchors2", {body})});
+  const int prior = file.op("_contrib_MultiBoxTarget", "anchors1", {body});
+  file.op("Custom", "mine", {prior, file.op("_contrib_MultiBoxTarget", "anchors2", {body})});
   CHECK_THROWS_WITH(file.load(), Says("net-symbol.json", R"("Custom" at node "mine")",
-                                      R"("MultiBoxPrior" at nodes "anchors1", "anchors2")"));
+                                      R"("_contrib_MultiBoxTarget" at nodes "anchors1", "anchors2")"));
   CHECK(values(load_mxnet(file.path(), {}, {.outputs = {"body"}})(array({-1, 2}, {2}))) == Floats{0, 2});
   CHECK_THROWS_WITH(load_mxnet(file.path(), {}, {.outputs = {"bodi"}}), Says("the nearest are \"body\""));
 }
@@ -201,19 +201,6 @@ TEST_CASE("a graph in NumPy's mode has scalars, and -1 for a size that is not kn
   const Array total = file.load()(zeros({3, 2}));
   CHECK(total.rank() == 0);
   CHECK(total.item<float>() == 6);
-}
-
-/// One operator over inputs that are all data.
-Model single(const std::string& kind, int inputs, const Json& attributes, const ArrayFile& weights = {}) {
-  SymbolFile file;
-  std::vector<int> places;
-  for (int i = 0; i < inputs; ++i) {
-    places.push_back(file.variable("data" + std::to_string(i)));
-    for (const NamedArray& weight : i == 0 ? weights.arrays : std::vector<NamedArray>())
-      places.push_back(file.variable(weight.name));
-  }
-  file.op(kind, "layer", places, attributes);
-  return file.load(weights);
 }
 
 TEST_CASE("composed operators neither overflow in float16 nor round integers") {

@@ -4,6 +4,7 @@ if not have_samples
 endif
 
 mxnet_tests = executable('mxnet_tests',
+  'detection_test.cpp',
   'export_test.cpp',
   'import_test.cpp',
   'model_test.cpp',

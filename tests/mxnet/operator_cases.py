@@ -1,33 +1,11 @@
 """A case for each of MXNet's operators, aliases and attributes."""
 
-import json
-
+import detection_cases
 import mxnet as mx
 import numpy as np
-from cases import WEIGHT, Case, normal, positive, whole
+from cases import WEIGHT, Case, normal, positive, single, whole
 
 W = WEIGHT
-
-
-def single(op, inputs, *, trains=True, is_random=False, **attributes):
-    """One node, written as text so that an alias stays as it is spelled. An input is an array, or WEIGHT."""
-    names = [f"weight{i}" if each is W else f"data{i}" for i, each in enumerate(inputs)]
-    nodes = [{"op": "null", "name": name, "inputs": []} for name in names]
-    entries = [[i, 0, 0] for i in range(len(names))]
-    attrs = {key: str(value) for key, value in attributes.items()}
-    nodes.append({"op": op, "name": "layer", "attrs": attrs, "inputs": entries})
-    outputs = attributes.get("num_outputs", 3 if attributes.get("output_mean_var") else 1)
-    if attributes.get("state_outputs"):
-        outputs = 3 if attributes["mode"] == "lstm" else 2
-    graph = {
-        "nodes": nodes,
-        "arg_nodes": list(range(len(names))),
-        "heads": [[len(names), i, 0] for i in range(outputs)],
-        "attrs": {"mxnet_version": ["int", 10901]},
-    }
-    data = {name: each for name, each in zip(names, inputs, strict=True) if each is not W}
-    title = f"{op} {[np.shape(each) for each in data.values()]} {attributes}"
-    return Case(title, json.dumps(graph), data, trains=trains and not is_random)
 
 
 def image():
@@ -233,6 +211,12 @@ def shapes():
     yield single("broadcast_like", [normal(5, 1), x], lhs_axes=(1,), rhs_axes=(2,))
     yield single("_zeros", [], shape=(2, 3), ctx="cpu(0)", trains=False)
     yield single("_ones", [], shape=(2, 3), dtype="int32", trains=False)
+    yield single("_arange", [], start=5, stop=None, infer_range=False, dtype="int32", trains=False)
+    yield single("_arange", [], start=2, stop=-1.1, step=-0.5, repeat=3, trains=False)
+    yield single("_arange", [], start=-3, stop=9, step=2, repeat=2, dtype="int64", trains=False)
+    yield single("_contrib_arange_like", [x], start=1, step=0.5, repeat=5, trains=False)
+    yield single("_contrib_arange_like", [x], axis=-2, trains=False)
+    yield single("shape_array", [x], trains=False)
     yield single("_full", [], shape=(2, 3), value=1.5, trains=False)
     for op, dtype in (
         ("Cast", "int32"),
@@ -276,6 +260,8 @@ def indexing():
         yield single("take", [x, whole(-6, 9, 2, 3)], axis=-1, mode=mode)
         yield single("pick", [x, whole(-6, 9, 5, 3)], mode=mode)
     yield single("pick", [x, whole(0, 3, 5, 1, 4)], axis=1, keepdims=True)
+    yield single("gather_nd", [x, whole(0, 3, 2, 6, 2)])
+    yield single("gather_nd", [x, whole(-3, 3, 3, 7)], trains=False)
     yield single("one_hot", [whole(-1, 6, 3, 4)], depth=4, trains=False)
     yield single("one_hot", [whole(0, 4, 5)], depth=4, on_value=8, off_value=1, dtype="int32", trains=False)
     for op in ("SequenceMask", "SequenceLast", "SequenceReverse"):
@@ -324,8 +310,33 @@ def arithmetic():
         sinh cosh erf"""
     for op in functions.split():
         yield single(op, [normal(3, 4)])
-    for op in ("sqrt", "rsqrt", "reciprocal", "log", "log1p", "tan", "arcsin", "arccos"):
+    yield single("log2", [np.float32(2.0 ** np.arange(-30, 30))], tolerance=0, trains=False)
+    for op in ("sqrt", "rsqrt", "reciprocal", "log", "log2", "log10", "log1p", "tan", "arcsin", "arccos"):
         yield single(op, [positive(3, 4) / 2])
+
+
+def ordering():
+    x = normal(3, 4, 5)
+    for options in ({}, {"axis": 1, "is_ascend": False}, {"axis": None}):
+        yield single("sort", [x], **options, saves=False, trains=options.get("axis") == 1)
+        yield single("argsort", [x], **options, saves=False, trains=False)
+    for kind in ("value", "indices", "mask", "both"):
+        yield single("topk", [x], k=2, axis=1, ret_typ=kind, saves=False, trains=kind == "value")
+    for options in (
+        {},
+        {"k": 0, "is_ascend": True, "dtype": "int32"},
+        {"k": 7, "axis": None, "ret_typ": "mask"},
+    ):
+        yield single("topk", [x], **options, saves=False, trains=False)
+
+
+def attention():
+    op = "_contrib_interleaved_matmul_"
+    yield single(op + "selfatt_qk", [normal(5, 2, 36)], heads=3)
+    yield single(op + "selfatt_valatt", [normal(5, 2, 36), normal(6, 5, 5)], heads=3)
+    yield single(op + "encdec_qk", [normal(7, 2, 12), normal(5, 2, 24)], heads=3)
+    yield single(op + "encdec_valatt", [normal(5, 2, 24), normal(6, 7, 5)], heads=3)
+    yield single("_contrib_div_sqrt_dim", [normal(2, 3, 5)])
 
 
 def reductions():
@@ -392,7 +403,10 @@ FAMILIES = [
     recurrent,
     arithmetic,
     reductions,
+    ordering,
+    attention,
     graphs,
+    *detection_cases.FAMILIES,
 ]
 
 

@@ -44,7 +44,7 @@ class PeerCase {
     compare_all("output", outputs);
     check_compiled(model, inputs);
     check_inferred_shapes(model, inputs);
-    if (!inputs.empty()) check_saved(model, inputs, outputs);
+    if (!inputs.empty() && about_["saves"]) check_saved(model, inputs, outputs);
     if (about_["trains"]) check_training(model, labelled);
   }
 

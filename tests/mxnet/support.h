@@ -48,6 +48,20 @@ class SymbolFile {
   Scratch folder;
 };
 
+/// One operator over inputs that are all data.
+inline Model single(const std::string& kind, int inputs, const Json& attributes,
+                    const ArrayFile& weights = {}) {
+  SymbolFile file;
+  std::vector<int> places;
+  for (int i = 0; i < inputs; ++i) {
+    places.push_back(file.variable("data" + std::to_string(i)));
+    for (const NamedArray& weight : i == 0 ? weights.arrays : std::vector<NamedArray>())
+      places.push_back(file.variable(weight.name));
+  }
+  file.op(kind, "layer", places, attributes);
+  return file.load(weights);
+}
+
 template <typename Named>
 std::vector<std::string> names_of(const std::vector<Named>& all) {
   std::vector<std::string> names;

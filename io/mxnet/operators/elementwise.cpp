@@ -1,5 +1,7 @@
 // Imports element-wise operators and reductions. As in MXNet, a result has the dtype of its operands.
 
+#include <cmath>
+
 #include "io/model/precision.h"
 #include "io/mxnet/operator.h"
 
@@ -56,6 +58,14 @@ OperatorMaker applying(Function function) {
 
 OperatorMaker applying(Array (*function)(const Array& x, Where where)) {
   return [=](const Node&) { return unary([=](const Array& x) { return function(x, Where::current()); }); };
+}
+
+/// Works in float64, so that a power of the base gives a whole number. Feature pyramids take the floor of it.
+OperatorMaker logarithm(double base) {
+  return [=](const Node&) {
+    return unary(
+        [=](const Array& x) { return astype(log(astype(x, DType::float64)) / std::log(base), x.dtype()); });
+  };
 }
 
 Operator add_all(const Node& node) {
@@ -197,6 +207,8 @@ const Registration kFunctions{
     {{"exp"}, applying(sluice::exp)},
     {{"expm1"}, applying(sluice::expm1)},
     {{"log"}, applying(sluice::log)},
+    {{"log2"}, logarithm(2)},
+    {{"log10"}, logarithm(10)},
     {{"log1p"}, applying(sluice::log1p)},
     {{"sin"}, applying(sluice::sin)},
     {{"cos"}, applying(sluice::cos)},

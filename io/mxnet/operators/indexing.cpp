@@ -43,6 +43,22 @@ Operator picking(const Node& node) {
   });
 }
 
+/// Each row of `indices` indexes one of the first axes of `x`.
+Array gathered(const Array& x, const Array& indices) {
+  require(indices.rank() >= 2 && indices.shape()[0] >= 1 && indices.shape()[0] <= x.rank(),
+          "the indices {} do not fit {}", indices.shape(), x.shape());
+  const int axes = static_cast<int>(indices.shape()[0]);
+  Array rows;
+  for (int axis = 0; axis < axes; ++axis) {
+    // The lookup wraps a negative index, and checks each against its own axis.
+    const int64_t size = x.shape()[axis];
+    const Array places = take(arange(size, {.device = x.device()}), indices_of(take(indices, axis)));
+    rows = axis == 0 ? places : (rows * size) + places;
+  }
+  return take(reshape(x, joined({axes_of(x.shape(), 0, axes).size()}, axes_of(x.shape(), axes, x.rank()))),
+              rows);
+}
+
 Operator hot(const Node& node) {
   const int depth = node.count("depth", {}, kMostElements);
   const double on = node.number("on_value", 1);
@@ -102,6 +118,7 @@ const Registration kIndexing{
     {{"Embedding"}, embed},
     {{"take"}, taking},
     {{"pick"}, picking},
+    {{"gather_nd"}, [](const Node&) { return binary(gathered); }},
     {{"one_hot"}, hot},
     {{"SequenceMask"}, sequence_mask},
     {{"SequenceLast"}, sequence_last},

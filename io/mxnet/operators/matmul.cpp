@@ -1,6 +1,8 @@
 // Imports MXNet's convolutions and matmuls.
 #include <algorithm>
+#include <array>
 
+#include "io/model/precision.h"
 #include "io/mxnet/operators/windows.h"
 
 namespace sluice::detail::mxnet {
@@ -78,6 +80,74 @@ Operator convolution(const Node& node) {
                     conv.order.shape(conv.filters, conv.channels(x) / conv.groups, conv.kernel),
                     {conv.filters}};
               }};
+}
+
+/// Samples `x` bilinearly where each tap of each window lies once it is moved by its offset, and scales it by
+/// the mask. Returns (N, C·taps, H, W). Without a mask it is the first version, in which a sample is 0 before
+/// the first pixel, and does not fade after the last one.
+Array deformed_windows(const Convolution& conv, int64_t groups, const Array& x, const Array& offsets,
+                       const Array& mask) {
+  const Shape from = x.shape();
+  Shape windows;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t spare =
+        from[axis + 2] + (2 * conv.padding[axis]) - (conv.dilation[axis] * (conv.kernel[axis] - 1)) - 1;
+    windows.push_back(spare < 0 ? 0 : (spare / conv.stride[axis]) + 1);
+  }
+  const int64_t taps = conv.kernel.size();
+  require(from[1] % groups == 0 && offsets.shape() == joined({from[0], groups * taps * 2}, windows) &&
+              (!mask.defined() || mask.shape() == joined({from[0], groups * taps}, windows)),
+          "the offsets {} or the mask do not fit {} groups of {} with the kernel {}", offsets.shape(), groups,
+          from, conv.kernel);
+  const Shape grid = joined(joined({from[0] * groups}, conv.kernel), windows);
+  const Array moves = reshape(to_compute_dtype(offsets), {grid[0] * taps, 2, windows.size()});
+  // Each axis has two neighbours, which are pairs of a place and a weight.
+  const auto neighbours = [&](int axis) {
+    const Array move = reshape(take(moves, axis, 1), grid);
+    const int64_t size = from[axis + 2];
+    Array at = move + astype((positions_along(move, axis + 1) * conv.dilation[axis]) +
+                                 (positions_along(move, axis + 3) * conv.stride[axis]) - conv.padding[axis],
+                             move.dtype());
+    if (!mask.defined()) at = where(logical_and(at >= 0, at < size), minimum(at, size - 1), -2);
+    const Array below = floor(at);
+    const auto neighbour = [&](const Array& place, const Array& weight) {
+      return std::pair(clip(indices_of(place), 0, size - 1),
+                       where(logical_and(place >= 0, place < size), weight, 0));
+    };
+    return std::array{neighbour(below, 1 - (at - below)), neighbour(below + 1, at - below)};
+  };
+  const Array pixels =
+      reshape(transpose(reshape(x, {grid[0], -1, from[2], from[3]}), {0, 2, 3, 1}), {-1, from[1] / groups});
+  const auto columns = neighbours(1);
+  Array total;
+  for (const auto& [row, row_weight] : neighbours(0)) {
+    for (const auto& [column, column_weight] : columns) {
+      const Array weight =
+          row_weight * (mask.defined() ? column_weight * reshape(mask, grid) : column_weight);
+      const Array part = take(pixels, (((positions_along(row, 0) * from[2]) + row) * from[3]) + column) *
+                         expand_dims(weight, -1);
+      total = total.defined() ? total + part : part;
+    }
+  }
+  return astype(reshape(transpose(total, {0, 5, 1, 2, 3, 4}), joined({from[0], from[1] * taps}, windows)),
+                x.dtype());
+}
+
+Operator deformable_convolution(const Node& node, bool has_mask) {
+  const Convolution conv(node);
+  node.expect(conv.kernel.rank() == 2, "kernel", "two sizes");
+  node.expect(node.text("layout").value_or("NCHW") == "NCHW", "layout", "NCHW");
+  Operator made = convolution(node);
+  const int weight = has_mask ? 3 : 2;
+  made.inputs.insert(made.inputs.begin() + 1, weight - 1, {"offset"});
+  made.run = [=, groups = node.count("num_deformable_group", 1)](const LayerCall& call) {
+    const Array windows =
+        deformed_windows(conv, groups, call.inputs[0], call.inputs[1], has_mask ? call.inputs[2] : Array());
+    const Array y =
+        conv2d(windows, reshape(call.inputs[weight], {conv.filters, -1, 1, 1}), {.groups = conv.groups});
+    return std::vector{with_bias(y, call.input(weight + 1))};
+  };
+  return made;
 }
 
 Array deconvolve(const Convolution& conv, const Array& x, const Array& weight, Shape added,
@@ -170,6 +240,10 @@ Operator batch_dot(const Node& node) {
 
 const Registration kProducts{
     {{"Convolution", "Convolution_v1"}, convolution},
+    {{"_contrib_DeformableConvolution"},
+     [](const Node& node) { return deformable_convolution(node, false); }},
+    {{"_contrib_ModulatedDeformableConvolution"},
+     [](const Node& node) { return deformable_convolution(node, true); }},
     {{"Deconvolution"}, deconvolution},
     {{"FullyConnected"}, fully_connected},
     {{"dot"}, dot},

@@ -2,8 +2,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "io/mxnet/operator.h"
+#include "ops/kernel/elements.h"
+#include "ops/kernel/rounding.h"
 
 namespace sluice::detail::mxnet {
 namespace {
@@ -197,6 +200,51 @@ Operator filling(const Node& node, double value) {
           .leaves_sizes_open = is_open};
 }
 
+/// Holds the start, the step and the repeats of a range.
+struct Counting {
+  explicit Counting(const Node& node)
+      : start(node.number("start", 0)), step(node.number("step", 1)), repeats(node.count("repeat", 1)) {}
+
+  [[nodiscard]] Array first(int64_t count, DType dtype, Device device) const {
+    const DType wide = promote_types(dtype, is_floating(dtype) ? DType::float32 : DType::int64);
+    const Array steps = arange(divide_up(count, repeats), {wide, device});
+    const Array values = is_floating(wide) ? (steps * step) + start
+                                           : (steps * convert<int64_t>(step)) + convert<int64_t>(start);
+    return astype(repeats == 1 ? values : slice(repeat(values, repeats, 0), 0, {0, count}), dtype);
+  }
+
+  double start;
+  double step;
+  int repeats;
+};
+
+Operator ranging(const Node& node) {
+  node.expect(node.has("stop") || !node.flag("infer_range", false), "infer_range", "False without a stop");
+  Counting range(node);
+  const double stop = node.has("stop") ? node.number("stop") : std::exchange(range.start, 0);
+  const double count = std::ceil((stop - range.start) / range.step) * range.repeats;
+  require(count >= 0 && count <= kMostElements, "the range from {} to {} by {} must have 0 to {} elements",
+          range.start, stop, range.step, kMostElements);
+  const DType dtype = node.dtype("dtype").value_or(DType::float32);
+  return {.inputs = {}, .run = [=](const LayerCall& call) {
+            return std::vector{range.first(static_cast<int64_t>(count), dtype, call.device)};
+          }};
+}
+
+Operator range_like(const Node& node) {
+  const Counting range(node);
+  const bool is_whole = !node.has("axis");
+  const int axis = node.integer("axis", 0);
+  return unary([=](const Array& x) {
+    const Shape shape = is_whole ? x.shape() : Shape{x.shape()[axis]};
+    return reshape(range.first(shape.size(), x.dtype(), x.device()), shape);
+  });
+}
+
+Array shape_of(const Array& x) {
+  return array(std::vector(x.shape().begin(), x.shape().end()), {x.rank()}, x.device());
+}
+
 const Registration kShapes{
     {{"Reshape", "reshape"}, reshaping},
     {{"reshape_like"}, reshape_like},
@@ -214,6 +262,9 @@ const Registration kShapes{
     {{"_zeros"}, [](const Node& node) { return filling(node, 0); }},
     {{"_ones"}, [](const Node& node) { return filling(node, 1); }},
     {{"_full"}, [](const Node& node) { return filling(node, node.number("value")); }},
+    {{"_arange"}, ranging},
+    {{"_contrib_arange_like"}, range_like},
+    {{"shape_array"}, [](const Node&) { return unary(shape_of); }},
     {{"zeros_like"}, [](const Node&) { return unary([](const Array& x) { return zeros_like(x); }); }},
     {{"ones_like"}, [](const Node&) { return unary([](const Array& x) { return ones_like(x); }); }},
 };
