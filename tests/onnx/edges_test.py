@@ -148,6 +148,21 @@ def samples():
         yield node("GridSample", x, grid, opset=20, mode=mode, padding_mode=padding, align_corners=aligns)
 
 
+def regions():
+    low = random.uniform(-4, 16, (12, 2))
+    boxes = np.float32(np.concatenate([low, low + random.uniform(0, 14, low.shape)], 1))
+    images = random.integers(0, 2, 12)
+    size = {"output_height": 3, "output_width": 2, "spatial_scale": 0.5}
+    for mode, samples in itertools.product(("avg", "max"), (0, 2)):
+        how = {"mode": mode, "sampling_ratio": samples, **size}
+        yield node("RoiAlign", floats(2, 3, 9, 8), boxes, images, opset=10, **how)
+        for coordinates in ("half_pixel", "output_half_pixel"):
+            how["coordinate_transformation_mode"] = coordinates
+            yield node("RoiAlign", floats(2, 3, 9, 8), boxes, images, **how)
+    rois = np.float32(np.column_stack([images, boxes]))
+    yield node("MaxRoiPool", floats(2, 3, 9, 8), rois, pooled_shape=[3, 2], spatial_scale=0.5)
+
+
 def norms():
     x = floats(2, 3, 8)
     for shape in [(8,), (1,), (3, 1), (2, 3, 8)]:
@@ -378,7 +393,7 @@ def subgraphs():
 
 def main(program):
     cases = [*resizes(), *halves(), *integers(), *arrangements(), *ranges(), *subgraphs()]
-    cases += [*windows(), *samples(), *norms(), *contractions()]
+    cases += [*windows(), *samples(), *regions(), *norms(), *contractions()]
     cases += [*quantized(), *narrow_integers(), *scatters(), *recurrences()]
     with tempfile.TemporaryDirectory() as folder:
         for index, (model, x, expected) in enumerate(cases):

@@ -71,7 +71,7 @@ const Operator* find_operator(std::string_view name) {
     Operators all;
     for (const auto add_family : {add_arithmetic, add_arrangement, add_attention, add_control_flow,
                                   add_fourier, add_indexing, add_integers, add_layers, add_quantization,
-                                  add_recurrent, add_resize, add_running, add_selection, add_windows})
+                                  add_recurrent, add_regions, add_resize, add_running, add_selection, add_windows})
       add_family(all);
     return all;
   }();

@@ -138,6 +138,7 @@ void add_integers(Operators& table);
 void add_layers(Operators& table);
 void add_quantization(Operators& table);
 void add_recurrent(Operators& table);
+void add_regions(Operators& table);
 void add_resize(Operators& table);
 void add_running(Operators& table);
 void add_selection(Operators& table);

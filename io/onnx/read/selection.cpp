@@ -6,6 +6,7 @@
 #include <map>
 
 #include "io/onnx/read/operators.h"
+#include "ops/detection/overlap.h"
 
 namespace sluice::detail::onnx {
 namespace {
@@ -78,30 +79,22 @@ Arrays distinct(const Call& x) {
           vector_of(counts, x)};
 }
 
-/// Works in float32, as ONNX Runtime does, since an overlap may equal the threshold.
+/// Holds a box's corners in float32, as ONNX Runtime does, since an overlap may equal the threshold.
 struct Box {
   Box(std::span<const double> numbers, bool is_centred) {
     for (std::size_t axis = 0; axis < 2; ++axis) {
       const auto first = static_cast<float>(numbers[axis]);
       const auto second = static_cast<float>(numbers[axis + 2]);
-      low[axis] = is_centred ? first - (second / 2) : std::min(first, second);
-      high[axis] = is_centred ? first + (second / 2) : std::max(first, second);
+      corners[axis] = is_centred ? first - (second / 2) : std::min(first, second);
+      corners[axis + 2] = is_centred ? first + (second / 2) : std::max(first, second);
     }
   }
 
-  [[nodiscard]] float shared_area(const Box& other) const {
-    float area = 1;
-    for (std::size_t axis = 0; axis < 2; ++axis)
-      area *= std::max(std::min(high[axis], other.high[axis]) - std::max(low[axis], other.low[axis]), 0.0F);
-    return area;
-  }
   [[nodiscard]] bool overlaps(const Box& other, double threshold) const {
-    const float shared = shared_area(other);
-    return shared > 0 && shared / (shared_area(*this) + other.shared_area(other) - shared) > threshold;
+    return box_iou(corners.data(), other.corners.data()) > std::max(threshold, 0.0);
   }
 
-  std::array<float, 2> low{};
-  std::array<float, 2> high{};
+  std::array<float, 4> corners{};
 };
 
 /// Returns rows of the image, the class and the box.
