@@ -24,6 +24,8 @@ bool has_same_bits(double a, double b) {
   return std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b);
 }
 
+bool is_whole(double number) { return std::abs(number) < 0x1p53 && std::floor(number) == number; }
+
 std::vector<CallOption> options_of(const Step& step) {
   if (const auto* composite = step.as<Composite>()) return composite->options;
   struct List final : Attributes {
@@ -134,9 +136,6 @@ class GraphBuilder {
     const auto numbers = map(options, [](const CallOption* each) { return std::get<double>(each->value); });
     if (are_equal(map(numbers, [](double number) { return std::bit_cast<std::uint64_t>(number); })))
       return {.number = numbers[0]};
-    const auto is_whole = [](double number) {
-      return std::abs(number) < 0x1p53 && std::floor(number) == number;
-    };
     expect(std::ranges::all_of(numbers, is_whole),
            fmt::format("the {} {} changes", options[0]->name, numbers[0]));
     return {
@@ -153,6 +152,24 @@ class GraphBuilder {
     return graph.add(std::move(value));
   }
 
+  /// A few whole numbers that change with the free axes are sizes, such as an imported model computes on the
+  /// host.
+  [[nodiscard]] ModelNode sizes_node(const InTraces<Array>& arrays, ValueIndex output) const {
+    constexpr std::int64_t kMost = 2 * Shape::kMaxRank;
+    const auto are_sizes = [&](const Array& each) {
+      return each.shape() == arrays[0].shape() && each.size() <= kMost &&
+             std::ranges::all_of(each.to_vector<double>(), is_whole);
+    };
+    expect(std::ranges::all_of(arrays, are_sizes),
+           fmt::format("a constant of the shape {} changes", arrays[0].shape()));
+    const auto numbers = map(arrays, [](const Array& each) { return each.to_vector<std::int64_t>(); });
+    ModelNode node{.op = "sizes", .outputs = {output}};
+    Sizes& sizes = node.options["sizes"].sizes;
+    for (std::size_t i = 0; i < numbers[0].size(); ++i)
+      sizes.push_back(Size::of([&](std::size_t trace) { return numbers[trace][i]; }));
+    return node;
+  }
+
   void add_external(const InTraces<const External*>& externals) {
     const External& example = *externals[0];
     expect(are_equal(map(externals, std::mem_fn(&External::kind))), "the operators change");
@@ -162,13 +179,19 @@ class GraphBuilder {
       index = graph.inputs.emplace_back(graph.add(value_of(values, Role::input)));
     } else if (example.kind == External::Kind::captured) {
       const InTraces<TensorType> types = types_of(values);
-      const Array array = ArrayAccess::wrap({.type = types[0], .storage = example.storage});
-      for (std::size_t trace = 1; trace < kTraces; ++trace) {
-        if (externals[trace]->storage == example.storage) continue;
-        const Array other = ArrayAccess::wrap({.type = types[trace], .storage = externals[trace]->storage});
-        expect(array.shape() == other.shape() &&
-                   std::ranges::equal(array.to_vector<double>(), other.to_vector<double>(), has_same_bits),
-               fmt::format("the constant {} changes", array.shape()));
+      InTraces<Array> arrays;
+      for (std::size_t trace = 0; trace < kTraces; ++trace)
+        arrays[trace] = ArrayAccess::wrap({.type = types[trace], .storage = externals[trace]->storage});
+      const Array& array = arrays[0];
+      const auto is_same = [&](const Array& other) {
+        return data_of(other).storage == example.storage ||
+               (array.shape() == other.shape() &&
+                std::ranges::equal(array.to_vector<double>(), other.to_vector<double>(), has_same_bits));
+      };
+      if (!std::ranges::all_of(arrays, is_same)) {
+        index = graph.add(value_of(values, Role::result));
+        unwritten_.emplace(index, sizes_node(arrays, index));
+        return;
       }
       const auto weight = weights_.find(example.storage.get());
       index = add_array(weight != weights_.end() ? weight->second
@@ -181,6 +204,7 @@ class GraphBuilder {
     const auto found = indices_.find(map(refs, std::mem_fn(&ValueRef::value)));
     expect(found != indices_.end(), "the operands change");
     if (found->second == kNoValue) return kNoValue;
+    if (auto waiting = unwritten_.extract(found->second)) graph.nodes.push_back(std::move(waiting.mapped()));
     const Sizes shape = sizes_of(map(refs, std::mem_fn(&ValueRef::shape)));
     const ValueIndex base = bases_.contains(found->second) ? bases_[found->second] : found->second;
     if (graph[base].shape == shape) return base;
@@ -249,6 +273,8 @@ class GraphBuilder {
   /// These map a value and a shape to the reshaped value, and a reshaped value back to its base.
   std::map<std::pair<ValueIndex, Sizes>, ValueIndex> reshapes_;
   std::unordered_map<ValueIndex, ValueIndex> bases_;
+  /// A node of sizes waits for its first reader, so that its formulas can use the axes of all earlier values.
+  std::map<ValueIndex, ModelNode> unwritten_;
   /// Error messages name this step.
   const Step* step_ = nullptr;
 };

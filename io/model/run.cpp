@@ -103,6 +103,13 @@ void offer_weights(const nn::Module& model, const ModelGraph& graph) {
     if (ArrayAccess::handles(value.array) == own_handles && storage.use_count() == 1)
       weights.insert(storage.get());
   }
+  // Such a layer may read a weight while it is traced, when only a plan could recover that.
+  for (const ModelNode& layer : graph.nodes) {
+    for (const ValueIndex value : layer.inputs) {
+      if (layer.reads_values && value != kNoValue && graph[value].array.defined())
+        weights.erase(data_of(graph[value].array).storage.get());
+    }
+  }
   predictor->take_weights(std::move(weights));
 }
 

@@ -35,6 +35,8 @@ struct Tensor {
   std::string bytes{};
   /// For external data, holds the file's "location" and the values' "offset" and "length".
   std::map<std::string, std::string> external{};
+  /// PyTorch's exporter lists here, in quotes, the values from which it has computed this one.
+  std::string folded_from{};
   /// The file holds int8 values, which are loaded as uint8 with 128 added.
   bool flips_sign_bits = false;
 };
@@ -79,6 +81,9 @@ struct Document {
   /// Holds the types of intermediate values. They are written but not read.
   std::vector<ValueInfo> inner_values{};
   std::map<std::string, std::string> metadata{};
+  /// These two are only read. The signature is where PyTorch's exporter lists the parameters and the buffers.
+  std::string producer{};
+  std::string torch_signature{};
 };
 
 /// This is Protobuf's limit on the size of a message.

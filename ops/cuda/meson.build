@@ -68,6 +68,8 @@ cuda_rpath = nvcc.found() ? fs.parent(fs.parent(nvcc.full_path())) / 'lib64' : '
 architectures = get_option('gpu_architectures')
 assert(architectures.length() > 0, 'gpu_architectures must name at least one architecture, such as 90')
 nvcc_args = ['-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])]
+# By default nvcc only warns if device code calls a host function, and the kernel's behaviour is then undefined.
+nvcc_args += '--diag-error=20011,20013,20014,20015'
 foreach architecture : architectures
   nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(architecture)
 endforeach

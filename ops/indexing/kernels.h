@@ -152,7 +152,8 @@ struct ScatterLine {
   Elements table;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
-    if (size_of(table.dtype) == 2) return scatter<std::uint16_t>(item);  // only to replace values
+    if (table.dtype == DType::float16 || table.dtype == DType::bfloat16)
+      return scatter<std::uint16_t>(item);  // only to replace values
     if (table.dtype == DType::float32) return scatter<float>(item);
     if (table.dtype == DType::float64) return scatter<double>(item);
     if (table.dtype == DType::int64) return scatter<std::uint64_t>(item);

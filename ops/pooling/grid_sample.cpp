@@ -32,8 +32,8 @@ struct Sampler : GridSampleOptions {
 
   /// The coordinates run from -1 to 1.
   [[nodiscard]] std::vector<Tap> taps(const Array& coordinates, int64_t size) const {
-    const Array place =
-        align_corners ? (coordinates + 1) / 2 * (size - 1) : (((coordinates + 1) * size) - 1) / 2;
+    Array place = align_corners ? (coordinates + 1) / 2 * (size - 1) : (((coordinates + 1) * size) - 1) / 2;
+    if (padding == Padding::border) place = clip(place, -2, size + 1);  // an infinity has no fraction
     if (mode == Mode::nearest) return {tap(round(place), ones_like(place), size)};
     const Array below = floor(place);
     const Array share = place - below;

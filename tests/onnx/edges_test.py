@@ -22,6 +22,8 @@ random = np.random.default_rng(1)
 
 def node(op, x, *constants, opset=18, output=0, expected=None, **attributes):
     """A model with its input and its result, which is ONNX Runtime's unless it is given."""
+    if op == "QLinearSoftmax":  # it repeats the operator set as an attribute
+        attributes["opset"] = opset
     names = ["" if each is None else f"c{i}" for i, each in enumerate(constants)]
     graph = helper.make_graph(
         [helper.make_node(op, ["x", *names], [*(f"unused{i}" for i in range(output)), "y"], **attributes)],
@@ -30,7 +32,8 @@ def node(op, x, *constants, opset=18, output=0, expected=None, **attributes):
         [helper.make_empty_tensor_value_info("y")],
         [numpy_helper.from_array(each, name) for name, each in zip(names, constants, strict=True) if name],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
+    sets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=sets, ir_version=9)
     return model, x, result_of(model, x) if expected is None else expected
 
 
@@ -38,6 +41,7 @@ def result_of(model, x):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    onnxruntime.set_default_logger_severity(3)
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})[0]
 
 
@@ -95,6 +99,14 @@ def integers():
     yield node("Pow", np.int32([4097, 3]), np.float32([2, 2]))
     yield node("Pow", np.int64([4097, 3]), np.array(2, np.float32))
     yield node("Gemm", np.int32([[odd]]), np.int32([[1]]), alpha=2.0, expected=np.int32([[2 * odd]]))
+    least, divisors = np.int32([-(2**31), 7, -(2**31), -7, 7]), np.int32([2, -(2**31), 3, 2, -2])
+    yield node("Div", least, divisors)
+    yield node("Mod", least, divisors, fmod=1)
+    yield node("Pad", np.int64([1, 2]), np.int64([1, 1]), np.array(2**63 - 1))
+    yield node(
+        "Range", *(np.array(each) for each in (2**60 + 1, 2**60 + 4, 1)), expected=2**60 + np.arange(1, 4)
+    )
+    yield node("Shrink", np.int8([125]), bias=-10.0, expected=np.int8([-121]))
 
 
 def arrangements():
@@ -105,6 +117,66 @@ def arrangements():
             yield node("Pad", row, np.int64([before, after]), np.array(9, np.float32), expected=expected)
     for mode in ("edge", "reflect"):
         yield node("Pad", np.float32([1, 2, 3, 4]), np.int64([-1, 2]), mode=mode)
+
+
+def corners():
+    yield node("Gemm", floats(2, 3), floats(3, 2), np.float32([np.nan, np.inf]), beta=0.0)
+    yield node("ConvTranspose", floats(1, 1, 4), floats(1, 1, 2), strides=[3], output_shape=[13])
+    yield node(
+        "Resize",
+        floats(4, 20),
+        None,
+        None,
+        np.int64([4, 22]),
+        mode="linear",
+        keep_aspect_ratio_policy="not_smaller",
+    )
+    yield node("STFT", floats(2, 40), np.array(4), floats(8))
+    yield node(
+        "MaxPool",
+        np.float32([[[-np.inf, 1, 2]]]),
+        output=1,
+        kernel_shape=[2],
+        pads=[1, 0],
+        expected=np.int64([[[0, 1, 2]]]),
+    )
+    far = np.float32([[[[np.inf, 3e38], [-np.inf, -1]]]])
+    yield node(
+        "GridSample",
+        np.float32([[[[1, 2], [3, 4]]]]),
+        far,
+        opset=20,
+        padding_mode="border",
+        expected=np.float32([[[[4, 1]]]]),
+    )
+
+
+def contributed():
+    def own(op, *operands, **attributes):
+        return node(op, *operands, domain="com.microsoft", **attributes)
+
+    def coding(scale, zero=120):
+        return np.array(scale, np.float32), np.array(zero, np.uint8)
+
+    a, b = codes(np.uint8, 2, 3, 4, 5), codes(np.uint8, 2, 3, 4, 5)
+    first, second, result = coding(0.0213), coding(0.0371, 99), coding(0.0597)
+    for op in "QLinearAdd", "QLinearMul":
+        yield own(op, a, *first, b, *second, *result)
+    yield own("QLinearSigmoid", a, *first, *coding(1 / 256, 0))
+    yield own("QLinearSoftmax", a, *first, *coding(1 / 256, 0), axis=-1)
+    yield own("QLinearLeakyRelu", a, *first, *result, alpha=0.2)
+    yield own("QLinearGlobalAveragePool", a, *first, *second)
+    yield own("QLinearAveragePool", a, *first, *second, kernel_shape=[2, 3])
+    yield own("QLinearWhere", a > 100, a, *first, b, *second, *result)
+    yield own("QLinearConcat", *result, a, *first, b, *second, axis=1)
+    bias = codes(np.int16, 4).astype(np.int32)
+    for output in (), coding(0.71):
+        yield own("QGemm", a[0, 0], *first, b[0, 0], *second, bias, *output, transB=1, alpha=0.5)
+    x, row = floats(2, 3, 4), floats(4)
+    yield from (own("Gelu", x), own("BiasGelu", x, row), own("FastGelu", x, row), own("QuickGelu", x))
+    yield own("FusedMatMul", x, floats(5, 3), transA=1, transB=1, alpha=0.3)
+    for output in 0, 3:
+        yield own("SkipLayerNormalization", x, floats(2, 3, 4), row, floats(4), floats(4), output=output)
 
 
 def ranges():
@@ -381,12 +453,69 @@ selection (float[N, 3] x) => (float[M, 3] y)
   y = Tanh(shifted)
 }"""
 
+# The example takes the branch that packs the weight, and a later input the one that reads its values.
+LATE = """
+late (float[N, 3] x) => (float[M] y) <int64 one = {1}, int64 first = {0}, int64[1] flat = {-1}, float[3, 2] w = {1, 0, 3, 4, 0, 6}> {
+  shape = Shape(x)
+  rows = Gather(shape, first)
+  is_alone = Equal(rows, one)
+  some = If(is_alone) <then_branch = yes () => (float[N, 2] a) { a = MatMul(x, w) },
+                       else_branch = no () => (float[2, 4] b) { places = NonZero(w) b = Cast <to = 1> (places) }>
+  y = Reshape(some, flat)
+}"""
+UNSORTED = """
+unsorted (float[N, 3] x) => (float[N, 3] y) <float two = {2}> {
+  y = Add(raised, early)
+  raised = Pow(two, small)
+  small = Cast <to = 10> (early)
+  early = Floor(large)
+  large = Add(x, twenty)
+  twenty = Constant <value_float = 20.0> ()
+}"""
+INNER_WEIGHT = f"""
+inner (float[N, 3] x) => (float[N, 6000] y) <bool on = {{1}}> {{
+  y = If(on) <then_branch = yes () => (float[N, 6000] a) <float[3, 6000] k = {{{", ".join(["1, 2, 4, 8, 16"] * 3600)}}}> {{ a = MatMul(x, k) }},
+              else_branch = no () => (float[N, 6000] b) <float[3, 1] k = {{1, 2, 3}}> {{ b = MatMul(x, k) }}>
+}}"""
+ROLES = """
+roles (float[N, 3] x) => (float[N, 3] y) <float scale = {2}, float[3] table = {1, 2, 3}, float[3] val_1 = {4, 5, 6}, float[3] val_2 = {7, 8, 9}> {
+  total = Sum(x, table, val_1, val_2)
+  y = Mul(total, scale)
+}"""
+
+
+def parsed(text):
+    return parser.parse_model('<ir_version: 9, opset_import: ["": 18, "local": 1]>' + text)
+
+
+def origins():
+    """onnx_tests compares a model's parameters with its metadata "parameters"."""
+    older, newer, inner = parsed(ROLES), parsed(ROLES), parsed(INNER_WEIGHT)
+    older.producer_name = newer.producer_name = "pytorch"
+    signature = "p_scale: PARAMETER target='scale'\np_w: PARAMETER target='w'\nb_table: BUFFER target='table'"
+    newer.graph.metadata_props.add(key="pkg.torch.export.ExportedProgram.graph_signature", value=signature)
+    for tensor, sources in zip(newer.graph.initializer[2:], ["['table', 'val_0']", "['w']"], strict=True):
+        tensor.metadata_props.add(key="pkg.onnxscript.optimizer.folded_from", value=sources)
+    for model, names in (
+        (older, "table val_1 val_2 scale"),
+        (newer, "val_2 scale"),
+        (inner, "y/else_branch/k y/then_branch/k"),
+    ):
+        model.metadata_props.add(key="parameters", value=names)
+        yield model
+
+
+def with_several_runs():
+    for model in [parsed(LATE), parsed(UNSORTED), *origins()]:
+        inputs = [floats(rows, 3) for rows in (1, 2, 3)]
+        yield model, *(each for x in inputs for each in (x, result_of(model, x)))
+
 
 def subgraphs():
     attentions = [ATTENTION.replace("AXIS", axis) for axis in ("-1", "2", "1")]
     texts = [BRANCH, LOOP, SCAN, FUNCTION, NORMS, *attentions, WRAPPING, SELECTION]
     for text, rows in itertools.product(texts, [1, 5]):
-        model = parser.parse_model('<ir_version: 9, opset_import: ["": 18, "local": 1]>' + text)
+        model = parsed(text)
         x = random.normal(0, 2, (rows, 3)).astype(np.float32)
         yield model, x, result_of(model, x)
 
@@ -395,13 +524,15 @@ def main(program):
     cases = [*resizes(), *halves(), *integers(), *arrangements(), *ranges(), *subgraphs()]
     cases += [*windows(), *samples(), *regions(), *norms(), *contractions()]
     cases += [*quantized(), *narrow_integers(), *scatters(), *recurrences()]
+    cases += [*corners(), *contributed(), *with_several_runs()]
     with tempfile.TemporaryDirectory() as folder:
-        for index, (model, x, expected) in enumerate(cases):
+        for index, (model, *runs) in enumerate(cases):
             op = model.graph.name
-            prefix = "test_" if op in ("Range", "selection") else ""  # these read values
-            path = Path(folder, f"{prefix}{op}_{x.dtype}_{index}.onnx")
+            prefix = "test_" if op in ("Range", "selection", "late") else ""  # these read values
+            path = Path(folder, f"{prefix}{op}_{runs[0].dtype}_{index}.onnx")
             onnx.save(model, path)
-            save_run(path, 0, [x], [expected])
+            for run, (x, expected) in enumerate(zip(runs[::2], runs[1::2], strict=True)):
+                save_run(path, run, [x], [expected])
         refusals = run_tests(program, "[from_peer]", folder)
     print(*refusals, f"{len(cases) - len(refusals)} of {len(cases)} nodes give the expected result", sep="\n")
     return 1 if refusals else 0

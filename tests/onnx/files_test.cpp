@@ -170,6 +170,29 @@ TEST_CASE("a predictor runs a model whose shapes depend on values in stages") {
   CHECK_THAT(error_of([&] { predictor(images(3)); }), Says("those have changed; make another"));
 }
 
+TEST_CASE("a learned temperature stays a parameter, though attention is fused") {
+  struct Tempered : nn::Module {
+    Array temperature = add_parameter("temperature", full({}, 0.3));
+    Array forward(const Array& x) override {
+      return matmul(softmax(matmul(x, swapaxes(x, -1, -2)) * temperature), x);
+    }
+  } net;
+  const Scratch scratch;
+  io::save_onnx(scratch / "net.onnx", net, images(1));
+  CHECK(io::load_onnx(scratch / "net.onnx").parameters().size() == 1);
+}
+
+TEST_CASE("a constant that holds sizes follows the free axes", "[exports]") {
+  const auto function = [](const Arrays& x) {
+    const std::array sizes{x[0].shape()[0] * x[0].shape()[1], x[0].shape()[1] - 1, std::int64_t{7}};
+    return Arrays{sum(x[0]) * array(sizes)};
+  };
+  const Exports exports;
+  nn::Module none;
+  io::save_onnx(exports / "sizes.onnx", none, function, {ones({2, 5})}, {.free_axes = {{{1, "sequence"}}}});
+  Exports::check(exports / "sizes.onnx", {{{ones({3, 4})}, {array({144, 36, 84})}}});
+}
+
 TEST_CASE("an imported model can be exported again") {
   const Saved saved;
   io::Model first = io::load_onnx(saved.path);
@@ -266,7 +289,7 @@ TEST_CASE("a network that cannot be saved is refused with the reason") {
   CHECK_THAT(error_for([](const Array& a) { return a * std::sqrt(a.shape()[0]); }),
              Says("the number 1.41", "changes"));
   CHECK_THAT(error_for([](const Array& a) { return a + expand_dims(linspace(0, 1, a.shape()[0]), 1); }),
-             Says("the constant (2) changes"));
+             Says("a constant of the shape (2) changes"));
 
   Array state = zeros({3});
   CHECK_THAT(error_of_saving([&](const Arrays& a) { return Arrays{a[0] + (state += 1)}; }, x),

@@ -49,6 +49,12 @@ TEST_CASE("a peer's models give the peer's results", "[.from_peer]") {
       std::cout << "refused: " << refusal << '\n';
       continue;
     }
+    const io::Model model = io::load_onnx(file);
+    if (const auto wanted = model.metadata().find("parameters"); wanted != model.metadata().end()) {
+      std::string names;
+      for (const nn::Parameter& each : model.parameters()) names += each.name + ' ';
+      CHECK(names == wanted->second + ' ');
+    }
     const std::vector<Run> runs = load_runs(file);
     REQUIRE(!runs.empty());
     // The scripts give this prefix to the models that read their inputs' values, as ONNX's own cases may.

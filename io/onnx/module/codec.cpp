@@ -22,6 +22,7 @@ using ::onnx::ValueInfoProto;
 
 /// This IR version was released with opset 17.
 constexpr std::int64_t kIrVersion = 8;
+constexpr const char* kFoldedFrom = "pkg.onnxscript.optimizer.folded_from";
 
 template <typename List>
 auto vector_of(const List& list) {
@@ -110,7 +111,15 @@ Document take_graph(::onnx::GraphProto& graph) {
       node.attributes[each.name()] = take_attribute(each);
     document.nodes.push_back(std::move(node));
   }
-  for (TensorProto& each : *graph.mutable_initializer()) document.initializers.push_back(take_tensor(each));
+  std::map<std::string, std::string> sources;
+  for (const ValueInfoProto& each : graph.value_info())
+    sources[each.name()] = map_of(each.metadata_props())[kFoldedFrom];
+  for (TensorProto& each : *graph.mutable_initializer()) {
+    Tensor& tensor = document.initializers.emplace_back(take_tensor(each));
+    tensor.folded_from = map_of(each.metadata_props())[kFoldedFrom] + sources[tensor.name];
+  }
+  document.torch_signature =
+      map_of(graph.metadata_props())["pkg.torch.export.ExportedProgram.graph_signature"];
   for (const ValueInfoProto& each : graph.input()) document.inputs.push_back(info_of(each));
   for (const ValueInfoProto& each : graph.output()) document.outputs.push_back(info_of(each));
   return document;
@@ -130,6 +139,7 @@ Document decode(std::istream& file, bool (*lacks)(std::string_view op)) {
   expand_functions(model, lacks);
   Document document = take_graph(*model.mutable_graph());
   document.opset = opset;
+  document.producer = model.producer_name();
   document.metadata = map_of(model.metadata_props());
   return document;
 }

@@ -79,21 +79,25 @@ Operator extreme_index(Array (*find)(const Array&, int, Where)) {
   })};
 }
 
+/// Returns where rounding the quotient of two integers down differs from truncating it.
+Array rounds_away(const Call& x) { return (remainder(x[0], x[1]) != 0) & ((x[0] < 0) != (x[1] < 0)); }
+
 /// Divides the operands. Integer division truncates toward zero.
 Array divide(const Call& x) {
   if (is_floating(x[0].dtype())) return x.operand(0) / x.operand(1);
-  return floor_divide(abs(x[0]), abs(x[1])) * sign(x[0]) * sign(x[1]);
+  return floor_divide(x[0], x[1]) + rounds_away(x);
 }
 
 Array raised(const Call& x) {
+  if (x[0].dtype() == x[1].dtype()) return power(x.operand(0), x.operand(1));
   const bool has_fraction = !is_floating(x[0].dtype()) && is_floating(x[1].dtype());
-  return astype(
-      has_fraction ? power(to_compute_dtype(x[0]), x.operand(1)) : power(x.operand(0), x.operand(1)),
-      x[0].dtype());
+  return astype(power(has_fraction ? to_compute_dtype(x[0]) : x[0], x.operand(1)), x[0].dtype());
 }
 
 Array modulo(const Call& x) {
-  return x.flag("fmod") ? remainder(abs(x[0]), abs(x[1])) * sign(x[0]) : remainder(x[0], x[1]);
+  if (!x.flag("fmod")) return remainder(x[0], x[1]);
+  if (is_floating(x[0].dtype())) return remainder(abs(x[0]), abs(x[1])) * sign(x[0]);
+  return remainder(x[0], x[1]) - (x[1] * rounds_away(x));
 }
 
 Array gaussian_unit(const Call& x) {

@@ -1,5 +1,6 @@
 // Imports the operators that create, rearrange and sort arrays.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "io/onnx/read/operators.h"
@@ -47,7 +48,10 @@ Array flattened(const Call& x) {
 /// Returns the axes as non-negative indices in ascending order.
 std::vector<int> sorted_axes(const Integers& given, int rank) {
   std::vector<int> axes = narrowed(given);
-  for (int& axis : axes) axis += axis < 0 ? rank : 0;
+  for (int& axis : axes) {
+    require(axis >= -rank, "its axis {} does not exist among {}", axis, rank);
+    axis += axis < 0 ? rank : 0;
+  }
   std::ranges::sort(axes);
   return axes;
 }
@@ -111,6 +115,9 @@ Arrays parts_of(const Call& x) {
   return split_sizes(x[0], sizes, axis);
 }
 
+/// Returns whether an int64 may have been rounded on its way into this double.
+bool is_inexact(double number) { return std::abs(number) >= 0x1p53; }
+
 PadMode pad_mode(const NodeView& node) {
   const std::string mode = node.choice("mode", {"constant", "edge", "reflect", "wrap"});
   return mode == "constant" ? PadMode::constant
@@ -144,7 +151,13 @@ Array padded(const Call& x) {
       late_crops.emplace_back(axis, Slice{start, start + size + before + after});
     }
   }
-  y = pad(y, widths, {pad_mode(x), x.scalar(2, x.number("value", 0))});
+  const double value = x.scalar(2, x.number("value", 0));
+  if (y.dtype() == DType::int64 && pad_mode(x) == PadMode::constant && is_inexact(value)) {
+    const int64_t whole = x.integer_input(2);
+    y = pad(y - whole, widths) + whole;
+  } else {
+    y = pad(y, widths, {pad_mode(x), value});
+  }
   for (const auto& [axis, kept] : late_crops) y = slice(y, axis, kept);
   return y;
 }
@@ -161,6 +174,15 @@ Array triangle(const Call& x) {
 }
 
 Array range(const Call& x) {
+  if (x[0].dtype() == DType::int64 &&
+      (is_inexact(x.scalar(0, 0)) || is_inexact(x.scalar(1, 0)) || is_inexact(x.scalar(2, 1)))) {
+    const int64_t start = x.integer_input(0);
+    const int64_t step = x.integer_input(2);
+    require(step != 0, "its step is 0");
+    const long double count = std::ceil((static_cast<long double>(x.integer_input(1)) - start) / step);
+    return (arange(static_cast<int64_t>(std::clamp(count, 0.0L, 0x1p62L)), {.device = x.device()}) * step) +
+           start;
+  }
   return arange(x.scalar(0, 0), x.scalar(1, 0), x.scalar(2, 1), {x[0].dtype(), x.device()});
 }
 

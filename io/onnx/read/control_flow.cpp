@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/runtime/predictor_hooks.h"
 #include "io/file.h"
 #include "io/onnx/read/layer.h"
 #include "io/onnx/read/stages.h"
@@ -16,6 +17,57 @@ using std::size_t;
 
 /// This attribute counts a node's last inputs, which its subgraphs read from outside.
 constexpr const char* kCaptured = "sluice.captured";
+
+/// This attribute marks a node that has an operator such as NonZero in a subgraph, at any depth.
+constexpr const char* kSelects = "sluice.selects";
+
+/// Counts the steps of a loop together with those of the loops inside it.
+class StepBudget {
+ public:
+  StepBudget() : is_outermost_(!std::exchange(is_counting, true)) {}
+  ~StepBudget() {
+    if (!is_outermost_) return;
+    is_counting = false;
+    spent = 0;
+  }
+  StepBudget(const StepBudget&) = delete;
+  StepBudget& operator=(const StepBudget&) = delete;
+
+  static void spend(int64_t steps) {
+    require(steps <= kMostSteps - spent, "it has more than the limit of {} steps", kMostSteps);
+    spent += std::max<int64_t>(steps, 0);
+  }
+
+ private:
+  static inline thread_local constinit bool is_counting = false;
+  static inline thread_local constinit int64_t spent = 0;
+  bool is_outermost_;
+};
+
+/// Moves a subgraph's weights to the outer graph, so that they are loaded once and can be trained. What stays
+/// behind are shapes and numbers.
+void hoist_weights(Document& graph, const std::string& prefix, Document& outer, UniqueNames& names,
+                   const std::set<std::string>& lifted, std::set<std::string>& constants) {
+  constexpr std::size_t kMostBytes = 128;
+  std::unordered_map<std::string, std::string> renamed;
+  for (Tensor& tensor : std::exchange(graph.initializers, {})) {
+    const bool is_weight =
+        tensor.type == code_of(DType::float32) && !tensor.sizes.empty() && !lifted.contains(tensor.name);
+    if (!is_weight && tensor.external.empty() && tensor.bytes.size() <= kMostBytes) {
+      graph.initializers.push_back(std::move(tensor));
+      continue;
+    }
+    const std::string& name = renamed[tensor.name] = names.claim(prefix + tensor.name);
+    if (lifted.contains(tensor.name)) constants.insert(name);
+    tensor.name = name;
+    outer.initializers.push_back(std::move(tensor));
+  }
+  const auto rename = [&](std::string& name) {
+    if (renamed.contains(name)) name = renamed[name];
+  };
+  for (Node& node : graph.nodes) std::ranges::for_each(node.inputs, rename);
+  for (ValueInfo& output : graph.outputs) rename(output.name);
+}
 
 void add_free_names(const Document& graph, std::set<std::string>& free) {
   std::unordered_set<std::string> own{""};
@@ -35,6 +87,10 @@ class Body {
   Body(const Call& call, std::string_view attribute)
       : call_(call), graph_(call.get<Subgraph>(attribute, Subgraph())) {
     require(graph_ != nullptr, "it lacks the attribute {}", attribute);
+    // A predictor decides on stages when it is made, and the example may take another branch than a later
+    // input.
+    require(!call.has(kSelects) || PredictorHooks::active() == nullptr || active_recorder() == nullptr,
+            "a shape in it depends on values");
     const RecordingScope at_once(nullptr);
     for (const Tensor& tensor : graph_->initializers)
       constants_[tensor.name] = {load_tensor(tensor, {}, cpu()), true};
@@ -80,8 +136,7 @@ class Body {
       layer.on_host = layer.on_host && input.is_on_host;
       call.inputs.push_back(input.array);
     }
-    layer.on_host =
-        (layer.on_host && !node.op.starts_with("Random") && node.op != "Dropout") || reads_only_a_shape(node);
+    layer.on_host = (layer.on_host && !is_random(node)) || reads_only_a_shape(node);
     layer.numbers.resize(node.inputs.size());
     const Arrays results = layer(call);
     require(results.size() >= node.outputs.size(), "it has {} outputs, but {} are read", results.size(),
@@ -117,15 +172,15 @@ void take_step(std::span<const Array> results, Arrays& state, std::vector<Arrays
 }
 
 Arrays loop(const Call& x) {
-  constexpr int64_t kMostSteps = 1'000'000;
+  const StepBudget budget;
   const Body body(x, "body");
   const int64_t steps = x.has_input(0) ? x.integer_input(0) : INT64_MAX;
-  require(x.has_input(1) || steps <= kMostSteps, "it has more than the limit of {} steps", kMostSteps);
+  if (!x.has_input(1)) StepBudget::spend(steps);
   Arrays state = own_inputs(x, 2);
   std::vector<Arrays> rows;
   bool goes_on = !x.has_input(1) || is_true(x[1]);
   for (int64_t step = 0; step < steps && goes_on; ++step) {
-    require(step < kMostSteps, "it has more than the limit of {} steps", kMostSteps);
+    if (x.has_input(1)) StepBudget::spend(1);
     Arrays inputs = state;
     {
       const RecordingScope at_once(nullptr);
@@ -143,6 +198,7 @@ Arrays loop(const Call& x) {
 }
 
 Arrays scan(const Call& x) {
+  const StepBudget budget;
   const Body body(x, "body");
   Arrays state = own_inputs(x, 0);
   const int scanned = x.integer("num_scan_inputs");
@@ -154,10 +210,12 @@ Arrays scan(const Call& x) {
   std::vector<Arrays> sequences;
   for (const Array& sequence : std::span(state).last(scanned)) {
     const size_t index = sequences.size();
+    const int64_t steps = sequence.shape()[checked_axis(sequence.shape(), setting("scan_input_axes", index))];
+    if (index == 0) StepBudget::spend(steps);
+    require(steps > 0 && (index == 0 || steps == std::ssize(sequences[0])),
+            "its sequences are empty, or differ in length");
     sequences.push_back(unstack(sequence, setting("scan_input_axes", index)));
     if (setting("scan_input_directions", index) != 0) std::ranges::reverse(sequences.back());
-    require(sequences.back().size() == sequences[0].size() && !sequences[0].empty(),
-            "its sequences are empty, or differ in length");
   }
   state.resize(state.size() - scanned);
   std::vector<Arrays> rows;
@@ -175,30 +233,34 @@ Arrays scan(const Call& x) {
 
 }  // namespace
 
-void close_subgraphs(Document& document) {
+void close_subgraphs(Document& document, std::set<std::string>& constants) {
+  UniqueNames names = names_in(document);
   for (Node& node : document.nodes) {
     std::vector<Subgraph> graphs;
     std::set<std::string> free;
+    bool selects = false;
     for (const auto& [name, attribute] : node.attributes) {
       if (!std::holds_alternative<Subgraph>(attribute)) continue;
       Document& graph = *graphs.emplace_back(std::get<Subgraph>(attribute));
       graph.opset = document.opset;
-      lift_constants(graph);
-      close_subgraphs(graph);
+      expand_contrib_operators(graph);
+      std::set<std::string> lifted = lift_constants(graph);
+      close_subgraphs(graph, lifted);
+      hoist_weights(graph, fmt::format("{}/{}/", name_of(node), name), document, names, lifted, constants);
+      selects = selects || std::ranges::any_of(graph.nodes, [](const Node& each) {
+                  return each.attributes.contains(kSelects) || each.op == "NonZero" ||
+                         each.op == "Compress" || each.op == "Unique" || each.op == "NonMaxSuppression";
+                });
       add_free_names(graph, free);
     }
     node.attributes.erase(kCaptured);
     if (graphs.empty()) continue;
     node.attributes[kCaptured] = std::ssize(free);
+    if (selects) node.attributes[kSelects] = 1;
     node.inputs.insert(node.inputs.end(), free.begin(), free.end());
     for (const Subgraph& graph : graphs) {
       for (const std::string& name : free) graph->inputs.push_back({name});
-      with_error_context(fmt::format("node {:?} ({})", name_of(node), node.op), [&] {
-        require(std::ranges::all_of(graph->initializers,
-                                    [](const Tensor& each) { return each.external.empty(); }),
-                "Sluice cannot read a subgraph's external data");
-        validate(*graph);
-      });
+      with_error_context(fmt::format("node {:?} ({})", name_of(node), node.op), [&] { validate(*graph); });
     }
   }
 }

@@ -56,16 +56,19 @@ Array of_signal(const Call& x) {
 }
 
 Array of_frames(const Call& x) {
-  require(x[0].rank() == 3 && (x.has_input(2) || x.has_input(3)),
-          "needs a signal (batch, samples, 1 or 2), and a window or a frame length");
+  const Array signal = x[0].rank() == 2 ? expand_dims(x[0], 2) : x[0];
+  require(signal.rank() == 3, "needs a signal (batch, samples) or (batch, samples, 1 or 2), but got {}",
+          x[0].shape());
+  require(x.has_input(2) || x.has_input(3), "needs a window or a frame length");
   const int64_t step = x.integer_input(1);
   const int64_t length = x.has_input(3) ? x.integer_input(3) : x[2].size();
   const int64_t samples = x[0].shape()[1];
   require(step > 0 && length > 0 && length <= samples, "{} samples have no frames of {}, {} apart", samples,
           length, step);
   const IntegerOptions near{.device = x[0].device()};
-  Array frames = take(
-      x[0], (expand_dims(arange(((samples - length) / step) + 1, near), 1) * step) + arange(length, near), 1);
+  Array frames =
+      take(signal,
+           (expand_dims(arange(((samples - length) / step) + 1, near), 1) * step) + arange(length, near), 1);
   if (x.has_input(2)) frames = frames * reshape(x[2], {length, 1});
   return transformed(frames, length, false, x.flag("onesided", true));
 }

@@ -31,7 +31,7 @@ std::vector<bool> find_host_nodes(const Document& document, const std::set<std::
   std::vector<bool> could;
   std::vector<bool> on_host;
   for (const Node& node : document.nodes) {
-    could.push_back(reads_only_a_shape(node) || has_all(known, node.inputs));
+    could.push_back(reads_only_a_shape(node) || (has_all(known, node.inputs) && !is_random(node)));
     on_host.push_back(reads_only_a_shape(node) ||
                       (has_all(small, node.inputs) && !find_operator(node.op)->creates));
     if (could.back()) known.insert(node.outputs.begin(), node.outputs.end());

@@ -75,12 +75,13 @@ class NarrowTypes {
       if (!std::holds_alternative<Subgraph>(attribute)) continue;
       Document& graph = *std::get<Subgraph>(attribute);
       // The values that it reads from outside come last, in both lists.
+      NarrowTypes inner;
       for (std::size_t i = 1; i <= std::min(graph.inputs.size(), node.inputs.size()); ++i)
-        set(graph.inputs[graph.inputs.size() - i].name, of(node.inputs[node.inputs.size() - i]));
-      follow(graph);
+        inner.set(graph.inputs[graph.inputs.size() - i].name, of(node.inputs[node.inputs.size() - i]));
+      inner.follow(graph);
       const std::size_t first = node.op == "Loop" ? 1 : 0;
       for (std::size_t i = 0; i < node.outputs.size() && first + i < graph.outputs.size(); ++i)
-        set(node.outputs[i], of(graph.outputs[first + i].name));
+        set(node.outputs[i], inner.of(graph.outputs[first + i].name));
     }
   }
 
@@ -89,9 +90,10 @@ class NarrowTypes {
     const char* cast = type == code_of(StoredType::uint64) ? kUint64Cast : "Cast";
     if (node.op == "Cast") node.op = cast;
     const bool may_overflow =
-        is_among(node.op, {"Abs", "Add", "BitShift", "BitwiseNot", "CumProd", "CumSum", "Div", "Einsum",
-                           "Gemm", "MatMul", "Mul", "Neg", "Pow", "PRelu", "ReduceL1", "ReduceProd",
-                           "ReduceSum", "ReduceSumSquare", "Sub"}) ||
+        is_among(node.op, {"Abs",    "Add",    "BitShift", "BitwiseNot", "CumProd",   "CumSum",
+                           "Div",    "Einsum", "Gemm",     "MatMul",     "Mul",       "Neg",
+                           "Pow",    "PRelu",  "ReduceL1", "ReduceProd", "ReduceSum", "ReduceSumSquare",
+                           "Shrink", "Sub"}) ||
         (node.op.starts_with("Scatter") && node.attributes.contains("reduction"));
     if (!may_overflow) return;
     const std::string result = std::exchange(node.outputs[0], names.claim(node.outputs[0] + "/unwrapped"));

@@ -31,7 +31,7 @@ Array gemm(const Call& x) {
   const Array b = widen(x[1]);
   Array y = is_linear ? linear(widen(a), b) : matmul(widen(a), x.flag("transB") ? transpose(b) : b);
   if (alpha != 1) y = y * alpha;
-  if (x.has_input(2)) y = y + (beta == 1 ? x[2] : widen(x[2]) * beta);
+  if (x.has_input(2) && beta != 0) y = y + (beta == 1 ? x[2] : widen(x[2]) * beta);
   return alpha == 1 && beta == 1 ? y : astype(y, a.dtype());
 }
 

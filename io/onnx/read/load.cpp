@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <fstream>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "io/file.h"
 #include "io/model/builder.h"
@@ -31,39 +30,6 @@ io::ModelInput input_of(const ValueInfo& info) {
   } catch (const Error& error) {
     throw Error(fmt::format("input {:?}: {}", info.name, error.what()));
   }
-}
-
-/// Guesses the roles of a foreign file's initialisers. Floats of rank 1 or more count as parameters, except
-/// for batch norm's statistics, an operator's settings, and masks, which hold infinities.
-Conventions guess_conventions(const Document& document, const std::set<std::string>& constants,
-                              const fs::path& path) {
-  std::unordered_set<std::string> statistics;
-  std::unordered_set<std::string> settings;
-  std::unordered_set<std::string> addends;
-  for (const Node& node : document.nodes) {
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.op == "BatchNormalization" && i >= 3) statistics.insert(node.inputs[i]);
-      if (node.op == "Add" || node.op == "Where") addends.insert(node.inputs[i]);
-      const bool is_scale = node.op.starts_with("QLinear") || (node.op.ends_with("uantizeLinear") && i > 0);
-      if (is_scale || contains(find_operator(node.op)->reads, i)) settings.insert(node.inputs[i]);
-    }
-  }
-  Conventions conventions;
-  for (const Tensor& tensor : document.initializers) {
-    if (statistics.contains(tensor.name)) {
-      conventions.weights[tensor.name] = std::nullopt;
-      continue;
-    }
-    const auto has_type = [&](DType dtype) { return tensor.type == code_of(dtype); };
-    if (std::ranges::none_of(std::array{DType::float32, DType::float64, DType::float16, DType::bfloat16},
-                             has_type) ||
-        tensor.sizes.empty() || constants.contains(tensor.name) || settings.contains(tensor.name) ||
-        (addends.contains(tensor.name) && !all(isfinite(load_tensor(tensor, path, cpu()))).item<bool>())) {
-      continue;
-    }
-    conventions.weights[tensor.name] = nn::ParameterOptions{.decay = tensor.sizes.size() > 1};
-  }
-  return conventions;
 }
 
 class Importer {
@@ -123,8 +89,7 @@ class Importer {
   void add_node(Node node, bool runs_on_host) {
     Layer layer{.node = {}, .opset = document_.opset, .op = find_operator(node.op), .on_host = runs_on_host};
     std::vector<ValueIndex> inputs;
-    bool reads_values = std::ranges::any_of(
-        node.attributes, [](const auto& each) { return std::holds_alternative<Subgraph>(each.second); });
+    bool reads_values = has_subgraph(node);
     for (const std::string& name : node.inputs) {
       const std::size_t index = inputs.size();
       const bool may_be_number =
@@ -171,15 +136,16 @@ io::Model load(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   Document document = codec().decode(file, [](std::string_view op) { return find_operator(op) == nullptr; });
   std::optional<Conventions> conventions = take_conventions(document.metadata);
+  expand_contrib_operators(document);
   std::set<std::string> constants = lift_constants(document);
-  close_subgraphs(document);
+  close_subgraphs(document, constants);
   validate(document);
   follow_narrow_types(document);
   store_int8_as_bytes(document);
   if (!conventions.has_value()) separate_weights(document, constants);
   check_external_totals(document, path);
   if (!conventions.has_value()) conventions = guess_conventions(document, constants, path);
-  fuse_patterns(document);
+  fuse_patterns(document, *conventions);
   return Importer(document, *conventions, path).run();
 }
 

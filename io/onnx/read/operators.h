@@ -102,6 +102,9 @@ struct Operator {
 using Operators = std::map<std::string, Operator, std::less<>>;
 inline constexpr std::size_t kAnyCount = std::numeric_limits<std::size_t>::max();
 
+/// A loop or a recurrence is unrolled to at most this many steps.
+inline constexpr std::int64_t kMostSteps = 1'000'000;
+
 /// Adapts a function that returns one array to the signature of `Operator::run`.
 template <typename Function>
 std::function<Arrays(const Call&)> single(Function function) {

@@ -17,7 +17,8 @@ using Name = std::string;
 
 class Patterns {
  public:
-  explicit Patterns(const Document& document) : opset_(document.opset) {
+  Patterns(const Document& document, const Conventions& conventions)
+      : opset_(document.opset), conventions_(conventions) {
     for (const Tensor& tensor : document.initializers) tensors_.emplace(tensor.name, &tensor);
     for (const Node& node : document.nodes) makers_.emplace(node.outputs[0], &node);
   }
@@ -165,7 +166,8 @@ class Patterns {
   template <Element T>
   [[nodiscard]] std::optional<T> element(const Name& value, std::size_t rank) const {
     const Tensor* found = tensor(value, dtype_of<T>, rank);
-    if (found == nullptr || found->bytes.size() != sizeof(T)) return std::nullopt;
+    if (found == nullptr || found->bytes.size() != sizeof(T) || conventions_.weights.contains(value))
+      return std::nullopt;
     T result;
     std::memcpy(&result, found->bytes.data(), sizeof(T));
     return result;
@@ -176,14 +178,15 @@ class Patterns {
   }
 
   std::int64_t opset_;
+  const Conventions& conventions_;
   std::unordered_map<Name, const Tensor*> tensors_;
   std::unordered_map<Name, const Node*> makers_;
 };
 
 }  // namespace
 
-void fuse_patterns(Document& document) {
-  const Patterns patterns(document);
+void fuse_patterns(Document& document, const Conventions& conventions) {
+  const Patterns patterns(document, conventions);
   std::vector<std::pair<Node*, Node>> replacements;
   for (Node& node : document.nodes) {
     if (std::optional<Node> fused = patterns.fused(node)) replacements.emplace_back(&node, std::move(*fused));

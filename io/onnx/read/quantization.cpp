@@ -5,6 +5,7 @@
 
 #include "io/onnx/read/operators.h"
 #include "io/onnx/read/stages.h"
+#include "ops/core/composite.h"
 #include "ops/quantization/integer_matmul.h"
 
 namespace sluice::detail::onnx {
@@ -87,13 +88,14 @@ Array multiplied(const Codes& a, const Codes& b) {
   return integer_matmul(a.values, by_row(a.zero), b.values, b.zero);
 }
 
-/// The sums are exact in float64.
+/// The sums are exact in float64. An export takes float32, as other runtimes have no float64 convolution.
 Array convolved(const Call& x, const Codes& images, const Codes& weight) {
-  const auto centred = [](const Codes& codes) {
+  const DType dtype = records_composites() ? DType::float32 : DType::float64;
+  const auto centred = [&](const Codes& codes) {
     const Shape by_filter = along_axis(codes.zero.size(), 0, codes.values.rank());
-    return astype(codes.values, DType::float64) - astype(reshape(codes.zero, by_filter), DType::float64);
+    return astype(codes.values, dtype) - astype(reshape(codes.zero, by_filter), dtype);
   };
-  return astype(convolve(x, centred(images), centred(weight)), DType::int32);
+  return astype(round(convolve(x, centred(images), centred(weight))), DType::int32);
 }
 
 Array requantized(const Call& x, const Array& sums, const Array& first_scale, const Array& second_scale) {

@@ -74,6 +74,7 @@ class Unrolled {
   [[nodiscard]] RecurrentResult run(const Array& steps, RecurrentState state, bool reverse) const {
     require(steps.rank() == 3 && steps.shape()[0] > 0, "needs a sequence (steps, N, inputs), but got {}",
             steps.shape());
+    require(steps.shape()[0] <= kMostSteps, "it has more than the limit of {} steps", kMostSteps);
     const Array nothing = zeros({steps.shape()[1], hidden_.shape()[-1]}, {steps.dtype(), steps.device()});
     if (!state.hidden.defined()) state.hidden = nothing;
     if (!state.cell.defined()) state.cell = nothing;

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "io/onnx/read/operators.h"
+#include "ops/core/composite.h"
 #include "ops/pooling/resample.h"
 
 namespace sluice::detail::onnx {
@@ -110,7 +111,10 @@ std::vector<Axis> changed_axes(const Call& x, const Resampling& resampling) {
     const int axis = checked_axis(shape, narrowed(axes[i])) - shape.rank();
     const int64_t from = shape[axis];
     const bool is_cropped = crops && (region[i] != 0 || region[axes.size() + i] != 1);
-    if (!is_cropped && (sizes.empty() ? scales[i] == 1 : sizes[i] == static_cast<double>(from))) continue;
+    if (!is_cropped &&
+        (sizes.empty() ? scales[i] == 1
+                       : sizes[i] == static_cast<double>(from) && (from == 0 || ratios[i] == 1)))
+      continue;
     const double scale = sizes.empty() ? scales[i] : ratios[i];
     const auto narrow = static_cast<float>(scale);
     const double size = sizes.empty() ? std::floor(static_cast<float>(from) * narrow) : sizes[i];
@@ -227,9 +231,32 @@ Array resampled(const Call& x, const Resampling& resampling, const std::vector<A
   return astype(clip(round(y), range.lowest, range.highest), dtype);
 }
 
+/// Returns Sluice's own `resize` if that means the same, and else an undefined array. Only it can be exported
+/// with free axes.
+Array as_exportable(const Array& x, const Resampling& resampling, const std::vector<Axis>& axes) {
+  const std::string& coordinates = resampling.coordinates;
+  const bool is_known =
+      resampling.interpolates
+          ? !resampling.filters() && (coordinates.ends_with("half_pixel") || coordinates == "align_corners")
+          : coordinates == "asymmetric" && resampling.rounding == "floor";
+  if (!is_known || !is_floating(x.dtype()) || x.rank() < 3 || x.rank() > 5) return {};
+  Shape sizes = axes_of(x.shape(), 2, x.rank());
+  for (const Axis& along : axes) {
+    const double size = along.scale * static_cast<double>(x.shape()[along.axis]);
+    const int64_t rounded = std::ssize(along.places);
+    if (along.axis < -sizes.rank() || rounded == 1 || std::abs(size - static_cast<double>(rounded)) > 1e-6)
+      return {};
+    sizes[along.axis] = rounded;
+  }
+  return resize(x, sizes,
+                {resampling.interpolates ? Interpolation::linear : Interpolation::nearest,
+                 coordinates == "align_corners"});
+}
+
 Array resized(const Call& x) {
   const Resampling resampling(x);
   const std::vector<Axis> axes = changed_axes(x, resampling);
+  if (Array y = records_composites() ? as_exportable(x[0], resampling, axes) : Array(); y.defined()) return y;
   if (axes.empty()) return x[0];
   Array y = resampled(x, resampling, axes);
   for (const auto& [axis, scale, places, is_inside] : axes) {

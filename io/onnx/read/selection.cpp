@@ -60,6 +60,8 @@ Arrays distinct(const Call& x) {
   const int axis = checked_axis(values.shape(), x.integer("axis", 0));
   const int64_t size = values.shape()[axis];
   const int64_t stride = axes_of(values.shape(), axis + 1, values.rank()).size();
+  require(values.size() > 0 || size <= kMostSteps, "it has more than the limit of {} empty slices",
+          kMostSteps);
   std::vector<Integers> slices(size);
   for (int64_t place = 0; const int64_t key : sort_keys(x)) slices[place++ / stride % size].push_back(key);
   std::map<Integers, Integers> places;

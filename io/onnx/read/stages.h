@@ -3,10 +3,12 @@
 
 #include <sluice/io/model.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
 #include "io/model/graph.h"
+#include "io/onnx/conventions.h"
 #include "io/onnx/document.h"
 
 namespace sluice::detail::onnx {
@@ -14,16 +16,16 @@ namespace sluice::detail::onnx {
 /// Returns a node's name for error messages: its own name, or else that of its first output.
 std::string name_of(const Node& node);
 
-/// Checks that each value is written once, before it is read, and that all the operators are implemented.
-/// Those that are not are reported together.
+/// Sorts the nodes. Checks that each value is written once, before it is read, and that all the operators are
+/// implemented. Those that are not are reported together.
 void validate(Document& document);
 
 /// Turns the constants in attributes into initialisers, and returns their names.
 std::set<std::string> lift_constants(Document& document);
 
 /// Lifts the constants of each subgraph and validates it. The outer values that it reads become further
-/// inputs, of the subgraph and of its node.
-void close_subgraphs(Document& document);
+/// inputs, of the subgraph and of its node. So do its own weights, which move to the outer graph.
+void close_subgraphs(Document& document, std::set<std::string>& constants);
 
 /// Gives each layer its own copy of the weights that PyTorch deduplicated because their values were equal. A
 /// copy of a constant is added to `constants`.
@@ -39,11 +41,25 @@ void follow_narrow_types(Document& document);
 void store_int8_as_bytes(Document& document);
 
 /// Replaces each pattern of nodes that matches a single Sluice operator.
-void fuse_patterns(Document& document);
+void fuse_patterns(Document& document, const Conventions& conventions);
+
+/// Replaces the operators of ONNX Runtime's own domain that its quantizer and optimiser write by standard
+/// ones.
+void expand_contrib_operators(Document& document);
+
+/// Finds the roles of a foreign file's initialisers. Where the file does not tell, floats of rank 1 or more
+/// count as parameters, except for batch norm's statistics, an operator's settings, and masks.
+Conventions guess_conventions(const Document& document, const std::set<std::string>& constants,
+                              const std::filesystem::path& path);
 
 /// Loads a tensor. `model` is the path of the ONNX file, whose folder must contain any external data.
 Array load_tensor(const Tensor& tensor, const std::filesystem::path& model, Device device);
 
+inline bool has_subgraph(const Node& node) {
+  return std::ranges::any_of(node.attributes,
+                             [](const auto& each) { return std::holds_alternative<Subgraph>(each.second); });
+}
+inline bool is_random(const Node& node) { return node.op.starts_with("Random") || node.op == "Dropout"; }
 inline bool reads_only_a_shape(const Node& node) { return node.op == "Shape" || node.op == "Size"; }
 
 /// Returns, for each node, whether it is shape arithmetic, which runs on the host even during tracing.

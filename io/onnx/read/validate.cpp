@@ -1,3 +1,4 @@
+#include <unordered_map>
 #include <unordered_set>
 
 #include "io/model/graph.h"
@@ -37,6 +38,36 @@ void check_operators(Document& document) {
   if (!refusals.empty()) throw Error("Sluice cannot run " + refusals.text());
 }
 
+/// ONNX asks for the nodes in order, but ONNX Runtime's float16 converter appends its casts. Sorted nodes
+/// keep their order, and those of a cycle are left for `check_order` to report.
+void sort_nodes(Document& document) {
+  std::unordered_map<std::string, std::size_t> makers;
+  for (std::size_t i = 0; i < document.nodes.size(); ++i) {
+    for (const std::string& output : document.nodes[i].outputs) makers.emplace(output, i);
+  }
+  makers.erase("");
+  std::vector<Node> sorted;
+  std::vector<bool> is_seen(document.nodes.size());
+  // Each entry holds a node, and how many of its inputs have been visited.
+  std::vector<std::pair<std::size_t, std::size_t>> path;
+  const auto visit = [&](std::size_t index) {
+    if (!is_seen[index]) path.emplace_back(index, 0);
+    is_seen[index] = true;
+  };
+  for (std::size_t first = 0; first < is_seen.size(); ++first) {
+    for (visit(first); !path.empty();) {
+      Node& node = document.nodes[path.back().first];
+      if (path.back().second == node.inputs.size()) {
+        sorted.push_back(std::move(node));
+        path.pop_back();
+      } else if (const auto maker = makers.find(node.inputs[path.back().second++]); maker != makers.end()) {
+        visit(maker->second);
+      }
+    }
+  }
+  document.nodes = std::move(sorted);
+}
+
 void check_order(const Document& document) {
   std::unordered_set<std::string> written;
   for (const Tensor& tensor : document.initializers)
@@ -67,6 +98,7 @@ void validate(Document& document) {
   require(document.opset != 0, "opset_import: it is missing, as if the file were cut off after the graph");
   require(document.opset >= kOldestOpset, "opset_import: operator set {} is older than {}", document.opset,
           kOldestOpset);
+  sort_nodes(document);
   check_order(document);
 }
 

@@ -1,5 +1,6 @@
 // Imports ONNX's convolutions and pooling.
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
@@ -104,6 +105,9 @@ Array convolved_back(const Call& x) {
           x.has("output_shape") ? list_for(x, "output_shape", w.rank(), 0)[axis] : size * w.stride[axis];
       w.share_padding(axis, ((size - 1) * w.stride[axis]) + extra[axis] + w.reach(axis) - wanted,
                       mode == "SAME_UPPER");
+      // ONNX Runtime and ONNX's reference put all of a surplus at the end.
+      if (x.has("output_shape") && mode == "NOTSET" && w.before[axis] + w.after[axis] < 0)
+        w.after[axis] += std::exchange(w.before[axis], 0);
     }
     is_ours =
         is_ours && w.before[axis] == w.after[axis] && w.before[axis] >= 0 && extra[axis] < w.stride[axis];
@@ -226,7 +230,8 @@ Arrays max_pooled(const Call& x) {
   w.pad_for(x, x[0].shape());
   const Shape shape = x[0].shape();
   const Array maxima = pooled(x, false);
-  Array values = w.padded(to_compute_dtype(x[0]), -INFINITY);
+  Array values =
+      w.padded(maximum(astype(x[0], DType::float64), -DBL_MAX), -INFINITY);  // the padding never wins
   Array places = reshape(arange(shape.size(), {.device = x.device()}), shape);
   if (x.flag("storage_order")) {
     std::vector<int> order(shape.rank());

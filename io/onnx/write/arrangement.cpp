@@ -121,6 +121,9 @@ void add_arrangement(Translations& table) {
     const Ref value = w.option("value", working_type(w.out().dtype));
     return Refs{w.out().rank() == 0 ? value : w.full(w.out().shape, value)};
   };
+  table["sizes"] = [](Writer& w) {
+    return Refs{w.reshape(w.sizes(w.node().option("sizes").sizes), w.out().shape)};
+  };
   table["arange"] = [](Writer& w) {
     return Refs{w.add("Range", {w.option("start", DType::float64), w.option("stop", DType::float64),
                                 w.option("step", DType::float64)})};
