@@ -201,14 +201,26 @@ Array stored_as(const io::NamedArray& array, DType dtype) {
 
 void write_arrays(const Tool& tool, const Options& options, const fs::path& output) {
   io::ArrayFile file = read_arrays(tool, options, output);
+  const std::string prefix =
+      file.metadata.contains(io::kWeightsPrefixKey) ? file.metadata.at(io::kWeightsPrefixKey) : "";
   if (!options.arrays.empty()) {
     std::vector<io::NamedArray> chosen;
     for (const std::string& name : options.arrays) {
-      if (!file.contains(name))
+      const std::string stored = file.contains(name) ? name : prefix + name;
+      if (!file.contains(stored))
         throw Error(fmt::format("{}: it has no array '{}'; `inspect` lists them", options.files[0], name));
-      chosen.push_back({.name = name, .value = file.at(name)});
+      chosen.push_back({.name = name, .value = file.at(stored)});
     }
     file.arrays = chosen;
+    file.metadata.erase(io::kWeightsPrefixKey);
+  } else if (!prefix.empty() && extension_of(output) != ".safetensors") {
+    // Only safetensors can record which arrays are the weights.
+    const auto others = std::erase_if(
+        file.arrays, [&](const io::NamedArray& each) { return !each.name.starts_with(prefix); });
+    for (io::NamedArray& each : file.arrays) each.name.erase(0, prefix.size());
+    if (others > 0)
+      tool.note(
+          fmt::format("left out {} arrays that are not under '{}'; .safetensors keeps them", others, prefix));
   }
   if (extension_of(output) == ".npy" && file.arrays.size() != 1) {
     throw Error(

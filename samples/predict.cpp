@@ -203,9 +203,9 @@ class Prediction {
 
   void run_images(Runner& runner) {
     if (network_.outputs.size() > 1 && options_.output.empty()) {
-      throw Error(
-          fmt::format("there are several outputs ({}); choose the scores with --layer, or give --output",
-                      fmt::join(network_.outputs, ", ")));
+      throw Error(fmt::format(
+          "there are several outputs ({}); give --output, or choose a classifier's scores with --layer",
+          fmt::join(network_.outputs, ", ")));
     }
     ImageBatches images = image_batches(options_.inputs);
     if (!network_.metadata.contains("mean") && !network_.metadata.contains("stddev")) {

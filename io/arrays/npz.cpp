@@ -9,12 +9,13 @@ namespace sluice::detail {
 namespace {
 
 constexpr std::string_view kExtension = ".npy";
-/// Returns whether a member is an array of strings, or another file that was zipped beside the arrays.
+/// Returns whether a member is an array of strings, objects or dates, or another file that was zipped beside
+/// the arrays.
 bool holds_text(const ReadNext& read, std::uint64_t size, bool is_named_as_array) {
   std::string start(std::min<std::uint64_t>(size, 32), '\0');
   read(std::as_writable_bytes(std::span(start)));
   if (!start.starts_with("\x93NUMPY")) return !is_named_as_array;
-  return std::ranges::any_of(std::array{"'<U", "'>U", "'|S"},
+  return std::ranges::any_of(std::array{"'<U", "'>U", "'|S", "'|O", "'<M8"},
                              [&](const char* type) { return start.find(type) != std::string::npos; });
 }
 

@@ -95,7 +95,7 @@ class Contents {
   /// `torch.compile` wrap the model.
   void find_weights(const Pickled& root) {
     std::string prefix;
-    for (const char* key : {"model", "model_state_dict", "state_dict"}) {
+    for (const char* key : {"net", "model", "model_state_dict", "state_dict"}) {
       for (std::size_t i = 0; root.kind == Kind::dict && i < root.items.size(); i += 2) {
         if (root.at(i).text == key && root.at(i + 1).kind == Kind::dict) prefix = fmt::format("{}.", key);
       }

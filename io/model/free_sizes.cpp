@@ -53,11 +53,13 @@ Found as_line(Size size, std::span<const Axis> axes) {
   return best;
 }
 
-Found as_difference(Size size, std::span<const Axis> axes) {
+Found as_sum_or_difference(Size size, std::span<const Axis> axes) {
   for (const Axis& a : axes) {
     for (const Axis& b : axes) {
       if (size == Size::of([&](std::size_t t) { return a.size[t] - b.size[t]; }))
-        return SizeFormula{.axes = {a}, .subtracted = b};
+        return SizeFormula{.axes = {a}, .other = b, .subtracts = true};
+      if (size == Size::of([&](std::size_t t) { return a.size[t] + b.size[t]; }))
+        return SizeFormula{.axes = {a}, .other = b};
     }
   }
   return std::nullopt;
@@ -85,7 +87,7 @@ Found find_formula(Size size, std::span<const Axis> axes) {
     SizeFormula chosen;
     if (Found found = as_multiple(size, axes, count, chosen)) return found;
   }
-  for (const auto form : {as_difference, as_line, as_quotient}) {
+  for (const auto form : {as_sum_or_difference, as_line, as_quotient}) {
     if (Found found = form(size, axes)) return found;
   }
   return std::nullopt;
@@ -120,7 +122,7 @@ SizeFormula FreeSizes::formula_for(Size size) const {
 
 std::string FreeSizes::name_of(Size size) const {
   const Found found = find_formula(size, std::span(axes_).first(input_axes_));
-  if (!found || found->subtracted || found->divisor != 1) return {};
+  if (!found || found->other || found->divisor != 1) return {};
   std::vector<std::string> factors;
   if (found->factor != 1) factors.push_back(std::to_string(found->factor));
   for (const Axis& axis : std::views::reverse(found->axes))

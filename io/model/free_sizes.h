@@ -8,7 +8,7 @@
 
 namespace sluice::detail {
 
-/// Stands for (factor · the product of `axes` + offset − `subtracted`) / divisor, rounded down.
+/// Stands for (factor · the product of `axes` + offset ± `other`) / divisor, rounded down.
 struct SizeFormula {
   struct Axis {
     ValueIndex value;
@@ -19,11 +19,12 @@ struct SizeFormula {
   std::vector<Axis> axes{};
   std::int64_t factor = 1;
   std::int64_t offset = 0;
-  std::optional<Axis> subtracted{};
+  std::optional<Axis> other{};
+  bool subtracts = false;
   std::int64_t divisor = 1;
 
   [[nodiscard]] bool is_one_axis() const {
-    return axes.size() == 1 && factor == 1 && offset == 0 && !subtracted && divisor == 1;
+    return axes.size() == 1 && factor == 1 && offset == 0 && !other && divisor == 1;
   }
 };
 

@@ -35,7 +35,7 @@ struct RoiPooling {
     /// R-FCN's: whole pixels, of a region whose corners are rounded and then scaled.
     rounded_first,
   };
-  /// Limits `samples`, and so the time that a file can ask for.
+  /// Limits `samples`, and so the time for each element of the result.
   static constexpr int kMostSamples = 64;
 
   Bins bins = Bins::sampled;

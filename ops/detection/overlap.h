@@ -17,11 +17,13 @@ SLUICE_HOST_DEVICE T shared_area(const T* a, const T* b) {
   return area;
 }
 
-/// Returns the intersection over union (IoU), which is 0 for boxes that share no area.
+/// Returns the intersection over union (IoU), which is 0 for boxes that share no area or hold a NaN.
 template <typename T>
 SLUICE_HOST_DEVICE T box_iou(const T* a, const T* b) {
   const T shared = shared_area(a, b);
-  return shared > 0 ? shared / (shared_area(a, a) + shared_area(b, b) - shared) : 0;
+  const T first = shared_area(a, a);
+  const T second = shared_area(b, b);
+  return shared > 0 && first > 0 && second > 0 ? shared / (first + second - shared) : 0;
 }
 
 }  // namespace sluice::detail

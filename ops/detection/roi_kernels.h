@@ -10,6 +10,12 @@
 
 namespace sluice::detail {
 
+/// The first NaN wins a maximum, wherever it lies in its bin.
+template <typename T>
+SLUICE_HOST_DEVICE bool beats(T value, T best) {
+  return !std::isnan(best) && !(value <= best);
+}
+
 /// Lists the taps of one bin along one axis. Whatever the region, they are in range and their number is
 /// modest.
 template <typename T>
@@ -156,7 +162,7 @@ struct PoolBin {
         const T* values = map + in.pixel(image, y.place, x.place);
         if (in.pooling.takes_maximum && i + j > 0) {
           for (std::int64_t c = 0; c < run; ++c)
-            out[c] = weight * values[c] > out[c] ? weight * values[c] : out[c];
+            out[c] = beats(weight * values[c], out[c]) ? weight * values[c] : out[c];
         } else {
           for (std::int64_t c = 0; c < run; ++c) out[c] += weight * values[c];
         }
@@ -225,7 +231,7 @@ struct UnpoolRow {
         for (std::int64_t j = 0; j < columns.count(); ++j) {
           const auto x = columns[j];
           const T value = y.weight * x.weight * map[in.pixel(0, y.place, x.place) + c];
-          if (i + j > 0 && !(value > best)) continue;
+          if (i + j > 0 && !beats(value, best)) continue;
           best = value;
           chosen = {y.place == own_row ? x.place : -1, y.weight * x.weight};
         }

@@ -43,6 +43,14 @@ Array log_gamma(const Array& x) {
   return where(isinf(x), INFINITY, y - where((x == 1) | (x == 2), detail::alias_of(y), 0));
 }
 
+/// The logarithm of a power of the base is whole. Rounding from float64 sees to that in the narrower types.
+Array logarithm(const Array& x, double base) {
+  const Array y = log(astype(x, DType::float64)) / std::log(base);
+  if (x.dtype() != DType::float64) return y;
+  const Array fixed = detail::alias_of(y);
+  return y + where(isfinite(fixed) & (power(base, round(fixed)) == x), round(fixed) - fixed, 0);
+}
+
 }  // namespace
 
 Array rsqrt(const Array& x, Where where) {
@@ -50,17 +58,14 @@ Array rsqrt(const Array& x, Where where) {
                   [&] { return one_pass("rsqrt", [](In a) { return 1 / sqrt(a); }, x); });
 }
 
-// In float64, the logarithm of a power of the base rounds to a whole float32.
 Array log2(const Array& x, Where where) {
-  return composed("log2", {x}, where, [&] {
-    return one_pass("log2", [](In a) { return log(astype(a, DType::float64)) / std::numbers::ln2; }, x);
-  });
+  return composed("log2", {x}, where,
+                  [&] { return one_pass("log2", [](In a) { return logarithm(a, 2); }, x); });
 }
 
 Array log10(const Array& x, Where where) {
-  return composed("log10", {x}, where, [&] {
-    return one_pass("log10", [](In a) { return log(astype(a, DType::float64)) / std::numbers::ln10; }, x);
-  });
+  return composed("log10", {x}, where,
+                  [&] { return one_pass("log10", [](In a) { return logarithm(a, 10); }, x); });
 }
 
 Array lgamma(const Array& x, Where where) {

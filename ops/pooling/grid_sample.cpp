@@ -72,7 +72,7 @@ Array sampled(const Array& x, const Array& places, const Sampler& sampler) {
   Array total;
   for (const auto& [place, weight, is_inside] : corners) {
     const Array values = take_along_axis(pixels, broadcast_to(place, {shape[0], shape[1], points.size()}), 2);
-    const Array part = where(is_inside, values * weight, 0);
+    const Array part = where(is_inside, values, 0) * weight;  // a NaN coordinate shows
     total = total.defined() ? total + part : part;
   }
   return astype(reshape(total, joined({shape[0], shape[1]}, points)), x.dtype());

@@ -41,6 +41,13 @@ void keep_weights(File& file) {
   std::erase_if(file.arrays, [&](const auto& each) { return !io::weight_name(each.name, file.metadata); });
   for (auto& each : file.arrays) each.name = io::weight_name(each.name, file.metadata).value_or("");
   file.metadata.erase(io::kWeightsPrefixKey);
+  // A wrapper such as Lightning's holds the network under a name of its own. No network of the zoo has a
+  // single child.
+  const std::string first = file.arrays.size() > 2 ? file.arrays[0].name : "";
+  const std::string wrapper = first.substr(0, first.find('.') + 1);
+  if (!std::ranges::all_of(file.arrays, [&](const auto& each) { return each.name.starts_with(wrapper); }))
+    return;
+  for (auto& each : file.arrays) each.name.erase(0, wrapper.size());
 }
 
 /// Fills in what the file's header says of the network.

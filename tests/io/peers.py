@@ -89,7 +89,13 @@ def check_numpy():
     sluice("arrays", "wide.npz", "ours.npz")
     check_same(dict(np.load("ours.npz")), arrays)
 
-    np.savez("noted.npz", names=np.array(["cat", "dog"]), x=np.arange(3), raw=np.array([b"bytes"]))
+    np.savez(
+        "noted.npz",
+        names=np.array(["cat", "dog"]),
+        x=np.arange(3),
+        raw=np.array([b"bytes"]),
+        column=np.array(["cat"], object),
+    )
     with zipfile.ZipFile("noted.npz", "a") as archive:
         archive.writestr("README.txt", "Two pets")
     sluice("arrays", "noted.npz", "ours.npz")
@@ -256,6 +262,12 @@ def check_pillow():
         assert found.shape == np.atleast_3d(expected).shape, path
         error = np.abs(found - np.atleast_3d(expected).astype(int)).max()
         assert error <= (1 if image.mode == "CMYK" else 0), (path, image.mode, error)
+
+    Path("cut/class").mkdir(parents=True)
+    photo.save("whole.tif", compression="tiff_lzw", tiffinfo={700: xmp.encode()})
+    Path("cut/class/last.tif").write_bytes(Path("whole.tif").read_bytes()[:-5])
+    run = subprocess.run([program, "folder", "cut", "no.npz"], capture_output=True, check=False)
+    assert run.returncode == 1 and b"cut off" in run.stderr, run
 
 
 def check_mxnet_arrays(mx):

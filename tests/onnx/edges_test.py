@@ -169,12 +169,32 @@ def contributed():
     yield own("QLinearAveragePool", a, *first, *second, kernel_shape=[2, 3])
     yield own("QLinearWhere", a > 100, a, *first, b, *second, *result)
     yield own("QLinearConcat", *result, a, *first, b, *second, axis=1)
+    signed, scale, zero = codes(np.int8, 40), first[0], np.array(0, np.int8)
+    yield own("QLinearAdd", signed, scale, zero, signed[::-1].copy(), scale, zero, result[0])
     bias = codes(np.int16, 4).astype(np.int32)
     for output in (), coding(0.71):
         yield own("QGemm", a[0, 0], *first, b[0, 0], *second, bias, *output, transB=1, alpha=0.5)
     x, row = floats(2, 3, 4), floats(4)
+    stored, scale, zero = (
+        [codes(np.int8, 1, depth, 8) for depth in (4, 2)],
+        np.abs(floats(1, 8)) / 99,
+        np.int8([3]),
+    )
+    weights = [((each - np.float32(3)) * scale).transpose(0, 2, 1) for each in stored]
+    expected = node("LSTM", x, *weights, output=1, hidden_size=2)[2]
+    yield own(
+        "DynamicQuantizeLSTM",
+        x,
+        *stored,
+        *[None] * 5,
+        *[scale, zero] * 2,
+        output=1,
+        hidden_size=2,
+        expected=expected,
+    )
     yield from (own("Gelu", x), own("BiasGelu", x, row), own("FastGelu", x, row), own("QuickGelu", x))
     yield own("FusedMatMul", x, floats(5, 3), transA=1, transB=1, alpha=0.3)
+    yield own("FusedMatMul", x, row)
     for output in 0, 3:
         yield own("SkipLayerNormalization", x, floats(2, 3, 4), row, floats(4), floats(4), output=output)
 
@@ -478,9 +498,11 @@ inner (float[N, 3] x) => (float[N, 6000] y) <bool on = {{1}}> {{
               else_branch = no () => (float[N, 6000] b) <float[3, 1] k = {{1, 2, 3}}> {{ b = MatMul(x, k) }}>
 }}"""
 ROLES = """
-roles (float[N, 3] x) => (float[N, 3] y) <float scale = {2}, float[3] table = {1, 2, 3}, float[3] val_1 = {4, 5, 6}, float[3] val_2 = {7, 8, 9}> {
+roles (float[N, 3] x) => (float[N, 3] y) <float scale = {2}, float[3] table = {1, 2, 3}, float[3] val_1 = {4, 5, 6}, float[3] val_2 = {7, 8, 9},
+    float[3] bound = {9, -3e38, 9}> {
   total = Sum(x, table, val_1, val_2)
-  y = Mul(total, scale)
+  bounded = Max(total, bound)
+  y = Mul(bounded, scale)
 }"""
 
 
@@ -494,7 +516,7 @@ def origins():
     older.producer_name = newer.producer_name = "pytorch"
     signature = "p_scale: PARAMETER target='scale'\np_w: PARAMETER target='w'\nb_table: BUFFER target='table'"
     newer.graph.metadata_props.add(key="pkg.torch.export.ExportedProgram.graph_signature", value=signature)
-    for tensor, sources in zip(newer.graph.initializer[2:], ["['table', 'val_0']", "['w']"], strict=True):
+    for tensor, sources in zip(newer.graph.initializer[2:4], ["['table', 'val_0']", "['w']"], strict=True):
         tensor.metadata_props.add(key="pkg.onnxscript.optimizer.folded_from", value=sources)
     for model, names in (
         (older, "table val_1 val_2 scale"),

@@ -184,7 +184,8 @@ TEST_CASE("a learned temperature stays a parameter, though attention is fused") 
 
 TEST_CASE("a constant that holds sizes follows the free axes", "[exports]") {
   const auto function = [](const Arrays& x) {
-    const std::array sizes{x[0].shape()[0] * x[0].shape()[1], x[0].shape()[1] - 1, std::int64_t{7}};
+    const std::array sizes{x[0].shape()[0] * x[0].shape()[1], x[0].shape()[1] - 1,
+                           x[0].shape()[0] + x[0].shape()[1]};
     return Arrays{sum(x[0]) * array(sizes)};
   };
   const Exports exports;

@@ -187,12 +187,14 @@ TEST_CASE("a number is assigned in the array's type") {
   CHECK(handle.to_vector<float>() == std::vector(4, 1.5F));
   Array wide = zeros({1}, {DType::int64});
   CHECK(wide.assign(INT64_MAX - 1).item<std::int64_t>() == INT64_MAX - 1);
+  Array large = zeros({});
+  CHECK(large.assign(UINT64_MAX).item<float>() == 0x1p64F);
   Array row = x(0);
   row.assign(0);
   CHECK(x.to_vector<float>() == std::vector{0.0F, 0.0F, 1.5F, 1.5F});
 }
 
-TEST_CASE("unique takes all NaNs as one value, and masks refuse numbers") {
+TEST_CASE("unique, masks, logarithms and sampling are right at their edges") {
   const Unique found = unique_all(array({NAN, 2, -1, 2, NAN, 2}));
   CHECK(found.indices.to_vector<int>() == std::vector{2, 1, 0});
   CHECK(found.counts.to_vector<int>() == std::vector{1, 3, 2});
@@ -200,6 +202,8 @@ TEST_CASE("unique takes all NaNs as one value, and masks refuse numbers") {
   CHECK(error_of([] { return arange(3) & 1; }).starts_with("&: needs booleans, but got int64"));
   CHECK(lgamma(array({1, 2, 0, -3, INFINITY})).to_vector<float>() ==
         std::vector{0.0F, 0.0F, INFINITY, INFINITY, INFINITY});
+  CHECK(log10(array(std::vector{1e3, 1e9})).to_vector<double>() == std::vector{3.0, 9.0});
+  CHECK(std::isnan(grid_sample(ones({1, 1, 2, 2}), full({1, 1, 1, 2}, NAN)).item<float>()));
   CHECK(log2(array({8, 0.25})).to_vector<float>() == std::vector{3.0F, -2.0F});
 }
 

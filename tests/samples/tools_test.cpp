@@ -27,6 +27,19 @@ TEST_CASE_METHOD(Tools, "convert takes arrays through every format unchanged") {
   CHECK(io::load_array(folder / "table.npy").to_vector<double>() == std::vector<double>{2, 0.1, -1, 3});
 }
 
+TEST_CASE_METHOD(Tools, "convert keeps a checkpoint's weights loadable in a format without metadata") {
+  io::save_arrays(folder / "run.safetensors",
+                  {.arrays = {{"model.w", ones({2})}, {"optimizer.w", zeros({2})}},
+                   .metadata = {{io::kWeightsPrefixKey, "model."}}});
+  tool("convert", "run.safetensors all.npz");
+  tool("convert", "run.safetensors one.npz --array w");
+  for (const char* name : {"all.npz", "one.npz"}) {
+    const io::ArrayFile file = io::load_arrays(folder / name);
+    CHECK(file.arrays.size() == 1);
+    CHECK(sum(file.at("w")).item<float>() == 2);
+  }
+}
+
 TEST_CASE_METHOD(Tools, "convert takes a model to MXNet and back, and to its weights") {
   tool("convert", "net.onnx pair-symbol.json");
   tool("convert", "pair-0000.params back.onnx");

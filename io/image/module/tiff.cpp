@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 #include <memory>
+#include <string_view>
 
 #include "io/image/module/decoders.h"
 #include "ops/core/checks.h"
@@ -22,7 +23,7 @@ class TiffDecoder {
                                                                                TIFFOpenOptionsFree);
     TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), 8 * io::Image::kMaxPixels);
     TIFFOpenOptionsSetErrorHandlerExtR(options.get(), note, this);
-    TIFFOpenOptionsSetWarningHandlerExtR(options.get(), note, nullptr);
+    TIFFOpenOptionsSetWarningHandlerExtR(options.get(), notice_cut, this);
     tiff_.reset(TIFFClientOpenExt(
         "", "r", this, read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; }, seek,
         [](thandle_t) { return 0; },
@@ -78,15 +79,24 @@ class TiffDecoder {
   }
 
   void check(bool succeeded) const {
+    require(!is_cut_, "cannot decode the TIFF: it is cut off after {} bytes", file_.size());
     require(succeeded, "cannot decode the TIFF: {}", message_[0] != 0 ? message_.data() : "it is damaged");
   }
 
   /// Keeps the latest error, and tells libtiff not to print it.
-  [[gnu::format(printf, 4, 0)]] static int note(TIFF* /*tiff*/, void* self, const char* /*module*/,
+  [[gnu::format(printf, 4, 0)]] static int note(TIFF* tiff, void* self, const char* module,
                                                 const char* format, va_list arguments) {
-    if (auto* decoder = static_cast<TiffDecoder*>(self))
-      static_cast<void>(
-          std::vsnprintf(decoder->message_.data(), decoder->message_.size(), format, arguments));
+    auto& message = static_cast<TiffDecoder*>(self)->message_;
+    static_cast<void>(std::vsnprintf(message.data(), message.size(), format, arguments));
+    return notice_cut(tiff, self, module, format, arguments);
+  }
+
+  /// libtiff only warns about a tag that lies beyond the end of the file, though that may hold the
+  /// orientation.
+  static int notice_cut(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format,
+                        va_list /*arguments*/) {
+    static_cast<TiffDecoder*>(self)->is_cut_ |=
+        std::string_view(format).starts_with("IO error during reading");
     return 1;
   }
 
@@ -115,6 +125,7 @@ class TiffDecoder {
 
   std::span<const std::uint8_t> file_;
   toff_t position_ = 0;
+  bool is_cut_ = false;
   /// libtiff fixes this size.
   std::array<char, 1024> message_{};
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};

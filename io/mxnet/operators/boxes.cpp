@@ -84,7 +84,9 @@ class BoxNms {
         background_(node.integer("background_id", -1)),
         ignores_classes_(node.flag("force_suppress", false) || class_column_ < 0),
         takes_centres_(is_centred(node, "in_format")),
-        gives_centres_(is_centred(node, "out_format")) {}
+        gives_centres_(is_centred(node, "out_format")) {
+    require(overlap_ >= 0, "its overlap_thresh is negative");
+  }
 
   Array operator()(const Array& x) const {
     const Shape shape = x.shape();

@@ -60,14 +60,6 @@ OperatorMaker applying(Array (*function)(const Array& x, Where where)) {
   return [=](const Node&) { return unary([=](const Array& x) { return function(x, Where::current()); }); };
 }
 
-/// Works in float64, so that a power of the base gives a whole number. Feature pyramids take the floor of it.
-OperatorMaker logarithm(double base) {
-  return [=](const Node&) {
-    return unary(
-        [=](const Array& x) { return astype(log(astype(x, DType::float64)) / std::log(base), x.dtype()); });
-  };
-}
-
 Operator add_all(const Node& node) {
   return variadic(node, [broadcasts = node.has_open_sizes](const std::vector<Array>& terms) {
     Array total = terms[0];
@@ -207,8 +199,8 @@ const Registration kFunctions{
     {{"exp"}, applying(sluice::exp)},
     {{"expm1"}, applying(sluice::expm1)},
     {{"log"}, applying(sluice::log)},
-    {{"log2"}, logarithm(2)},
-    {{"log10"}, logarithm(10)},
+    {{"log2"}, applying(sluice::log2)},
+    {{"log10"}, applying(sluice::log10)},
     {{"log1p"}, applying(sluice::log1p)},
     {{"sin"}, applying(sluice::sin)},
     {{"cos"}, applying(sluice::cos)},

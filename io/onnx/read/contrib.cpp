@@ -26,6 +26,8 @@ class Expansion : public NodeView {
     if (op == "QLinearSigmoid" || op == "QLinearLeakyRelu" || op == "QLinearAveragePool" ||
         op == "QLinearGlobalAveragePool") {
       require(!flag("channels_last"), "it is channels-last");
+      require(!flag("ceil_mode") || !flag("count_include_pad"),
+              "it has both ceil_mode and count_include_pad");
       quantize(add(Name(op.substr(7)), {real(0)}, node_.attributes), 3);
     }
     if (op == "QLinearSoftmax") {
@@ -37,18 +39,11 @@ class Expansion : public NodeView {
     if (op == "QLinearConcat") concatenate();
     if (op == "QGemm") gemm();
     if (op == "SkipLayerNormalization") skip_layer_norm();
-    if (op == "FusedMatMul") {
-      require(!flag("transBatchA") && !flag("transBatchB"), "it transposes its batch");
-      const auto term = [&](const char* attribute, const char* plain, const char* swapped) {
-        return Name(flag(attribute) ? swapped : plain);
-      };
-      scale(add(
-          "Einsum", {in(0), in(1)},
-          {{"equation", term("transA", "...ik,", "...ki,") + term("transB", "...kj", "...jk") + "->...ij"}}));
-    }
+    if (op == "DynamicQuantizeLSTM") lstm();
+    if (op == "FusedMatMul") matmul();
     if (nodes_.empty()) return {};
     nodes_.back().name = node_.name;
-    nodes_.back().outputs = {node_.outputs.at(0)};
+    nodes_.back().outputs = nodes_.back().op == "LSTM" ? node_.outputs : std::vector{node_.outputs[0]};
     return std::move(nodes_);
   }
 
@@ -64,7 +59,14 @@ class Expansion : public NodeView {
 
   /// A quantized operand is followed by its scale and its zero point.
   Name real(std::size_t index) { return add("DequantizeLinear", {in(index), in(index + 1), in(index + 2)}); }
-  void quantize(const Name& x, std::size_t scale) { add("QuantizeLinear", {x, in(scale), in(scale + 1)}); }
+  /// Without a zero point, the result has the type of the first operand.
+  void quantize(const Name& x, std::size_t scale) {
+    const Name zero = has_input(scale + 1)
+                          ? in(scale + 1)
+                          : add("CastLike", {add("Constant", {}, {{"value_int", 0}}), in(0)});
+    add("QuantizeLinear", {x, in(scale), zero});
+  }
+  Name wide(const Name& x) { return x.empty() ? x : add("Cast", {x}, {{"to", code_of(DType::float32)}}); }
 
   Name biased(const Name& x, std::size_t bias) { return has_input(bias) ? add("Add", {x, in(bias)}) : x; }
   Name scale(const Name& x) {
@@ -85,16 +87,39 @@ class Expansion : public NodeView {
     };
     const Name sums =
         biased(add("MatMulInteger", {matrix(0, "transA"), matrix(3, "transB"), in(2), in(5)}), 6);
-    const Name y = scale(
-        add("Mul", {add("Cast", {sums}, {{"to", code_of(DType::float32)}}), add("Mul", {in(1), in(4)})}));
+    const Name y = scale(add("Mul", {wide(sums), add("Mul", {in(1), in(4)})}));
     if (has_input(7)) quantize(y, 7);
   }
 
-  /// Its fourth output is the sum.
+  /// The weights are stored transposed, with a scale for each direction or each column. The states stay in
+  /// floats.
+  void lstm() {
+    const Name by_column = add("Constant", {}, {{"value_ints", Integers{0, 1, -1}}});
+    const auto weight = [&](std::size_t codes, std::size_t scale) {
+      const Name steps = add("Sub", {wide(in(codes)), add("Reshape", {wide(in(scale + 1)), by_column})});
+      return add("Transpose", {add("Mul", {steps, add("Reshape", {in(scale), by_column})})},
+                 {{"perm", Integers{0, 2, 1}}});
+    };
+    add("LSTM", {in(0), weight(1, 8), weight(2, 10), in(3), in(4), in(5), in(6), in(7)}, node_.attributes);
+  }
+
+  void matmul() {
+    require(!flag("transBatchA") && !flag("transBatchB"), "it transposes its batch");
+    const auto matrix = [&](std::size_t index, const char* attribute) {
+      return flag(attribute) ? add("Einsum", {in(index)}, {{"equation", "...ij->...ji"}}) : in(index);
+    };
+    scale(add("MatMul", {matrix(0, "transA"), matrix(1, "transB")}));
+  }
+
+  /// Its fourth output is the sum, which may overflow in 16 bits.
   void skip_layer_norm() {
-    Name sum = add("Add", {biased(in(0), 4), in(1)});
-    if (outputs() > 3 && !node_.outputs[3].empty()) sum = nodes_.back().outputs[0] = node_.outputs[3];
-    add("LayerNormalization", {sum, in(2), in(3)}, {{"epsilon", get<float>("epsilon", 1e-12F)}});
+    Name sum = add("Add", {wide(in(0)), wide(in(1))});
+    if (has_input(4)) sum = add("Add", {sum, wide(in(4))});
+    if (outputs() > 3 && !node_.outputs[3].empty())
+      nodes_.push_back({.op = "CastLike", .inputs = {sum, in(0)}, .outputs = {node_.outputs[3]}});
+    const Name y = add("LayerNormalization", {sum, wide(in(2)), wide(in(3))},
+                       {{"epsilon", get<float>("epsilon", 1e-12F)}});
+    add("CastLike", {y, in(0)});
   }
 
   const Node& node_;
@@ -104,7 +129,8 @@ class Expansion : public NodeView {
 
 }  // namespace
 
-void expand_contrib_operators(Document& document) {
+std::set<std::string> expand_contrib_operators(Document& document) {
+  std::set<std::string> quantized;
   constexpr std::string_view kDomain = "com.microsoft.";
   UniqueNames names = names_in(document);
   for (Node& node : std::exchange(document.nodes, {})) {
@@ -115,9 +141,12 @@ void expand_contrib_operators(Document& document) {
             .nodes_for(std::string_view(node.op).substr(kDomain.size()));
       });
     }
+    if (!parts.empty() && (node.op.ends_with("QGemm") || node.op.ends_with("QuantizeLSTM")))
+      quantized.insert(node.inputs.begin(), node.inputs.end());
     if (parts.empty()) parts.push_back(std::move(node));
     std::ranges::move(parts, std::back_inserter(document.nodes));
   }
+  return quantized;
 }
 
 }  // namespace sluice::detail::onnx

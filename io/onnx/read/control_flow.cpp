@@ -243,8 +243,8 @@ void close_subgraphs(Document& document, std::set<std::string>& constants) {
       if (!std::holds_alternative<Subgraph>(attribute)) continue;
       Document& graph = *graphs.emplace_back(std::get<Subgraph>(attribute));
       graph.opset = document.opset;
-      expand_contrib_operators(graph);
-      std::set<std::string> lifted = lift_constants(graph);
+      std::set<std::string> lifted = expand_contrib_operators(graph);
+      lifted.merge(lift_constants(graph));
       close_subgraphs(graph, lifted);
       hoist_weights(graph, fmt::format("{}/{}/", name_of(node), name), document, names, lifted, constants);
       selects = selects || std::ranges::any_of(graph.nodes, [](const Node& each) {

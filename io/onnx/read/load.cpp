@@ -136,8 +136,8 @@ io::Model load(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   Document document = codec().decode(file, [](std::string_view op) { return find_operator(op) == nullptr; });
   std::optional<Conventions> conventions = take_conventions(document.metadata);
-  expand_contrib_operators(document);
-  std::set<std::string> constants = lift_constants(document);
+  std::set<std::string> constants = expand_contrib_operators(document);
+  constants.merge(lift_constants(document));
   close_subgraphs(document, constants);
   validate(document);
   follow_narrow_types(document);

@@ -65,6 +65,13 @@ bool is_floating(const Tensor& tensor) {
                              [&](DType dtype) { return tensor.type == code_of(dtype); });
 }
 
+constexpr std::array<std::string_view, 6> kMasking{"Add", "Clip", "Max", "Min", "Sub", "Where"};
+
+/// A mask or a bound holds infinities, or numbers near the end of its type's range.
+bool has_extremes(const Array& x) {
+  return !all(abs(x) < (x.dtype() == DType::float16 ? 3e4 : 1e30)).item<bool>();
+}
+
 }  // namespace
 
 Conventions guess_conventions(const Document& document, const std::set<std::string>& constants,
@@ -72,10 +79,14 @@ Conventions guess_conventions(const Document& document, const std::set<std::stri
   std::unordered_set<std::string> statistics;
   std::unordered_set<std::string> settings;
   std::unordered_set<std::string> addends;
+  std::unordered_set<std::string> measured_scales;
   for (const Node& node : document.nodes) {
+    if (node.op == "DynamicQuantizeLinear" && node.outputs.size() > 1)
+      measured_scales.insert(node.outputs[1]);
+    if (node.op == "Mul" && measured_scales.contains(node.inputs[0])) settings.insert(node.inputs[1]);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.op == "BatchNormalization" && i >= 3) statistics.insert(node.inputs[i]);
-      if (node.op == "Add" || node.op == "Where" || has_subgraph(node)) addends.insert(node.inputs[i]);
+      if (std::ranges::count(kMasking, node.op) > 0 || has_subgraph(node)) addends.insert(node.inputs[i]);
       const bool is_scale = node.op.starts_with("QLinear") || (node.op.ends_with("uantizeLinear") && i > 0);
       if (is_scale || contains(find_operator(node.op)->reads, i)) settings.insert(node.inputs[i]);
     }
@@ -88,8 +99,7 @@ Conventions guess_conventions(const Document& document, const std::set<std::stri
                     : Role::constant;
     if (statistics.contains(tensor.name)) role = Role::buffer;
     if (role == Role::unknown) {
-      const bool is_mask =
-          addends.contains(tensor.name) && !all(isfinite(load_tensor(tensor, path, cpu()))).item<bool>();
+      const bool is_mask = addends.contains(tensor.name) && has_extremes(load_tensor(tensor, path, cpu()));
       role = tensor.sizes.empty() || is_mask ? Role::constant : Role::parameter;
     }
     if (role == Role::buffer) conventions.weights[tensor.name] = std::nullopt;

@@ -45,7 +45,8 @@ void fuse_patterns(Document& document, const Conventions& conventions);
 
 /// Replaces the operators of ONNX Runtime's own domain that its quantizer and optimiser write by standard
 /// ones.
-void expand_contrib_operators(Document& document);
+/// Returns the inputs of the quantized layers, which are not to be trained.
+std::set<std::string> expand_contrib_operators(Document& document);
 
 /// Finds the roles of a foreign file's initialisers. Where the file does not tell, floats of rank 1 or more
 /// count as parameters, except for batch norm's statistics, an operator's settings, and masks.

@@ -147,7 +147,7 @@ Ref Writer::computed(Size size) {
     result = add("Mul", {result, read(axis)});
   if (formula.factor != 1) result = add("Mul", {result, integers({formula.factor})});
   if (formula.offset != 0) result = add("Add", {result, integers({formula.offset})});
-  if (formula.subtracted) result = add("Sub", {result, read(*formula.subtracted)});
+  if (formula.other) result = add(formula.subtracts ? "Sub" : "Add", {result, read(*formula.other)});
   if (formula.divisor != 1) result = add("Div", {result, integers({formula.divisor})});
   return computed_sizes_[size] = result;
 }

@@ -95,8 +95,9 @@ class Array {
   template <typename Number>
     requires std::is_arithmetic_v<Number>
   Array& assign(Number value, Where where = Where::current()) & {
-    return fill(static_cast<std::conditional_t<std::is_integral_v<Number>, std::int64_t, double>>(value),
-                where);
+    const auto number = static_cast<double>(value);
+    const bool is_whole = std::is_integral_v<Number> && (std::is_signed_v<Number> || number < 0x1p63);
+    return is_whole ? fill(static_cast<std::int64_t>(value), where) : fill(number, where);
   }
   /// Most results are values of their own, so the write would be lost.
   void assign(const Array&, Where = Where::current()) && = delete;  // write x(Slice{...}) = values

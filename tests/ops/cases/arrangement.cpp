@@ -86,8 +86,8 @@ std::vector<Case> arrangement_cases() {
     {"diag", each({{4}, {3, 5}, {5, 3}}), [](auto& x) { return diag(x[0], 1); }},
     {"diag below", each({{4}, {3, 5}, {5, 3}}), [](auto& x) { return diag(x[0], -2); }},
     {"searchsorted", {{{{13}, -3, 3, whole}, {{4, 5}, -4, 4, whole}}, {{{1}}, {{7}}}}, [](auto& x) { return searchsorted(sort(x[0]), x[1]) + (100 * searchsorted(sort(x[0]), x[1], {.right = true})); }, kFlat},
-    {"einsum", {{{{2, 3, 4}}, {{2, 5, 4}}, {{5}}}}, [](auto& x) { return einsum("bqd,bkd,k->kqb", {x[0], x[1], x[2]}); }},
-    {"einsum of a diagonal", {{{{3, 2, 3}}}}, [](auto& x) { return einsum("iji->j", {x[0]}); }},
+    {"einsum", {{{{2, 3, 4}}, {{2, 5, 4}}, {{5}}}}, [](auto& x) { return einsum("bqd,bkd,k->kqb", std::vector{x[0], x[1], x[2]}); }},
+    {"einsum of a diagonal", {{{{3, 2, 3}}}}, [](auto& x) { return einsum("iji->j", std::vector{x[0]}); }},
     {"grid_sample", {{{{2, 3, 4, 5}}, {{2, 2, 3, 2}, -1.3, 1.3}}}, [](auto& x) { return grid_sample(x[0], x[1]) + grid_sample(x[0], x[1], {.padding = GridSampleOptions::Padding::border, .align_corners = true}); }},
     {"tril and triu", blocks(), [](auto& x) { return tril(x[0], -1) + 2 * triu(x[0], 2); }},
 

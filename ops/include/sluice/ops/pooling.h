@@ -54,7 +54,7 @@ Array resize(const Array& x, const Shape& sizes, const ResizeOptions& options = 
 
 struct GridSampleOptions {
   enum class Mode : std::uint8_t { linear, nearest, cubic };
-  /// Says what lies outside the image.
+  /// Says what lies outside the image. A nearest pixel is chosen before it is reflected, which decides ties.
   enum class Padding : std::uint8_t { zeros, border, reflection };
 
   Mode mode = Mode::linear;

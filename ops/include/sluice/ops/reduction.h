@@ -52,46 +52,52 @@ Array argmin(const Array& x, int axis, Where where = Where::current());
 Array argmax(const Array& x, Where where = Where::current());
 Array argmin(const Array& x, Where where = Where::current());
 
+namespace detail {
+/// In PyTorch, `var(x, true)` asks for the unbiased estimate.
+template <typename T>
+concept AxisNumber = std::integral<T> && !std::same_as<T, bool>;
+}  // namespace detail
+
 // These reduce one axis, as in `sum(x, 1)`. `norm` has no such form, as NumPy and PyTorch read that number as
 // the order.
 
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array sum(const Array& x, Axis axis, Where where = Where::current()) {
   return sum(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array prod(const Array& x, Axis axis, Where where = Where::current()) {
   return prod(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array max(const Array& x, Axis axis, Where where = Where::current()) {
   return max(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array min(const Array& x, Axis axis, Where where = Where::current()) {
   return min(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array any(const Array& x, Axis axis, Where where = Where::current()) {
   return any(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array all(const Array& x, Axis axis, Where where = Where::current()) {
   return all(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array mean(const Array& x, Axis axis, Where where = Where::current()) {
   return mean(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array logsumexp(const Array& x, Axis axis, Where where = Where::current()) {
   return logsumexp(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array var(const Array& x, Axis axis, Where where = Where::current()) {
   return var(x, {.axes = {static_cast<int>(axis)}}, where);
 }
-template <std::integral Axis>
+template <detail::AxisNumber Axis>
 Array stddev(const Array& x, Axis axis, Where where = Where::current()) {
   return stddev(x, {.axes = {static_cast<int>(axis)}}, where);
 }
