@@ -33,6 +33,7 @@ LEFT_OUT = (
     "tests/io",
     "tests/mxnet",
     "tests/onnx",
+    "tests/samples",
 )
 SOURCES = (
     "samples/data",

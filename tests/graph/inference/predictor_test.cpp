@@ -138,7 +138,8 @@ TEST_CASE("16 threads share one set of weights and get the serial results, while
   optim::Sgd optimizer(other.parameters(), {.learning_rate = 0.01});
   const Array images = random.array({2, 3, 8, 8});
   const Array labels = random.labels(2, 10);
-  train(other, optimizer, images, labels);
+  // An optimiser takes memory for its count of skipped steps in the 16th.
+  for (int step = 0; step < 16; ++step) train(other, optimizer, images, labels);
 
   const std::size_t before = memory_in_use();
   const Predictor predictor(model, inputs[0]);
