@@ -13,11 +13,12 @@ namespace {
 
 using std::int64_t;
 
+constexpr int64_t kLeastBlock = 128 << 10;
+
 /// A packed block of b takes half of the L2 cache.
 int64_t block_bytes() {
-  constexpr int64_t kLeast = 128 << 10;
   constexpr int64_t kMost = 512 << 10;
-  static const int64_t bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, kLeast, kMost);
+  static const int64_t bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, kLeastBlock, kMost);
   return bytes;
 }
 
@@ -97,7 +98,9 @@ class BlockedGemm::Run {
       most_words = std::max<int64_t>(words_, 1);
     } else if (call_.is_packed) {
       most_words *= 2;
-      bytes /= 4;  // the next block is prefetched meanwhile
+      // A smaller block leaves room to prefetch the next. But an a that does not stay in L2 is fetched again
+      // for each.
+      if (shape_.rows * words_ * word_ <= bytes) bytes = std::max(bytes / 4, kLeastBlock);
     } else if (packs_a_ || words_ > most_words) {
       most_words /= packs_a_ ? 4 : 2;  // wider blocks read a less often
     }

@@ -58,18 +58,25 @@ using Sums = hn::Vec<Words>;
 using Block = MicroKernel<kMostRows, kMostVectors, MultiplyAdd<std::int32_t>>;
 constexpr int64_t kPanel = kMostVectors * kLanes;
 
-/// `add(sums, a, quad, b)` multiplies one quad. A missing row repeats the last, and is not stored.
-template <typename Add>
-HWY_INLINE void multiply_with(const IntegerBlock& work, Add add) {
+/// Each `add(sums, a, quad, b)` multiplies a part of one quad, in a pass of its own over the depth. A missing
+/// row repeats the last, and is not stored.
+template <typename... Add>
+HWY_INLINE void multiply_with(const IntegerBlock& work, Add... parts) {
   const std::int32_t* a[kMostRows];  // NOLINT(modernize-avoid-c-arrays)
   for (int r = 0; r < kMostRows; ++r)
     a[r] = work.a + (std::min<int64_t>(r, work.rows - 1) * work.a_stride) + 1;
   Block sums;
-  const std::int32_t* b = work.panel + kPanel;
-  for (int64_t quad = 0, quads = work.quads; quad < quads; ++quad, b += kPanel) {
-    __builtin_prefetch(b + (quads * kPanel), 0, 2);
-    add(sums, a, quad, b);
-  }
+  const auto pass = [&](auto add) SLUICE_INLINE_LAMBDA {  // NOLINT(modernize-avoid-c-arrays)
+    const int64_t quads = work.quads;
+    const std::int32_t* b = work.panel + kPanel;
+    int64_t quad = 0;
+    do {
+      __builtin_prefetch(b + (quads * kPanel), 0, 2);
+      add(sums, a, quad, b);
+      b += kPanel;
+    } while (++quad < quads);
+  };
+  (pass(parts), ...);
   sums.each([&](int r, int v, Sums sum) SLUICE_INLINE_LAMBDA {  // NOLINT(modernize-avoid-c-arrays)
     const int64_t first = v * kLanes;
     if (r >= work.rows || first >= work.columns) return;
@@ -80,26 +87,26 @@ HWY_INLINE void multiply_with(const IntegerBlock& work, Add add) {
   });
 }
 
-void multiply_halves(const IntegerBlock& work) {
-  constexpr hn::ScalableTag<std::int16_t> kHalves;
-  constexpr hn::ScalableTag<std::uint16_t> kPairs;
-  multiply_with(work, [&](Block& sums, const std::int32_t* const* a, int64_t quad,
-                          const std::int32_t* b) SLUICE_INLINE_LAMBDA {
-    HWY_UNROLL(2)
-    for (int odd = 0; odd < 2; ++odd) {
-      Line<kMostVectors, hn::Vec<decltype(kHalves)>> weights;
-      HWY_UNROLL(4)
-      for (int v = 0; v < kMostVectors; ++v) {
-        const auto pairs = hn::BitCast(kPairs, hn::LoadU(Words(), b + (v * kLanes)));
-        weights[v] = hn::BitCast(kHalves, hn::ShiftRight<8>(odd == 0 ? hn::ShiftLeft<8>(pairs) : pairs));
-      }
-      sums.each([&](int r, int v, Sums& sum) SLUICE_INLINE_LAMBDA {
-        sum += hn::WidenMulPairwiseAdd(
-            Words(), hn::BitCast(kHalves, hn::Set(Words(), a[r][(2 * quad) + odd])), weights[v]);
-      });
+/// Multiplies the even or the odd elements of a quad. Both in one loop would not fit the registers of AVX2.
+template <int Odd>
+struct AddHalves {
+  HWY_INLINE void operator()(Block& sums, const std::int32_t* const* a, int64_t quad,
+                             const std::int32_t* b) const {
+    constexpr hn::ScalableTag<std::int16_t> kHalves;
+    Line<kMostVectors, hn::Vec<decltype(kHalves)>> weights;
+    HWY_UNROLL(4)
+    for (int v = 0; v < kMostVectors; ++v) {
+      const auto pairs = hn::BitCast(hn::ScalableTag<std::uint16_t>(), hn::LoadU(Words(), b + (v * kLanes)));
+      weights[v] = hn::BitCast(kHalves, hn::ShiftRight<8>(Odd == 0 ? hn::ShiftLeft<8>(pairs) : pairs));
     }
-  });
-}
+    sums.each([&](int r, int v, Sums& sum) SLUICE_INLINE_LAMBDA {
+      sum += hn::WidenMulPairwiseAdd(Words(), hn::BitCast(kHalves, hn::Set(Words(), a[r][(2 * quad) + Odd])),
+                                     weights[v]);
+    });
+  }
+};
+
+void multiply_halves(const IntegerBlock& work) { multiply_with(work, AddHalves<0>(), AddHalves<1>()); }
 
 // As for bfloat16, an attribute spares the instruction a Highway target of its own.
 #if HWY_TARGET == HWY_AVX3
