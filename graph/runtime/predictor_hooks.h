@@ -16,6 +16,8 @@ struct Storage;
 
 class PredictorHooks {
  public:
+  virtual ~PredictorHooks() = default;
+
   /// Returns null unless this thread is in a predictor's function.
   static PredictorHooks* active() { return current; }
 
@@ -34,8 +36,6 @@ class PredictorHooks {
                                        const std::vector<Array>& inputs, Where where) = 0;
 
  protected:
-  ~PredictorHooks() = default;
-
   class Scope {
    public:
     explicit Scope(PredictorHooks* hooks) : before_(std::exchange(current, hooks)) {}

@@ -45,7 +45,7 @@ Array log_gamma(const Array& x) {
 
 /// The logarithm of a power of the base is whole. Rounding from float64 sees to that in the narrower types.
 Array logarithm(const Array& x, double base) {
-  const Array y = log(astype(x, DType::float64)) / std::log(base);
+  Array y = log(astype(x, DType::float64)) / std::log(base);
   if (x.dtype() != DType::float64) return y;
   const Array fixed = detail::alias_of(y);
   return y + where(isfinite(fixed) & (power(base, round(fixed)) == x), round(fixed) - fixed, 0);

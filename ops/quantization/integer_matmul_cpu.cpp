@@ -110,12 +110,12 @@ void multiply_halves(const IntegerBlock& work) { multiply_with(work, AddHalves<0
 
 // As for bfloat16, an attribute spares the instruction a Highway target of its own.
 #if HWY_TARGET == HWY_AVX3
-#define SLUICE_VNNI gnu::target("avx512vnni")
+#define SLUICE_VNNI gnu::target(HWY_TARGET_STR ",avx512vnni")
 [[SLUICE_VNNI]] Sums dot_bytes(Sums sum, Sums b, Sums a) {
   return Sums{_mm512_dpbusd_epi32(sum.raw, b.raw, a.raw)};
 }
 #elif HWY_TARGET == HWY_AVX2
-#define SLUICE_VNNI gnu::target("avxvnni")
+#define SLUICE_VNNI gnu::target(HWY_TARGET_STR ",avxvnni")
 [[SLUICE_VNNI]] Sums dot_bytes(Sums sum, Sums b, Sums a) {
   return Sums{_mm256_dpbusd_avx_epi32(sum.raw, b.raw, a.raw)};
 }

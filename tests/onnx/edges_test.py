@@ -416,7 +416,8 @@ leak <slope> (a) => (b) { b = LeakyRelu <alpha: float = @slope> (a) }"""
 # The fused layers are followed by a reader of one of their inner values.
 NORMS = """
 norms (float[N, 3] x) => (float[N, 3] y)
-    <float two = {2}, float tiny = {0.01}, float[3] g = {1, 2, 3}, float[3] b = {3, 1, 0}, int64[1] last = {-1}> {
+    <float two = {2}, float tiny = {0.01}, float[3] g = {1, 2, 3}, float[3] b = {3, 1, 0},
+     int64[1] last = {-1}> {
   mean = ReduceMean(x, last)
   centred = Sub(x, mean)
   squares = Pow(centred, two)
@@ -475,12 +476,16 @@ selection (float[N, 3] x) => (float[M, 3] y)
 
 # The example takes the branch that packs the weight, and a later input the one that reads its values.
 LATE = """
-late (float[N, 3] x) => (float[M] y) <int64 one = {1}, int64 first = {0}, int64[1] flat = {-1}, float[3, 2] w = {1, 0, 3, 4, 0, 6}> {
+late (float[N, 3] x) => (float[M] y)
+    <int64 one = {1}, int64 first = {0}, int64[1] flat = {-1}, float[3, 2] w = {1, 0, 3, 4, 0, 6}> {
   shape = Shape(x)
   rows = Gather(shape, first)
   is_alone = Equal(rows, one)
   some = If(is_alone) <then_branch = yes () => (float[N, 2] a) { a = MatMul(x, w) },
-                       else_branch = no () => (float[2, 4] b) { places = NonZero(w) b = Cast <to = 1> (places) }>
+                       else_branch = no () => (float[2, 4] b) {
+    places = NonZero(w)
+    b = Cast <to = 1> (places)
+  }>
   y = Reshape(some, flat)
 }"""
 UNSORTED = """
@@ -492,14 +497,17 @@ unsorted (float[N, 3] x) => (float[N, 3] y) <float two = {2}> {
   large = Add(x, twenty)
   twenty = Constant <value_float = 20.0> ()
 }"""
+MANY = ", ".join(["1, 2, 4, 8, 16"] * 3600)
 INNER_WEIGHT = f"""
 inner (float[N, 3] x) => (float[N, 6000] y) <bool on = {{1}}> {{
-  y = If(on) <then_branch = yes () => (float[N, 6000] a) <float[3, 6000] k = {{{", ".join(["1, 2, 4, 8, 16"] * 3600)}}}> {{ a = MatMul(x, k) }},
+  y = If(on) <then_branch = yes () => (float[N, 6000] a) <float[3, 6000] k = {{{MANY}}}>
+                 {{ a = MatMul(x, k) }},
               else_branch = no () => (float[N, 6000] b) <float[3, 1] k = {{1, 2, 3}}> {{ b = MatMul(x, k) }}>
 }}"""
 ROLES = """
-roles (float[N, 3] x) => (float[N, 3] y) <float scale = {2}, float[3] table = {1, 2, 3}, float[3] val_1 = {4, 5, 6}, float[3] val_2 = {7, 8, 9},
-    float[3] bound = {9, -3e38, 9}> {
+roles (float[N, 3] x) => (float[N, 3] y)
+    <float scale = {2}, float[3] table = {1, 2, 3}, float[3] val_1 = {4, 5, 6},
+     float[3] val_2 = {7, 8, 9}, float[3] bound = {9, -3e38, 9}> {
   total = Sum(x, table, val_1, val_2)
   bounded = Max(total, bound)
   y = Mul(bounded, scale)

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """hub_test.py ONNX_TESTS [--all]: the models of hub_models.py give ONNX Runtime's results at several sizes.
 
-Without --all it takes only the files that the hub has. With it, distilgpt2 is also fine-tuned and exported again.
+Without --all it takes only the files that the hub has.
+With it, distilgpt2 is also fine-tuned and exported again.
 """
 
 import os

@@ -69,9 +69,10 @@ Integers Call::list(std::size_t index, std::string_view attribute) const {
 const Operator* find_operator(std::string_view name) {
   static const Operators table = [] {
     Operators all;
-    for (const auto add_family : {add_arithmetic, add_arrangement, add_attention, add_control_flow,
-                                  add_fourier, add_indexing, add_integers, add_layers, add_quantization,
-                                  add_recurrent, add_regions, add_resize, add_running, add_selection, add_windows})
+    for (const auto add_family :
+         {add_arithmetic, add_arrangement, add_attention, add_control_flow, add_fourier, add_indexing,
+          add_integers, add_layers, add_quantization, add_recurrent, add_regions, add_resize, add_running,
+          add_selection, add_windows})
       add_family(all);
     return all;
   }();

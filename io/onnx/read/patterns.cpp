@@ -123,7 +123,7 @@ class Patterns {
 
   /// If the value is another times or over a number, this returns that other, and multiplies `scale` to
   /// match.
-  [[nodiscard]] const Name& unscaled(const Name& value, float& scale) const {
+  [[nodiscard]] Name unscaled(const Name& value, float& scale) const {
     const Node* product = maker(value, "Mul");
     const Node* node = product != nullptr ? product : maker(value, "Div");
     const std::optional<float> factor = node != nullptr ? number(node->inputs[1]) : std::nullopt;
