@@ -19,6 +19,18 @@ if cpp.get_id() == 'clang'
     '-Wno-pass-failed',  # a sanitizer keeps loops from being vectorised
   ), language: 'cpp')
 endif
+
+# Parsing the standard headers takes most of a small file's time, so the sources of a target are compiled as one
+# translation unit. Their file-local names must therefore differ.
+one_unit = get_option('merge_sources') ? ['unity=on', 'unity_size=100'] : []
+if get_option('merge_sources')
+  add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+endif
+# Only code with loops over elements gains from -O3. Cold code, such as an importer's tables, is slow to optimise.
+is_release = get_option('optimization') == '3'
+without_loops = is_release ? ['optimization=2'] : []
+cold = is_release ? ['optimization=1'] : []
+
 # For the code that reads users' files.
 parser_args = get_option('fuzz') ? ['-fsanitize=fuzzer-no-link'] : []
 

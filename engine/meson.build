@@ -32,5 +32,6 @@ engine_part = static_library('engine',
   'support/spin_mutex.cpp',
   include_directories: visible_headers,
   link_whole: thread_pool,
-  dependencies: [dl, fmt, json, tbb, threads])
+  dependencies: [dl, fmt, json, tbb, threads],
+  override_options: one_unit)
 parts += engine_part

@@ -7,5 +7,6 @@ memory_part = static_library('memory',
   'pools.cpp',
   'precedence.cpp',
   include_directories: visible_headers,
-  dependencies: fmt)
+  dependencies: fmt,
+  override_options: one_unit)
 parts += memory_part

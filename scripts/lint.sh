@@ -37,7 +37,9 @@ tidy() {
 }
 
 lint() {
-  configure "$root/build-lint" # for its compile commands; nothing is built there
+  local set_up=()
+  [[ -f $root/build-lint/build.ninja ]] || set_up=(-Dmerge_sources=false)
+  configure "$root/build-lint" "${set_up[@]}" # for its compile commands; nothing is built there
   use_lint_environment
   collect "$@"
   local failed=() typed_files=() file

@@ -14,14 +14,14 @@ namespace sluice::detail {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr std::uint32_t kMostHeaderBytes = 1U << 20U;
+constexpr std::uint32_t kMostNpyHeaderBytes = 1U << 20U;
 
 struct NpyType {
   std::string_view code;
   StoredType type;
 };
 
-constexpr auto kTypes = std::to_array<NpyType>({
+constexpr auto kNpyTypes = std::to_array<NpyType>({
     {"f2", StoredType::float16},
     {"f4", StoredType::float32},
     {"f8", StoredType::float64},
@@ -113,8 +113,8 @@ class HeaderParser {
     require(!take("["), "the header describes a structured array; save each field as an array of numbers");
     const std::string_view descr = quoted();
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    const auto* found = std::ranges::find(kTypes, code, &NpyType::code);
-    require(found != kTypes.end(),
+    const auto* found = std::ranges::find(kNpyTypes, code, &NpyType::code);
+    require(found != kNpyTypes.end(),
             "the header describes {} ({:?}), and only real numbers and booleans are read",
             kind_of_elements(code), descr);
     header.type = found->type;
@@ -155,8 +155,8 @@ NpyHeader read_npy_header(const ReadNext& read, std::uint64_t total_size) {
           version);
   std::uint32_t length = 0;
   std::ranges::copy(next(version == 1 ? 2 : 4), reinterpret_cast<char*>(&length));
-  require(length <= kMostHeaderBytes, "the header takes {} bytes, and the limit is {}", length,
-          kMostHeaderBytes);
+  require(length <= kMostNpyHeaderBytes, "the header takes {} bytes, and the limit is {}", length,
+          kMostNpyHeaderBytes);
   const std::string text = next(length);
   const NpyHeader header = HeaderParser(text, position).parse();
 
@@ -192,7 +192,7 @@ NpyParts::NpyParts(const Array& array) : values(astype(alias_of(array), written_
   const DType dtype = written_type_of(array);
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                  size_of(dtype) == 1 ? '|' : '<',
-                                 std::ranges::find(kTypes, stored_type_of(dtype), &NpyType::type)->code,
+                                 std::ranges::find(kNpyTypes, stored_type_of(dtype), &NpyType::type)->code,
                                  fmt::join(array.shape(), ", "), array.rank() == 1 ? "," : "");
   constexpr std::size_t kPrefix = kMagic.size() + 4;
   constexpr std::size_t kAlignment = 64;

@@ -15,7 +15,7 @@ constexpr std::uint32_t kVersion3 = 0xF993FACA;
 constexpr std::uint64_t kMostDenseGiB = 8;
 
 /// The table is indexed by MXNet's dtype codes.
-constexpr std::array kTypes = {
+constexpr std::array kMxnetTypes = {
     StoredType::float32, StoredType::float64, StoredType::float16, StoredType::uint8, StoredType::int32,
     StoredType::int8,    StoredType::int64,   StoredType::boolean, StoredType::int16, StoredType::uint16,
     StoredType::uint32,  StoredType::uint64,  StoredType::bfloat16};
@@ -75,8 +75,8 @@ class Cursor {
 
   StoredType type() {
     const auto code = number<std::uint32_t>();
-    require(code < kTypes.size(), "it has the unknown type {}", code);
-    return kTypes.at(code);
+    require(code < kMxnetTypes.size(), "it has the unknown type {}", code);
+    return kMxnetTypes.at(code);
   }
 
  private:
@@ -233,7 +233,7 @@ void write_params(StagedFile& file, const io::ArrayFile& contents) {
     write_numbers(file, kVersion2, static_cast<std::int32_t>(StorageKind::dense), std::int32_t{shape.rank()});
     for (const std::int64_t size : shape) write_numbers(file, size);
     constexpr std::array<std::int32_t, 2> kFirstCpu = {1, 0};
-    const auto code = std::ranges::find(kTypes, stored_type_of(value.dtype())) - kTypes.begin();
+    const auto code = std::ranges::find(kMxnetTypes, stored_type_of(value.dtype())) - kMxnetTypes.begin();
     write_numbers(file, kFirstCpu, static_cast<std::int32_t>(code));
     file.write(ArrayBytes(value).bytes());
   }

@@ -20,7 +20,7 @@ struct TorchType {
   StoredType type;
 };
 
-constexpr auto kTypes = std::to_array<TorchType>({
+constexpr auto kTorchTypes = std::to_array<TorchType>({
     {"FloatStorage", "float32", StoredType::float32},
     {"DoubleStorage", "float64", StoredType::float64},
     {"HalfStorage", "float16", StoredType::float16},
@@ -45,12 +45,13 @@ constexpr auto kTypes = std::to_array<TorchType>({
 StoredType type_of(const Pickled& global) {
   const std::string_view name = std::string_view(global.text).substr(global.text.rfind('.') + 1);
   const auto* found = std::ranges::find_if(
-      kTypes, [&](const TorchType& each) { return each.storage == name || each.dtype == name; });
-  require(found != kTypes.end(), "its type is {:?}, which Sluice cannot read", global.text.substr(0, 80));
+      kTorchTypes, [&](const TorchType& each) { return each.storage == name || each.dtype == name; });
+  require(found != kTorchTypes.end(), "its type is {:?}, which Sluice cannot read",
+          global.text.substr(0, 80));
   return found->type;
 }
 
-struct Tensor {
+struct TorchTensor {
   std::string name;
   std::string storage;
   StoredType type;
@@ -87,7 +88,7 @@ class Contents {
     find_weights(root);
   }
 
-  std::vector<Tensor> tensors;
+  std::vector<TorchTensor> tensors;
   std::map<std::string, std::string> metadata;
 
  private:
@@ -101,12 +102,12 @@ class Contents {
       }
     }
     for (const char* wrapper : {"_orig_mod.", "module.", "_orig_mod."}) {
-      const auto is_wrapped = [&, longer = prefix + wrapper](const Tensor& each) {
+      const auto is_wrapped = [&, longer = prefix + wrapper](const TorchTensor& each) {
         return each.name.starts_with(longer) || !each.name.starts_with(prefix);
       };
       if (std::ranges::all_of(tensors, is_wrapped)) prefix += wrapper;
     }
-    const auto is_weight = [&](const Tensor& each) { return each.name.starts_with(prefix); };
+    const auto is_weight = [&](const TorchTensor& each) { return each.name.starts_with(prefix); };
     if (!prefix.empty() && std::ranges::any_of(tensors, is_weight)) metadata[io::kWeightsPrefixKey] = prefix;
   }
 
@@ -157,9 +158,9 @@ class Contents {
   void add_tensor(const Pickled& call, const std::string& name) {
     const Pickled& id = call.at(0);
     require(id.kind == Kind::persistent && id.at(2).text.size() <= 64, "it has no storage");
-    Tensor tensor{name.empty() ? positional_name(0) : name, id.at(2).text,
-                  type_of(call.text.ends_with('3') ? call.at(6) : id.at(1)),
-                  stored_size_of(type_of(id.at(1)))};
+    TorchTensor tensor{name.empty() ? positional_name(0) : name, id.at(2).text,
+                       type_of(call.text.ends_with('3') ? call.at(6) : id.at(1)),
+                       stored_size_of(type_of(id.at(1)))};
     const auto checked = [](const Pickled& value) {
       require(value.as_integer() >= 0 && value.integer < int64_t{1} << 56U,
               "it has the size, stride or offset {}", value.integer);
@@ -181,11 +182,11 @@ class Contents {
   std::size_t spent_ = 0;
 };
 
-struct Storage {
+struct TorchStorage {
   uint64_t bytes;
   std::function<void(std::span<std::byte>)> read;
 };
-using Storages = std::map<std::string, Storage>;
+using Storages = std::map<std::string, TorchStorage>;
 
 /// Tensors that share a storage usually follow each other, so the latest one is kept.
 struct LatestStorage {
@@ -200,10 +201,10 @@ ArrayCatalog catalog_of(Contents contents, const Storages& storages, uint64_t fi
   const auto latest = std::make_shared<LatestStorage>();
   ArrayCatalog catalog;
   catalog.description.metadata = std::move(contents.metadata);
-  for (const Tensor& tensor : contents.tensors) {
+  for (const TorchTensor& tensor : contents.tensors) {
     const auto found = storages.find(tensor.storage);
     require(found != storages.end(), "tensor {:?}: the file lacks its storage", tensor.name);
-    const Storage& storage = found->second;
+    const TorchStorage& storage = found->second;
     require(tensor.reach() <= static_cast<double>(storage.bytes),
             "tensor {:?} reaches beyond the {} bytes of its storage", tensor.name, storage.bytes);
     room -= static_cast<double>(stored_bytes(tensor.shape, tensor.type));
@@ -271,7 +272,7 @@ ArrayCatalog read_unzipped(const InputFile& file) {
   for (int skipped = 0; skipped < 3; ++skipped) pickles.next();
   Contents contents(pickles.next());
   std::map<std::string, std::size_t> units;
-  for (const Tensor& tensor : contents.tensors) units[tensor.storage] = tensor.storage_unit;
+  for (const TorchTensor& tensor : contents.tensors) units[tensor.storage] = tensor.storage_unit;
   const Pickled& keys = pickles.next();
   Storages storages;
   uint64_t position = pickles.position();

@@ -134,10 +134,10 @@ class ForwardPass {
   }
 
   [[nodiscard]] Array activated(const Array& x) const {
-    using Activation = Architecture::Activation;
-    if (model_.activation == Activation::gelu) return gelu(x);
-    if (model_.activation == Activation::gelu_tanh) return gelu_tanh(x);
-    return model_.activation == Activation::relu ? relu(x) : silu(x);
+    using Kind = Architecture::Activation;
+    if (model_.activation == Kind::gelu) return gelu(x);
+    if (model_.activation == Kind::gelu_tanh) return gelu_tanh(x);
+    return model_.activation == Kind::relu ? relu(x) : silu(x);
   }
 
   [[nodiscard]] Array think(const Array& x, const BlockWeights& block) const {

@@ -60,15 +60,15 @@ class Guard : public jpeg_error_mgr {
   std::array<char, JMSG_LENGTH_MAX> message_{};
 };
 
-struct Decoder : jpeg_decompress_struct {
-  Decoder() : jpeg_decompress_struct{} {
+struct JpegDecoder : jpeg_decompress_struct {
+  JpegDecoder() : jpeg_decompress_struct{} {
     err = &guard;
     guard.run([this] { jpeg_create_decompress(this); });
     progress = &monitor;
   }
-  ~Decoder() { jpeg_destroy_decompress(this); }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(this); }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
 
   /// Prepares the decoder for another image. It also clears the tables, or a file that lacks its own would
   /// decode with the previous file's. Their memory stays allocated until the decoder is destroyed.
@@ -133,7 +133,7 @@ void cmyk_to_rgb(io::Image& image, bool adobe) {
   image.channels = 3;
 }
 
-int orientation_of(const Decoder& decoder) {
+int orientation_of(const JpegDecoder& decoder) {
   std::string_view exif;
   std::string_view xmp;
   for (jpeg_saved_marker_ptr marker = decoder.marker_list; marker != nullptr; marker = marker->next) {
@@ -146,7 +146,7 @@ int orientation_of(const Decoder& decoder) {
 
 /// Runs `calls`, and adds the decoder's byte offset to the message of a failure.
 template <typename Calls>
-void run_on(Decoder& decoder, std::span<const std::uint8_t> file, Calls calls) try {
+void run_on(JpegDecoder& decoder, std::span<const std::uint8_t> file, Calls calls) try {
   decoder.guard.run(calls);
 } catch (const Error& error) {
   const bool at_end = decoder.src == nullptr || decoder.guard.msg_code == JWRN_JPEG_EOF;
@@ -154,7 +154,7 @@ void run_on(Decoder& decoder, std::span<const std::uint8_t> file, Calls calls) t
                           file.size() - (at_end ? 0 : decoder.src->bytes_in_buffer)));
 }
 
-DecodedImage decode(Decoder& decoder, std::span<const std::uint8_t> file) {
+DecodedImage decode(JpegDecoder& decoder, std::span<const std::uint8_t> file) {
   run_on(decoder, file, [&] {
     jpeg_mem_src(&decoder, file.data(), file.size());
     jpeg_save_markers(&decoder, JPEG_APP0 + 1, 0xFFFF);
@@ -187,8 +187,8 @@ DecodedImage decode(Decoder& decoder, std::span<const std::uint8_t> file) {
 
 DecodedImage decode_jpeg(std::span<const std::uint8_t> file) {
   // A new decoder probes the CPU, which is slow in a virtual machine, so a thread reuses one that worked.
-  thread_local std::unique_ptr<Decoder> spare;
-  std::unique_ptr<Decoder> decoder = spare ? std::move(spare) : std::make_unique<Decoder>();
+  thread_local std::unique_ptr<JpegDecoder> spare;
+  std::unique_ptr<JpegDecoder> decoder = spare ? std::move(spare) : std::make_unique<JpegDecoder>();
   DecodedImage image = decode(*decoder, file);
   decoder->reset();
   if (--decoder->uses_left > 0) spare = std::move(decoder);

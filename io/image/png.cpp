@@ -14,16 +14,16 @@ namespace sluice::detail {
 namespace {
 
 /// Uses libpng's full API, because the simplified API would apply gamma, which other loaders do not.
-class Decoder {
+class PngDecoder {
  public:
-  explicit Decoder(std::span<const std::uint8_t> file)
+  explicit PngDecoder(std::span<const std::uint8_t> file)
       : size_(file.size()),
         rest_(file),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, fail, [](png_structp, png_const_charp) {})),
         info_(png_create_info_struct(png_)) {}
-  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
 
   DecodedImage decode() {
     if (info_ == nullptr) throw std::bad_alloc();
@@ -77,12 +77,12 @@ class Decoder {
   }
 
   [[noreturn]] static void fail(png_structp png, png_const_charp message) {
-    static_cast<Decoder*>(png_get_error_ptr(png))->message_ = message;
+    static_cast<PngDecoder*>(png_get_error_ptr(png))->message_ = message;
     png_longjmp(png, 1);
   }
 
   static void read(png_structp png, png_bytep out, std::size_t count) {
-    std::span<const std::uint8_t>& rest = static_cast<Decoder*>(png_get_io_ptr(png))->rest_;
+    std::span<const std::uint8_t>& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) png_error(png, "it is cut off");
     std::copy_n(rest.begin(), count, out);
     rest = rest.subspan(count);
@@ -97,7 +97,7 @@ class Decoder {
 
 }  // namespace
 
-DecodedImage decode_png(std::span<const std::uint8_t> file) { return Decoder(file).decode(); }
+DecodedImage decode_png(std::span<const std::uint8_t> file) { return PngDecoder(file).decode(); }
 
 }  // namespace sluice::detail
 

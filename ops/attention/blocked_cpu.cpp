@@ -312,9 +312,9 @@ class ForwardKernel final : public AttentionKernel {
   bool has_key_length_;
 };
 
-class BackwardKernel final : public AttentionKernel {
+class AttentionBackwardKernel final : public AttentionKernel {
  public:
-  BackwardKernel(const BlockedAttentionBackward& op, const KernelRequest& request)
+  AttentionBackwardKernel(const BlockedAttentionBackward& op, const KernelRequest& request)
       : AttentionKernel(op.rule, request, 6), gradient_strides_(strides_of(request, 3)) {
     std::swap(gradient_strides_[1], gradient_strides_[2]);
     reserve_memory<BackwardMemory>();
@@ -375,9 +375,10 @@ class BackwardKernel final : public AttentionKernel {
   Strides gradient_strides_;
 };
 
-const bool registered =
+const bool blocked_registered =
     register_kernel<BlockedAttention, ForwardKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
-    register_kernel<BlockedAttentionBackward, BackwardKernel>(Device::Kind::cpu, {.floats = Floats::all});
+    register_kernel<BlockedAttentionBackward, AttentionBackwardKernel>(Device::Kind::cpu,
+                                                                       {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail

@@ -52,8 +52,8 @@ class CommunicateKernel final : public Kernel {
   bool is_part_;
 };
 
-const bool registered = register_kernel<Communicate, CommunicateKernel>(Device::Kind::cpu) &&
-                        register_kernel<Communicate, CommunicateKernel>(Device::Kind::gpu);
+const bool communicate_registered = register_kernel<Communicate, CommunicateKernel>(Device::Kind::cpu) &&
+                                    register_kernel<Communicate, CommunicateKernel>(Device::Kind::gpu);
 
 }  // namespace
 

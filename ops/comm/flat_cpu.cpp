@@ -52,10 +52,10 @@ class DecodeKernel final : public Kernel {
   TensorType codes_;
 };
 
-const bool registered = register_kernel<PackFlat, PackKernel>(Device::Kind::cpu) &&
-                        register_kernel<UnpackFlat, UnpackKernel<copy_floats>>(Device::Kind::cpu) &&
-                        register_kernel<Encode, EncodeKernel>(Device::Kind::cpu) &&
-                        register_kernel<Decode, DecodeKernel>(Device::Kind::cpu);
+const bool flat_registered = register_kernel<PackFlat, PackKernel>(Device::Kind::cpu) &&
+                             register_kernel<UnpackFlat, UnpackKernel<copy_floats>>(Device::Kind::cpu) &&
+                             register_kernel<Encode, EncodeKernel>(Device::Kind::cpu) &&
+                             register_kernel<Decode, DecodeKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

@@ -155,7 +155,7 @@ class ColumnsKernel final : public Kernel {
   BlockedGemm gemm_{DType::float64};
 };
 
-const bool registered = register_kernel<Convolution, ColumnsKernel>(
+const bool columns_registered = register_kernel<Convolution, ColumnsKernel>(
     Device::Kind::cpu, {.floats = Floats::all, .accepts = is_float64_or_integral});
 
 }  // namespace

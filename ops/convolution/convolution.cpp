@@ -11,6 +11,7 @@
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
 #include "ops/movement/regions.h"
+#include "ops/pooling/per_axis.h"
 
 namespace sluice::detail {
 
@@ -87,10 +88,6 @@ namespace {
 using detail::ConvPass;
 using detail::require;
 using std::int64_t;
-
-Shape listed(int size) { return {size}; }
-Shape listed(Size2 size) { return {size.height, size.width}; }
-Shape listed(Size3 size) { return {size.depth, size.height, size.width}; }
 
 /// Holds the options for a convolution of any rank, with one value for each spatial axis.
 struct Geometry {
@@ -236,10 +233,10 @@ Array convolve(std::string_view name, const Array& x, const Array& weight, const
 
 template <typename Options>
 Geometry geometry_of(const Options& options) {
-  Geometry geometry{listed(options.stride), listed(options.padding), listed(options.dilation),
-                    options.groups};
+  Geometry geometry{detail::per_axis(options.stride), detail::per_axis(options.padding),
+                    detail::per_axis(options.dilation), options.groups};
   if constexpr (requires { options.output_padding; })
-    geometry.output_padding = listed(options.output_padding);
+    geometry.output_padding = detail::per_axis(options.output_padding);
   return geometry;
 }
 

@@ -131,7 +131,7 @@ class FewChannelBackwardData final : public Kernel {
   Scratch windows_;
 };
 
-bool accepts(const Op& call, const KernelRequest& request) {
+bool takes_few_channels(const Op& call, const KernelRequest& request) {
   const auto& op = static_cast<const Convolution&>(call);
   constexpr int64_t kMostChannels = 4;
   return op.pass == ConvPass::backward_data && !op.epilogue.addend && op.options.groups == 1 &&
@@ -140,8 +140,8 @@ bool accepts(const Op& call, const KernelRequest& request) {
          !is_float64_or_integral(op, request);
 }
 
-const bool registered = register_kernel<Convolution, FewChannelBackwardData>(
-    Device::Kind::cpu, {.accepts = accepts, .algorithm = "few channels"});
+const bool few_channels_registered = register_kernel<Convolution, FewChannelBackwardData>(
+    Device::Kind::cpu, {.accepts = takes_few_channels, .algorithm = "few channels"});
 
 }  // namespace
 }  // namespace sluice::detail

@@ -163,7 +163,7 @@ class OnednnConvolution final : public Kernel {
   std::shared_ptr<const Kernel> add_;
 };
 
-const bool registered =
+const bool onednn_registered =
     register_kernel<Convolution, OnednnConvolution>(Device::Kind::cpu) &&
     register_kernel<Convolution, OnednnConvolution>(
         Device::Kind::cpu,

@@ -15,9 +15,9 @@ namespace {
 
 using std::int64_t;
 
-class PackKernel final : public Kernel {
+class GemmPackKernel final : public Kernel {
  public:
-  PackKernel(const PackPanels& op, const KernelRequest& /*request*/) : filters_(op.filters) {}
+  GemmPackKernel(const PackPanels& op, const KernelRequest& /*request*/) : filters_(op.filters) {}
 
   void run(const KernelCall& call) const override {
     parallel_for(loops_.panels(filters_.count()), 1, [&](int64_t begin, int64_t end) {
@@ -44,9 +44,9 @@ class PackKernel final : public Kernel {
   Filters filters_;
 };
 
-class ConvolutionKernel final : public Kernel {
+class PackedGemmKernel final : public Kernel {
  public:
-  ConvolutionKernel(const PackedConvolution& op, const KernelRequest& /*request*/)
+  PackedGemmKernel(const PackedConvolution& op, const KernelRequest& /*request*/)
       : op_(op),
         x_(op.convolution.shapes.x),
         y_(op.convolution.shapes.y),
@@ -175,9 +175,9 @@ class ConvolutionKernel final : public Kernel {
   Scratch padded_;
 };
 
-const bool registered =
-    register_kernel<PackPanels, PackKernel>(Device::Kind::cpu) &&
-    register_kernel<PackedConvolution, ConvolutionKernel>(Device::Kind::cpu, {.algorithm = "GEMM"});
+const bool packed_gemm_registered =
+    register_kernel<PackPanels, GemmPackKernel>(Device::Kind::cpu) &&
+    register_kernel<PackedConvolution, PackedGemmKernel>(Device::Kind::cpu, {.algorithm = "GEMM"});
 
 }  // namespace
 

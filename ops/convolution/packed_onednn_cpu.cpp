@@ -47,7 +47,7 @@ dnnl::primitive_attr attributes_of(const PackedConvolution& op) {
   return attributes;
 }
 
-dnnl::convolution_forward::primitive_desc describe(const PackedConvolution& op) {
+dnnl::convolution_forward::primitive_desc describe_packed(const PackedConvolution& op) {
   const auto& [x, weight, y] = op.convolution.shapes;
   const Conv2dOptions& options = op.convolution.options;
   const auto images = [](const Shape& shape, const Quantization& values) {
@@ -84,9 +84,9 @@ struct PackForOnednn final : Packing {
   bool for_signed;
 };
 
-class PackKernel final : public Kernel {
+class OnednnPackKernel final : public Kernel {
  public:
-  PackKernel(const PackForOnednn& op, const KernelRequest& /*request*/)
+  OnednnPackKernel(const PackForOnednn& op, const KernelRequest& /*request*/)
       : reorder_(onednn_reorder(op.plain, op.packed), needs_.workspace) {}
 
   void run(const KernelCall& call) const override {
@@ -126,11 +126,11 @@ class QuantizeKernel final : public Kernel {
   QuantizeWeights op_;
 };
 
-class ConvolutionKernel final : public Kernel {
+class PackedOnednnKernel final : public Kernel {
  public:
-  ConvolutionKernel(const PackedConvolution& op, const KernelRequest& /*request*/)
-      : ConvolutionKernel(op, describe(op)) {}
-  ConvolutionKernel(const PackedConvolution& op, const dnnl::convolution_forward::primitive_desc& chosen)
+  PackedOnednnKernel(const PackedConvolution& op, const KernelRequest& /*request*/)
+      : PackedOnednnKernel(op, describe_packed(op)) {}
+  PackedOnednnKernel(const PackedConvolution& op, const dnnl::convolution_forward::primitive_desc& chosen)
       : op_(op),
         convolve_(chosen, needs_.workspace),
         rest_({.addend = op.convolution.epilogue.addend,
@@ -160,14 +160,15 @@ class ConvolutionKernel final : public Kernel {
   LibraryEpilogue rest_;
 };
 
-bool accepts(const Op& op, const KernelRequest& /*request*/) {
+bool takes_packed_onednn(const Op& op, const KernelRequest& /*request*/) {
   return static_cast<const PackedConvolution&>(op).needs_onednn();
 }
 
-const bool registered = register_kernel<PackForOnednn, PackKernel>(Device::Kind::cpu) &&
-                        register_kernel<QuantizeWeights, QuantizeKernel>(Device::Kind::cpu) &&
-                        register_kernel<PackedConvolution, ConvolutionKernel>(
-                            Device::Kind::cpu, {.accepts = accepts, .algorithm = "oneDNN"});
+const bool packed_onednn_registered =
+    register_kernel<PackForOnednn, OnednnPackKernel>(Device::Kind::cpu) &&
+    register_kernel<QuantizeWeights, QuantizeKernel>(Device::Kind::cpu) &&
+    register_kernel<PackedConvolution, PackedOnednnKernel>(
+        Device::Kind::cpu, {.accepts = takes_packed_onednn, .algorithm = "oneDNN"});
 
 }  // namespace
 

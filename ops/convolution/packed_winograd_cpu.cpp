@@ -37,9 +37,9 @@ struct PackWinogradFilters final : Packing {
   Shape filters;
 };
 
-class PackKernel final : public Kernel {
+class WinogradPackKernel final : public Kernel {
  public:
-  PackKernel(const PackWinogradFilters& op, const KernelRequest& /*request*/)
+  WinogradPackKernel(const PackWinogradFilters& op, const KernelRequest& /*request*/)
       : filters_(op.filters[0]), channels_(op.filters[1]) {}
 
   void run(const KernelCall& call) const override {
@@ -60,9 +60,9 @@ class PackKernel final : public Kernel {
   int64_t channels_;
 };
 
-class ConvolutionKernel final : public Kernel {
+class PackedWinogradKernel final : public Kernel {
  public:
-  ConvolutionKernel(const PackedConvolution& op, const KernelRequest& /*request*/)
+  PackedWinogradKernel(const PackedConvolution& op, const KernelRequest& /*request*/)
       : op_(op),
         x_(tiled(op.convolution.shapes.x)),
         y_(tiled(op.convolution.shapes.y)),
@@ -204,7 +204,7 @@ class ConvolutionKernel final : public Kernel {
   Scratch points_;
 };
 
-bool accepts(const Op& call, const KernelRequest& /*request*/) {
+bool takes_packed_winograd(const Op& call, const KernelRequest& /*request*/) {
   // Transformed filters are four times the size of the originals. With fewer pixels than this, fetching them
   // takes longer than the multiplications that they save.
   constexpr int64_t kFewestPixels = 96;
@@ -213,9 +213,10 @@ bool accepts(const Op& call, const KernelRequest& /*request*/) {
   return !op.needs_onednn() && fits_winograd(op.convolution) && x[0] * x[2] * x[3] >= kFewestPixels;
 }
 
-const bool registered = register_kernel<PackWinogradFilters, PackKernel>(Device::Kind::cpu) &&
-                        register_kernel<PackedConvolution, ConvolutionKernel>(
-                            Device::Kind::cpu, {.accepts = accepts, .algorithm = "Winograd"});
+const bool packed_winograd_registered =
+    register_kernel<PackWinogradFilters, WinogradPackKernel>(Device::Kind::cpu) &&
+    register_kernel<PackedConvolution, PackedWinogradKernel>(
+        Device::Kind::cpu, {.accepts = takes_packed_winograd, .algorithm = "Winograd"});
 
 }  // namespace
 }  // namespace sluice::detail

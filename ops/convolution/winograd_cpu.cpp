@@ -322,7 +322,7 @@ class WeightKernel final : public WinogradKernel {
   Scratch partial_gradients_;
 };
 
-bool accepts(const Op& call, const KernelRequest& request) {
+bool takes_winograd(const Op& call, const KernelRequest& request) {
   const auto& op = static_cast<const Convolution&>(call);
   const auto& [x, weight, y] = op.shapes;
   // With few tiles, transforming the filters costs more than it saves.
@@ -337,8 +337,8 @@ std::unique_ptr<Kernel> make(const Op& call, const KernelRequest& /*request*/) {
   return std::make_unique<ImageKernel>(op, op.pass == ConvPass::backward_data);
 }
 
-const bool registered = register_kernel(
-    {typeid(Convolution), Device::Kind::cpu, make, {.accepts = accepts, .algorithm = "Winograd"}});
+const bool winograd_registered = register_kernel(
+    {typeid(Convolution), Device::Kind::cpu, make, {.accepts = takes_winograd, .algorithm = "Winograd"}});
 
 }  // namespace
 }  // namespace sluice::detail

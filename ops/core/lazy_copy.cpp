@@ -19,7 +19,7 @@ std::recursive_mutex& lazy_mutex() {
 
 /// Returns the pending copies of `source`, and forgets those that are gone or have been made. It needs the
 /// mutex.
-std::vector<StoragePtr> readers_of(Storage& source) {
+std::vector<StoragePtr> lazy_readers_of(Storage& source) {
   std::vector<StoragePtr> readers;
   std::erase_if(source.lazy.readers, [&](const std::weak_ptr<Storage>& each) {
     StoragePtr reader = each.lock();
@@ -36,7 +36,7 @@ void release_source(const std::weak_ptr<Storage>& dropped) noexcept try {
   const StoragePtr source = dropped.lock();
   if (source == nullptr || !source->lazy.has_readers || is_forked_child()) return;
   const LazyCopyLock lock;
-  const std::vector<StoragePtr> readers = readers_of(*source);
+  const std::vector<StoragePtr> readers = lazy_readers_of(*source);
   std::size_t bytes = 0;
   for (const StoragePtr& reader : readers) bytes += reader->block.bytes();
   if (2 * bytes < source->block.bytes()) std::ranges::for_each(readers, materialize);
@@ -78,7 +78,7 @@ Array copy_lazily(const Array& source, const Region& region, Where where) {
   }
   wanted.is_batched = PushBatch::current(default_scheduler()) != nullptr;
   LazyLinks& links = wanted.source->lazy;
-  if (links.readers.size() == links.readers.capacity()) readers_of(*wanted.source);
+  if (links.readers.size() == links.readers.capacity()) lazy_readers_of(*wanted.source);
   // A writer raises its count before it looks at this flag, so one of the two sees the other.
   links.has_readers = true;
   if (links.writers > 0) return {};
@@ -111,8 +111,8 @@ WriteGuard::WriteGuard(const StoragePtr& storage) : storage_(storage.get()) {
     materialize(storage);
     if (!storage_->lazy.has_readers) return;
     const LazyCopyLock lock;
-    std::ranges::for_each(readers_of(*storage_), materialize);
-    readers_of(*storage_);
+    std::ranges::for_each(lazy_readers_of(*storage_), materialize);
+    lazy_readers_of(*storage_);
   } catch (...) {
     --storage_->lazy.writers;
     throw;

@@ -44,8 +44,8 @@ class IotaKernel final : public Kernel {
   TensorType type_;
 };
 
-const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
-                        register_kernel<Iota, IotaKernel>(Device::Kind::cpu, {.floats = Floats::all});
+const bool fill_registered = register_kernel<Fill, FillKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
+                             register_kernel<Iota, IotaKernel>(Device::Kind::cpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail

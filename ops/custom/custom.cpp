@@ -25,7 +25,8 @@ custom::ArrayTypes public_types(std::span<const TensorType> types) {
   return shown;
 }
 
-const bool registered = register_kernel<Custom, CustomKernel>(Device::Kind::cpu, {.floats = Floats::all});
+const bool custom_registered =
+    register_kernel<Custom, CustomKernel>(Device::Kind::cpu, {.floats = Floats::all});
 
 }  // namespace
 

@@ -5,9 +5,9 @@
 namespace sluice::detail {
 namespace {
 
-const bool registered = register_kernel<Nms, NmsKernel<OnCpu>>(OnCpu::kKind) &&
-                        register_kernel<RoiPool, RoiKernel<OnCpu>>(OnCpu::kKind) &&
-                        register_kernel<RoiPoolBackward, RoiKernel<OnCpu>>(OnCpu::kKind);
+const bool detection_registered = register_kernel<Nms, NmsKernel<OnCpu>>(OnCpu::kKind) &&
+                                  register_kernel<RoiPool, RoiKernel<OnCpu>>(OnCpu::kKind) &&
+                                  register_kernel<RoiPoolBackward, RoiKernel<OnCpu>>(OnCpu::kKind);
 
 }  // namespace
 }  // namespace sluice::detail

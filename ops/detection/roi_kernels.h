@@ -7,14 +7,9 @@
 #include "ops/detection/detection.h"
 #include "ops/kernel/host_device.h"
 #include "ops/kernel/kernel.h"
+#include "ops/reduction/maximum.h"
 
 namespace sluice::detail {
-
-/// The first NaN wins a maximum, wherever it lies in its bin.
-template <typename T>
-SLUICE_HOST_DEVICE bool beats(T value, T best) {
-  return !std::isnan(best) && !(value <= best);
-}
 
 /// Lists the taps of one bin along one axis. Whatever the region, they are in range and their number is
 /// modest.

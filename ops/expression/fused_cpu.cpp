@@ -206,7 +206,7 @@ bool register_for() noexcept {
   return (register_kernel({typeid(Ops), Device::Kind::cpu, make_kernel, {.floats = Floats::all}}) && ...);
 }
 
-const bool registered = register_for<Unary, Binary, BinaryWithNumber, Select, Reduce, Fused>();
+const bool fused_registered = register_for<Unary, Binary, BinaryWithNumber, Select, Reduce, Fused>();
 
 }  // namespace
 }  // namespace sluice::detail

@@ -172,7 +172,7 @@ class CpuScatterKernel final : public CpuIndexKernel {
   int64_t across_ = 1;
 };
 
-const bool registered = register_indexing_kernels<OnCpu, CpuTakeKernel, CpuScatterKernel>();
+const bool indexing_registered = register_indexing_kernels<OnCpu, CpuTakeKernel, CpuScatterKernel>();
 
 }  // namespace
 }  // namespace sluice::detail

@@ -18,13 +18,14 @@ namespace detail {
 namespace {
 
 using std::int64_t;
-using Kind = AxisIndex::Kind;
+using IndexKind = AxisIndex::Kind;
 
 bool is_whole(const Slice& range) { return !range.start && !range.stop && range.step == 1; }
 
 /// Returns how many axes the index consumes.
 int axes_taken(const AxisIndex& index) {
-  if (index.kind != Kind::array) return index.kind == Kind::integer || index.kind == Kind::slice ? 1 : 0;
+  if (index.kind != IndexKind::array)
+    return index.kind == IndexKind::integer || index.kind == IndexKind::slice ? 1 : 0;
   require(index.array.defined(), "an index is an undefined Array");
   require(!is_floating(index.array.dtype()), "an index array must hold integers or booleans, but is {}",
           to_string(index.array.dtype()));
@@ -82,7 +83,7 @@ Subscript::Subscript(const Array& x, std::span<const AxisIndex> indices) {
   int taken = 0;
   for (const AxisIndex& index : indices) taken += axes_taken(index);
   require(taken <= shape.rank(), "got indices for {} axes, but the array is {}", taken, shape);
-  require(std::ranges::count(indices, Kind::ellipsis, &AxisIndex::kind) <= 1,
+  require(std::ranges::count(indices, IndexKind::ellipsis, &AxisIndex::kind) <= 1,
           "only one index may be an ellipsis");
 
   const AxisSlices* outer = mergeable_slicing(x);
@@ -100,13 +101,13 @@ Subscript::Subscript(const Array& x, std::span<const AxisIndex> indices) {
   int groups = 0;  // of neighbouring arrays and integers
   for (const AxisIndex& index : indices) {
     const auto is_advanced = [](const AxisIndex& each) {
-      return each.kind == Kind::integer || each.kind == Kind::array;
+      return each.kind == IndexKind::integer || each.kind == IndexKind::array;
     };
     const auto position = static_cast<int>(slicing->axes.size());
     if (is_advanced(index) && (&index == indices.data() || !is_advanced(*std::prev(&index))))
       place = ++groups == 1 ? position : 0;
     switch (index.kind) {
-      case Kind::integer: {
+      case IndexKind::integer: {
         const int64_t at = index.slice.start.value_or(0);
         require(at >= -shape[axis] && at < shape[axis], "the index {} is outside axis {} of {}", at, axis,
                 shape);
@@ -114,17 +115,17 @@ Subscript::Subscript(const Array& x, std::span<const AxisIndex> indices) {
                {at, at == -1 ? std::nullopt : std::optional(at + 1)});
         break;
       }
-      case Kind::slice:
+      case IndexKind::slice:
         narrow(*slicing, base.shape(), base_axes[axis], index.slice);
         keep(1);
         break;
-      case Kind::ellipsis:
+      case IndexKind::ellipsis:
         keep(shape.rank() - taken);
         break;
-      case Kind::new_axis:
+      case IndexKind::new_axis:
         slicing->axes.push_back(AxisSlices::kNewAxis);
         break;
-      case Kind::array: {
+      case IndexKind::array: {
         const int count = axes_taken(index);
         const bool is_mask = index.array.dtype() == DType::boolean;
         require(!is_mask || index.array.shape() == axes_of(shape, axis, axis + count),

@@ -190,7 +190,7 @@ std::unique_ptr<Kernel> construct_kernel(const Op& op, const KernelRequest& requ
 
 /// Registers `KernelType(const OpType&, const KernelRequest&)`. A kernel's own file does so:
 ///
-///     const bool registered = register_kernel<Matmul, MatmulKernel>(Device::Kind::cpu);
+///     const bool matmul_registered = register_kernel<Matmul, MatmulKernel>(Device::Kind::cpu);
 template <typename OpType, typename KernelType>
 bool register_kernel(Device::Kind device, const KernelOptions& options = {}) noexcept {
   return register_kernel({typeid(OpType), device, construct_kernel<OpType, KernelType>, options});

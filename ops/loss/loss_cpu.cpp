@@ -79,8 +79,8 @@ class InTopKKernel final : public LabelledKernel {
   int k_;
 };
 
-const bool registered = register_kernel<CrossEntropy, CrossEntropyKernel>(Device::Kind::cpu) &&
-                        register_kernel<InTopK, InTopKKernel>(Device::Kind::cpu);
+const bool loss_registered = register_kernel<CrossEntropy, CrossEntropyKernel>(Device::Kind::cpu) &&
+                             register_kernel<InTopK, InTopKKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

@@ -27,7 +27,7 @@ dnnl::memory::desc matrices(Region stored, bool transposed = false) {
 }
 
 /// Describes the matmul with the inputs in `strided` read as the views that they are.
-dnnl::matmul::primitive_desc describe(const Matmul& op, const KernelRequest& request, Slots strided) {
+dnnl::matmul::primitive_desc describe_amx(const Matmul& op, const KernelRequest& request, Slots strided) {
   const auto operand = [&](std::size_t index, const Shape& shape) {
     if (contains(strided, index)) return *request.view(index);
     const std::int64_t count = shape.size() / (shape[-1] * shape[-2]);
@@ -50,7 +50,7 @@ Slots readable_views(const Matmul& op, const KernelRequest& request) {
     const auto is_unit = [&](int axis) { return view->strides[axis] == 1 || view->shape[axis] == 1; };
     if (!is_unit(-1) && !is_unit(-2)) continue;
     try {
-      if (!std::string_view(describe(op, request, strided | slot(i)).impl_info_str()).starts_with("ref"))
+      if (!std::string_view(describe_amx(op, request, strided | slot(i)).impl_info_str()).starts_with("ref"))
         strided |= slot(i);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the view is then copied
     }
@@ -77,7 +77,7 @@ class AmxKernel final : public Kernel {
   AmxKernel(const Matmul& op, const KernelRequest& request, Slots strided)
       : epilogue_(op.epilogue),
         rest_(op.epilogue, request.outputs[0], true),
-        matmul_(describe(op, request, strided), needs_.workspace) {
+        matmul_(describe_amx(op, request, strided), needs_.workspace) {
     needs_.strided_inputs = strided;
   }
 
@@ -90,7 +90,7 @@ bool takes_amx(const Op& op, const KernelRequest& request) {
   return suits_amx(request.inputs[0].dtype, op.flops(request.inputs));
 }
 
-const bool registered = register_kernel<Matmul, AmxKernel>(
+const bool amx_registered = register_kernel<Matmul, AmxKernel>(
     Device::Kind::cpu, {.floats = Floats::all, .accepts = takes_amx, .algorithm = "AMX"});
 
 }  // namespace

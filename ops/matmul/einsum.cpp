@@ -39,7 +39,7 @@ Labels filtered(Labels labels, const Labels& others, bool among = true) {
   return labels;
 }
 
-struct Term {
+struct Factor {
   Array array;
   Labels labels;
 
@@ -79,7 +79,7 @@ struct Term {
     labels = filtered(labels, needed);
   }
 
-  void broadcast_for(const Term& other) {
+  void broadcast_for(const Factor& other) {
     Shape shape = array.shape();
     for (const int label : filtered(labels, other.labels)) {
       if (shape[axis_of(label)] == 1) shape[axis_of(label)] = other.array.shape()[other.axis_of(label)];
@@ -88,7 +88,7 @@ struct Term {
   }
 };
 
-Term product(Term a, Term b, const Labels& needed) {
+Factor product(Factor a, Factor b, const Labels& needed) {
   a.sum_all_but(needed + b.labels);
   b.sum_all_but(needed + a.labels);
   a.broadcast_for(b);
@@ -100,7 +100,7 @@ Term product(Term a, Term b, const Labels& needed) {
   const Labels inner = filtered(shared, needed, false);
   const Labels rows = filtered(a.labels, shared, false);
   const Labels columns = filtered(b.labels, shared, false);
-  const auto matrices = [&](const Term& x, const Labels& down, const Labels& across) {
+  const auto matrices = [&](const Factor& x, const Labels& down, const Labels& across) {
     return reshape(x.in_order(batch + down + across),
                    {x.shape_of(batch).size(), x.shape_of(down).size(), x.shape_of(across).size()});
   };
@@ -113,9 +113,9 @@ Term product(Term a, Term b, const Labels& needed) {
 }
 
 /// Without an arrow, the result has the ellipsis and then the letters that occur once, in ASCII order.
-Labels result_of(const std::string& equation, const std::vector<Term>& terms) {
+Labels result_of(const std::string& equation, const std::vector<Factor>& terms) {
   std::map<int, int> counts;
-  for (const Term& term : terms) {
+  for (const Factor& term : terms) {
     for (const int label : term.labels) ++counts[label];
   }
   Labels labels;
@@ -140,7 +140,7 @@ Array contracted(std::string equation, const std::vector<Array>& operands) {
   std::string rest = equation.substr(0, equation.find("->")) + ",";
   require(std::ranges::count(rest, ',') == std::ssize(operands),
           "the equation {:?} does not have {} operands", equation, operands.size());
-  std::vector<Term> terms;
+  std::vector<Factor> terms;
   DType dtype = DType::boolean;
   for (const Array& input : operands) dtype = promote_types(dtype, input.dtype());
   for (const Array& input : operands) {
@@ -148,11 +148,11 @@ Array contracted(std::string equation, const std::vector<Array>& operands) {
     rest.erase(0, rest.find(',') + 1);
   }
   const Labels result = result_of(equation, terms);
-  for (Term& term : terms) term.take_diagonals();
-  Term total = terms[0];
+  for (Factor& term : terms) term.take_diagonals();
+  Factor total = terms[0];
   for (std::size_t i = 1; i < terms.size(); ++i) {
     Labels needed = result;
-    for (const Term& later : std::span(terms).subspan(i + 1)) needed = std::move(needed) + later.labels;
+    for (const Factor& later : std::span(terms).subspan(i + 1)) needed = std::move(needed) + later.labels;
     total = product(total, terms[i], needed);
   }
   total.sum_all_but(result);

@@ -161,7 +161,7 @@ class PackKernel final : public Kernel {
   int64_t columns_;
 };
 
-const bool registered =
+const bool matmul_registered =
     register_kernel<Matmul, MatmulKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
     register_kernel<FusedMatmul, MatmulKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
     register_kernel<PackMatrix, PackKernel>(Device::Kind::cpu, {.floats = Floats::all});

@@ -56,7 +56,7 @@ class TransferKernel final : public Kernel {
   std::size_t bytes_;
 };
 
-const bool registered =
+const bool movement_registered =
     register_kernel<Copy, CopyKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
     register_kernel<Transfer, TransferKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&
     register_kernel<Cast, CastKernel>(Device::Kind::cpu, {.floats = Floats::all});

@@ -111,7 +111,7 @@ bool joins_channels_last(const Op& call, const KernelRequest& request) {
   return channels == op.shape[1];
 }
 
-const bool registered =
+const bool regions_registered =
     register_kernel<Assemble, JoinKernel>(Device::Kind::cpu,
                                           {.accepts = joins_channels_last, .algorithm = "channels-last"}) &&
     register_kernel<Extract, RegionKernel>(Device::Kind::cpu, {.floats = Floats::all}) &&

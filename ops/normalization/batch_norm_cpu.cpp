@@ -385,7 +385,7 @@ class AffineKernel final : public ChannelKernel {
   }
 };
 
-const bool registered =
+const bool batch_norm_registered =
     register_kernel<BatchNormRemat, RematKernel>(Device::Kind::cpu, {Floats::all}) &&
     register_kernel<BatchNormTrain, TrainKernel>(Device::Kind::cpu, {Floats::all}) &&
     register_kernel<BatchNormBackward, BackwardKernel>(Device::Kind::cpu, {Floats::all}) &&

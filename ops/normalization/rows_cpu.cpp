@@ -196,7 +196,7 @@ class NormalizeBackwardKernel final : public NormKernel {
 };
 
 constexpr KernelOptions kAnyFloats{.floats = Floats::all};
-const bool registered =
+const bool rows_registered =
     register_kernel<Rowwise, RowKernel>(Device::Kind::cpu, kAnyFloats) &&
     register_kernel<Normalize, NormalizeKernel>(Device::Kind::cpu, kAnyFloats) &&
     register_kernel<NormalizeBackward, NormalizeBackwardKernel>(Device::Kind::cpu, kAnyFloats);

@@ -6,7 +6,7 @@
 namespace sluice::detail {
 namespace {
 
-const bool registered = register_kernel<StepGate, StepGateKernel<OnCpu>>(Device::Kind::cpu);
+const bool gate_registered = register_kernel<StepGate, StepGateKernel<OnCpu>>(Device::Kind::cpu);
 
 }  // namespace
 

@@ -200,8 +200,8 @@ class CpuCumsumKernel final : public Kernel {
   int64_t outer_;
 };
 
-const bool registered = register_kernel<Cumsum, CpuCumsumKernel>(Device::Kind::cpu) &&
-                        register_kernel<Argsort, ArgsortKernel>(Device::Kind::cpu);
+const bool ordering_registered = register_kernel<Cumsum, CpuCumsumKernel>(Device::Kind::cpu) &&
+                                 register_kernel<Argsort, ArgsortKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

@@ -10,6 +10,7 @@
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 #include "ops/core/composite.h"
+#include "ops/pooling/per_axis.h"
 #include "ops/pooling/resample.h"
 
 namespace sluice::detail {
@@ -68,10 +69,6 @@ PoolAxis unpooled(int64_t size) {
   return {.input = size, .output = size, .window = 1, .stride = 1, .padding = 0};
 }
 
-Shape listed(int size) { return {size}; }
-Shape listed(Size2 size) { return {size.height, size.width}; }
-Shape listed(Size3 size) { return {size.depth, size.height, size.width}; }
-
 void require_axes(const Shape& x, std::size_t axes) {
   constexpr std::array kNames = {"lines (N, C, L)", "images (N, C, H, W)", "volumes (N, C, D, H, W)"};
   require(x.rank() == static_cast<int>(axes) + 2 && detail::axes_of(x, 2, x.rank()).size() > 0,
@@ -129,9 +126,9 @@ Array pool_images(PoolKind kind, const Array& x, const detail::PoolWindows& wind
 template <typename Size>
 Array pool(std::string_view name, PoolKind kind, const Array& x, const PoolOptions<Size>& options,
            Where where) {
-  const Shape window = listed(options.window);
-  const Shape stride = listed(options.stride.value_or(options.window));
-  const Shape padding = listed(options.padding);
+  const Shape window = detail::per_axis(options.window);
+  const Shape stride = detail::per_axis(options.stride.value_or(options.window));
+  const Shape padding = detail::per_axis(options.padding);
   const auto decompose = [&] {
     const Shape& in = x.shape();
     require_axes(in, window.rank());

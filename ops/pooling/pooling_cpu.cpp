@@ -65,7 +65,7 @@ class PoolKernel final : public Kernel {
   std::array<int64_t, 3> bytes_{};
 };
 
-const bool registered = register_kernel<Pool, PoolKernel>(Device::Kind::cpu, {.floats = Floats::all});
+const bool pooling_registered = register_kernel<Pool, PoolKernel>(Device::Kind::cpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail

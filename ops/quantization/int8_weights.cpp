@@ -57,8 +57,9 @@ class DecodingKernel final : public Kernel {
   Scratch weight_;
 };
 
-const bool registered = register_kernel<Int8WeightMatmul, DecodingKernel>(Device::Kind::cpu, {Floats::all}) &&
-                        register_kernel<Int8WeightMatmul, DecodingKernel>(Device::Kind::gpu, {Floats::all});
+const bool int8_weights_registered =
+    register_kernel<Int8WeightMatmul, DecodingKernel>(Device::Kind::cpu, {Floats::all}) &&
+    register_kernel<Int8WeightMatmul, DecodingKernel>(Device::Kind::gpu, {Floats::all});
 
 }  // namespace
 

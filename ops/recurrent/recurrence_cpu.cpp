@@ -59,7 +59,7 @@ struct WithVectorCells : OnCpu {
   }
 };
 
-const bool registered = register_recurrence_kernels<WithVectorCells, PackedMatmul>();
+const bool recurrence_registered = register_recurrence_kernels<WithVectorCells, PackedMatmul>();
 
 }  // namespace
 }  // namespace sluice::detail

@@ -35,7 +35,7 @@ class ArgmaxKernel final : public Kernel {
   DType dtype_;
 };
 
-const bool registered = register_kernel<Argmax, ArgmaxKernel>(Device::Kind::cpu);
+const bool argmax_registered = register_kernel<Argmax, ArgmaxKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

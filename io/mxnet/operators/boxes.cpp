@@ -28,8 +28,8 @@ Array best_first(const Array& scores, const Array& is_valid, int64_t most) {
 }
 
 /// Moves anchors, given by centre and size, by predicted offsets. Returns corners.
-Array decoded(const Array& offsets, const Halves& anchors, const std::vector<double>& deviations,
-              double most_growth = 0) {
+Array decoded_boxes(const Array& offsets, const Halves& anchors, const std::vector<double>& deviations,
+                    double most_growth = 0) {
   auto [shift, growth] = Halves::of(offsets * rows_like(offsets, deviations, 4));
   if (most_growth > 0) growth = minimum(growth, most_growth);
   return Halves{(shift * anchors.second) + anchors.first, exp(growth) * anchors.second}.as_corners().boxes();
@@ -44,9 +44,9 @@ Operator box_decode(const Node& node) {
     require(offsets.rank() == 3 && anchors.shape() == Shape{1, offsets.shape()[1], 4},
             "the offsets {} do not fit the anchors {}", offsets.shape(), anchors.shape());
     const Halves given = Halves::of(coordinates_of(anchors));
-    return astype(
-        decoded(coordinates_of(offsets), has_centres ? given : given.as_centres(), deviations, most_growth),
-        offsets.dtype());
+    return astype(decoded_boxes(coordinates_of(offsets), has_centres ? given : given.as_centres(), deviations,
+                                most_growth),
+                  offsets.dtype());
   });
 }
 
@@ -187,8 +187,8 @@ Operator multibox_detection(const Node& node) {
             anchors.shape());
     const Array foreground = slice(probabilities, 1, {.start = 1});
     const Array scores = max(foreground, {.axes = {1}});
-    const Array boxes =
-        decoded(reshape(offsets, {shape[0], shape[2], 4}), Halves::of(anchors).as_centres(), deviations);
+    const Array boxes = decoded_boxes(reshape(offsets, {shape[0], shape[2], 4}),
+                                      Halves::of(anchors).as_centres(), deviations);
     const Array all = concatenate({stack({astype(argmax(foreground, 1), scores.dtype()), scores}, -1),
                                    clips ? clip(boxes, 0, 1) : boxes},
                                   -1);

@@ -10,9 +10,9 @@
 namespace sluice::detail::onnx {
 namespace {
 
-using Names = std::unordered_set<std::string>;
+using NameSet = std::unordered_set<std::string>;
 
-bool has_all(const Names& names, const std::vector<std::string>& inputs) {
+bool has_all(const NameSet& names, const std::vector<std::string>& inputs) {
   return std::ranges::all_of(inputs,
                              [&](const std::string& name) { return name.empty() || names.contains(name); });
 }
@@ -20,8 +20,8 @@ bool has_all(const Names& names, const std::vector<std::string>& inputs) {
 }  // namespace
 
 std::vector<bool> find_host_nodes(const Document& document, const std::set<std::string>& weights) {
-  Names known;  // computable without the values of the model's inputs
-  Names small;  // known, and no longer than a few shapes
+  NameSet known;  // computable without the values of the model's inputs
+  NameSet small;  // known, and no longer than a few shapes
   for (const Tensor& tensor : document.initializers) {
     if (weights.contains(tensor.name)) continue;
     known.insert(tensor.name);
@@ -38,7 +38,7 @@ std::vector<bool> find_host_nodes(const Document& document, const std::set<std::
     if (on_host.back()) small.insert(node.outputs.begin(), node.outputs.end());
   }
   // The remaining nodes run on the host only if some operator needs their results as numbers.
-  Names wanted;
+  NameSet wanted;
   for (std::size_t i = document.nodes.size(); i-- > 0;) {
     const Node& node = document.nodes[i];
     if (could[i] &&

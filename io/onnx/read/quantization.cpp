@@ -15,7 +15,7 @@ constexpr int kSignBit = 128;
 
 /// Makes a scale or a zero point broadcast to input 0. It may hold one value, one for each index of the
 /// node's axis, or one for each block of that axis.
-Array spread(const Call& x, std::size_t input) {
+Array spread_scale(const Call& x, std::size_t input) {
   const Array values = x[input];
   if (values.size() == 1) return reshape(values, {});
   const Shape shape = x[0].shape();
@@ -46,14 +46,14 @@ DType float_type(const Call& x, std::string_view attribute) {
 
 Array quantized(const Call& x) {
   const DType precision = float_type(x, "precision");
-  return saturated(astype(x[0], precision) / astype(spread(x, 1), precision),
-                   x.has_input(2) ? spread(x, 2) : Array(), code_type(x, 2));
+  return saturated(astype(x[0], precision) / astype(spread_scale(x, 1), precision),
+                   x.has_input(2) ? spread_scale(x, 2) : Array(), code_type(x, 2));
 }
 
 Array dequantized(const Call& x) {
   Array steps = astype(x[0], DType::float32);
-  if (x.has_input(2)) steps = steps - astype(spread(x, 2), DType::float32);
-  return astype(steps * astype(spread(x, 1), DType::float32), float_type(x, "output_dtype"));
+  if (x.has_input(2)) steps = steps - astype(spread_scale(x, 2), DType::float32);
+  return astype(steps * astype(spread_scale(x, 1), DType::float32), float_type(x, "output_dtype"));
 }
 
 Arrays dynamically_quantized(const Call& x) {

@@ -9,7 +9,7 @@ namespace {
 using std::int64_t;
 
 enum class Cell : std::uint8_t { plain, gru, lstm };
-enum Input : std::uint8_t {
+enum RecurrentInput : std::uint8_t {
   kSteps,
   kInputWeights,
   kHiddenWeights,
@@ -19,11 +19,11 @@ enum Input : std::uint8_t {
   kCell,
   kPeepholes
 };
-using Names = std::vector<std::string>;
+using ActivationNames = std::vector<std::string>;
 
-Names usual_activations(Cell cell) {
+ActivationNames usual_activations(Cell cell) {
   if (cell == Cell::plain) return {"Tanh"};
-  return cell == Cell::gru ? Names{"Sigmoid", "Tanh"} : Names{"Sigmoid", "Tanh", "Tanh"};
+  return cell == Cell::gru ? ActivationNames{"Sigmoid", "Tanh"} : ActivationNames{"Sigmoid", "Tanh", "Tanh"};
 }
 
 std::string direction_of(const NodeView& node) {
@@ -31,10 +31,10 @@ std::string direction_of(const NodeView& node) {
 }
 
 /// Returns the activations of one direction.
-Names activations_of(const NodeView& node, Cell cell, int64_t pass) {
-  Names usual = usual_activations(cell);
+ActivationNames activations_of(const NodeView& node, Cell cell, int64_t pass) {
+  ActivationNames usual = usual_activations(cell);
   if (!node.has("activations")) return usual;
-  const auto given = node.get<Names>("activations");
+  const auto given = node.get<ActivationNames>("activations");
   require(given.size() >= (pass + 1) * usual.size(), "it names too few activations");
   for (const std::string& name : given)
     require(name == "Sigmoid" || name == "Tanh" || name == "Relu", "it has the activation {:?}", name);
@@ -130,7 +130,7 @@ class Unrolled {
 
   const Call& x_;
   Cell cell_;
-  Names activations_;
+  ActivationNames activations_;
   Array inputs_;
   Array hidden_;
   Arrays biases_;
@@ -156,7 +156,7 @@ Arrays recurrent(const Call& x, Cell cell) {
   Arrays hidden;
   Arrays cells;
   for (int64_t pass = 0; pass < (direction_of(x) == "bidirectional" ? 2 : 1); ++pass) {
-    const auto state = [&](Input index) {
+    const auto state = [&](RecurrentInput index) {
       return x.has_input(index) ? take(x[index], pass, state_axis) : Array();
     };
     const RecurrentResult result = run_pass(x, cell, pass, steps, {state(kHidden), state(kCell)});

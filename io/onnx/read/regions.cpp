@@ -29,7 +29,7 @@ Array aligned(const Call& x) {
   return roi_pool(x[0], concatenate({embedding(x[2], images), corners}, 1), alignment_of(x));
 }
 
-Array max_pooled(const Call& x) {
+Array max_pooled_regions(const Call& x) {
   const std::vector<int> size = narrowed(x.get<Integers>("pooled_shape"));
   require(size.size() == 2, "its pooled_shape must have 2 sizes, but has {}", size.size());
   return roi_pool(x[0], x[1],
@@ -44,7 +44,7 @@ Array max_pooled(const Call& x) {
 
 void add_regions(Operators& table) {
   table["RoiAlign"] = {.run = single(aligned), .inputs = 3, .check = alignment_of, .creates = true};
-  table["MaxRoiPool"] = {.run = single(max_pooled), .inputs = 2, .creates = true};
+  table["MaxRoiPool"] = {.run = single(max_pooled_regions), .inputs = 2, .creates = true};
 }
 
 }  // namespace sluice::detail::onnx

@@ -111,7 +111,8 @@ class ServerExchangeKernel final : public Kernel {
   std::vector<Share> shares_;
 };
 
-const bool registered = register_kernel<ServerExchange, ServerExchangeKernel>(Device::Kind::cpu);
+const bool server_exchange_registered =
+    register_kernel<ServerExchange, ServerExchangeKernel>(Device::Kind::cpu);
 
 }  // namespace
 
