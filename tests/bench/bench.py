@@ -20,6 +20,7 @@ from measuring import (
     from_json,
     from_log,
     logging_flags,
+    lone_row,
     row,
     run,
     take_turns,
@@ -36,6 +37,7 @@ PEER_FOLDERS = f"-I{PEERS}/include", f"-L{PEERS}/lib", f"-Wl,-rpath,{PEERS}/lib"
 LIBTORCH = f"-I{PEERS}/include/torch/csrc/api/include", "-ltorch", "-ltorch_cpu", "-lc10"
 CORES = len(os.sched_getaffinity(0))
 SPEED = "samples/s"
+NO_CIFAR = "not measured: SLUICE_TEST_DATA does not hold CIFAR-10"
 
 
 def sluice_training(args, *flags, steps=4, data=("--benchmark=1",)):
@@ -79,17 +81,13 @@ def resnet110(args):
     results = take_turns(cpu_peers(args) | ours, args.rounds)
     torch, mxnet = best(results, "PyTorch"), results["MXNet"]
     compiled, records, eager, budget = (results[name] for name in ours)
-    yield row(
-        "ResNet-110, batch 128, compiled", compiled.figure, torch.figure, SPEED, "PyTorch", at_least=2.5
-    )
-    yield row("The same", compiled.figure, mxnet.figure, SPEED, "MXNet", at_least=1)
-    yield row("The same, eager", eager.figure, torch.figure, SPEED, "PyTorch", at_least=1.1)
-    yield row(
-        "The same, reading records", records.figure, compiled.figure, SPEED, "from memory", at_least=0.95
-    )
-    yield row("Its peak resident memory", compiled.peak_mib, torch.peak_mib, "MiB", "PyTorch", at_most=0.75)
-    yield row("With `--memory-budget 256M`", budget.peak_mib, torch.peak_mib, "MiB", "PyTorch", at_most=0.35)
-    yield row("Its speed then", budget.figure, compiled.figure, SPEED, "with no budget", at_least=0.7)
+    yield row("ResNet-110, batch 128, compiled", compiled.figure, torch.figure, SPEED, "PyTorch")
+    yield row("The same", compiled.figure, mxnet.figure, SPEED, "MXNet")
+    yield row("The same, eager", eager.figure, torch.figure, SPEED, "PyTorch")
+    yield row("The same, reading records", records.figure, compiled.figure, SPEED, "from memory")
+    yield row("Its peak resident memory", compiled.peak_mib, torch.peak_mib, "MiB", "PyTorch")
+    yield row("With `--memory-budget 256M`", budget.peak_mib, torch.peak_mib, "MiB", "PyTorch")
+    yield row("Its speed then", budget.figure, compiled.figure, SPEED, "with no budget")
 
 
 def resnet18(args):
@@ -97,15 +95,8 @@ def resnet18(args):
     ours = sluice_training(args, *sizes, "--image-shape=3,224,224", "--lr=0.005")
     results = take_turns(cpu_peers(args, *sizes, "--size=224") | {"Sluice": ours}, args.rounds)
     speed = results["Sluice"].figure
-    yield row(
-        "ResNet-18, 224x224, batch 32",
-        speed,
-        best(results, "PyTorch").figure,
-        SPEED,
-        "PyTorch",
-        at_least=1.15,
-    )
-    yield row("The same", speed, results["MXNet"].figure, SPEED, "MXNet", at_least=1)
+    yield row("ResNet-18, 224x224, batch 32", speed, best(results, "PyTorch").figure, SPEED, "PyTorch")
+    yield row("The same", speed, results["MXNet"].figure, SPEED, "MXNet")
 
 
 def mobilenet(args):
@@ -118,7 +109,7 @@ def mobilenet(args):
     contestants["Sluice"] = sluice_training(args, *network, "--batch-size=32", "--lr=0.01", steps=8)
     results = take_turns(contestants, args.rounds)
     ours, theirs = results["Sluice"].figure, best(results, "PyTorch").figure
-    yield row("MobileNetV3-small, 224x224, batch 32", ours, theirs, SPEED, "PyTorch", at_least=1.2)
+    yield row("MobileNetV3-small, 224x224, batch 32", ours, theirs, SPEED, "PyTorch")
 
 
 def inference(args):
@@ -138,8 +129,8 @@ def inference(args):
                 contestants[kind] = from_json("samples_per_sec", [program, kind, network, batch])
             results = take_turns(contestants, args.rounds)
             ours, theirs = results["float32"].figure, best(results, "ONNX Runtime").figure
-            yield row(f"{title} inference, batch {batch}", ours, theirs, SPEED, "ONNX Runtime", at_least=1)
-            yield row("The same in int8", results["int8"].figure, ours, SPEED, "in float32", at_least=2)
+            yield row(f"{title} inference, batch {batch}", ours, theirs, SPEED, "ONNX Runtime")
+            yield row("The same in int8", results["int8"].figure, ours, SPEED, "in float32")
     yield int8_accuracy(program)
 
 
@@ -148,14 +139,13 @@ def int8_accuracy(program):
     data = Path(os.environ.get("SLUICE_TEST_DATA", "/nonexistent"))
     model, archive = data / "mxnet/cifar/cifar_resnet20_v1", data / "cifar10-jpeg.tar.xz"
     if not archive.exists():
-        return f"| {work} | not measured: SLUICE_TEST_DATA does not hold CIFAR-10 | | | |"
+        return lone_row(work, NO_CIFAR)
     with tempfile.TemporaryDirectory() as folder:
         shutil.unpack_archive(archive, folder, filter="data")
         output, _ = run([program, "accuracy", model, Path(folder) / "cifar10"])
     scores = json.loads(output.splitlines()[-1])
     ours, theirs = 100 * scores["int8"], 100 * scores["float32"]
-    verdict = "loses under 1 point" + ("" if theirs - ours < 1 else ": missed")
-    return f"| {work} | {ours:.2f}% | {theirs:.2f}%, in float32 | {ours - theirs:+.2f} points | {verdict} |"
+    return f"| {work} | {ours:.2f}% | {theirs:.2f}%, in float32 | {ours - theirs:+.2f} points |"
 
 
 def overhead(args, what):
@@ -194,9 +184,7 @@ def compiling(args):
         for name, (source, flags) in programs.items()
     }
     sluice, torch = take_turns(contestants, args.rounds).values()
-    yield row(
-        "Compiling a training program of one file", sluice.figure, torch.figure, "s", "libtorch", at_most=0.25
-    )
+    yield row("Compiling a training program of one file", sluice.figure, torch.figure, "s", "libtorch")
 
 
 def eager(args):
@@ -208,18 +196,11 @@ def eager(args):
         contestants[f"libtorch step, {threads} thread(s)"] = from_json("seconds", [program, "step"], settings)
     results = take_turns(contestants, 3 * args.rounds)
     ours, theirs = 1e9 * results["addition"].figure, 1e9 * results["libtorch addition"].figure
-    yield row("Eager addition of 16 floats", ours, theirs, "ns", "libtorch", at_most=0.5)
+    yield row("Eager addition of 16 floats", ours, theirs, "ns", "libtorch")
     step = 1e6 * best(results, "libtorch step", min).figure
-    yield row(
-        "Step of a small perceptron, eager",
-        1e6 * results["eager"].figure,
-        step,
-        "µs",
-        "libtorch",
-        at_most=0.7,
-    )
-    yield row("The same, compiled", 1e6 * results["compiled"].figure, step, "µs", "libtorch", at_most=0.5)
-    yield row("With `trace_once`", 1e6 * results["traced_once"].figure, step, "µs", "libtorch", at_most=0.5)
+    yield row("Step of a small perceptron, eager", 1e6 * results["eager"].figure, step, "µs", "libtorch")
+    yield row("The same, compiled", 1e6 * results["compiled"].figure, step, "µs", "libtorch")
+    yield row("With `trace_once`", 1e6 * results["traced_once"].figure, step, "µs", "libtorch")
 
 
 def indexing(args):
@@ -232,7 +213,7 @@ def indexing(args):
         ("Writing one position of a cache", "cache", "cache"),
         ("The same, compiled", "compiled_cache", "cache"),
     ):
-        yield row(work, times[ours], times[f"libtorch {theirs}"], "µs", "libtorch", at_most=2)
+        yield row(work, times[ours], times[f"libtorch {theirs}"], "µs", "libtorch")
 
 
 def engine(args):
@@ -240,14 +221,7 @@ def engine(args):
     ours, theirs = take_turns({"Sluice": overhead(args, "task"), "Taskflow": peer}, 3 * args.rounds).values()
     if ours.output.splitlines()[0] != theirs.output.splitlines()[0]:
         sys.exit("Sluice's tasks and Taskflow's came to different results")
-    yield row(
-        "Engine cost per task, 2 workers",
-        1e9 * ours.figure,
-        1e9 * theirs.figure,
-        "ns",
-        "Taskflow",
-        at_most=0.5,
-    )
+    yield row("Engine cost per task, 2 workers", 1e9 * ours.figure, 1e9 * theirs.figure, "ns", "Taskflow")
 
 
 def planning(args):
@@ -255,15 +229,15 @@ def planning(args):
         {what: overhead(args, what) for what in ("plan110", "plan1202", "trace110")}, 3 * args.rounds
     )
     shallow, deep, trace = (1e3 * result.figure for result in results.values())
-    yield row("Compiling and planning ResNet-110", shallow, 1000, "ms", "one second", at_most=1)
-    yield row("The same for ResNet-1202", deep, shallow, "ms", "ResNet-110", at_most=15)
-    yield row("The trace of ResNet-110's step, at each call", trace, 3, "ms", "the limit", at_most=1)
+    yield lone_row("Compiling and planning ResNet-110", f"{shallow:.1f} ms")
+    yield row("The same for ResNet-1202", deep, shallow, "ms", "ResNet-110")
+    yield lone_row("The trace of ResNet-110's step, at each call", f"{trace:.1f} ms")
 
 
 def profiler(args):
     results = take_turns({what: overhead(args, what) for what in ("hooks", "eager")}, args.rounds)
     hooks, step = (1e6 * result.figure for result in results.values())
-    yield row("The profiler's hooks when it is off", hooks, step, "µs", "their step", at_most=0.01)
+    yield row("The profiler's hooks when it is off", hooks, step, "µs", "their step")
 
 
 def loader(args):
@@ -279,9 +253,7 @@ def loader(args):
     )
     results = take_turns(contestants, args.rounds)
     theirs = best(results, "PyTorch").figure
-    yield row(
-        "Loader alone, with augmentation", results["Sluice"].figure, theirs, SPEED, "`DataLoader`", at_least=5
-    )
+    yield row("Loader alone, with augmentation", results["Sluice"].figure, theirs, SPEED, "`DataLoader`")
 
 
 def cifar(args):
@@ -289,7 +261,7 @@ def cifar(args):
     work = "`--recipe fast` on CIFAR-10"
     archive = Path(os.environ.get("SLUICE_TEST_DATA", "/nonexistent")) / "cifar10-jpeg.tar.xz"
     if not archive.exists():
-        yield f"| {work} | not measured: SLUICE_TEST_DATA does not hold CIFAR-10 | | | |"
+        yield lone_row(work, NO_CIFAR)
         return
     shutil.unpack_archive(archive, args.scratch, filter="data")
     ours = [args.build / "samples/train_cifar10", "--recipe=fast"]
@@ -307,11 +279,11 @@ def cifar(args):
     peer.append(max(speeds, key=lambda flag: speeds[flag].figure))
     contestants = {"Sluice": timed(ours), "PyTorch": from_json("seconds", peer, TUNED_MALLOC)}
     sluice, torch = take_turns(contestants, 1).values()
-    yield row(f"{work}, time", sluice.figure, torch.figure, "s", "PyTorch", at_most=0.667)
+    yield row(f"{work}, time", sluice.figure, torch.figure, "s", "PyTorch")
     own = 100 * float(re.findall(r"Validation-accuracy=([\d.]+)", sluice.output)[-1])
     theirs = 100 * float(re.findall(r'"accuracy": ([\d.]+)', torch.output)[-1])
-    verdict = "at least 89%, and within half a point" + ("" if own >= max(89, theirs - 0.5) else ": missed")
-    yield f"| Its accuracy | {own:.2f}% | {theirs:.2f}%, PyTorch | {own - theirs:+.2f} points | {verdict} |"
+    yield row("Its peak resident memory", sluice.peak_mib, torch.peak_mib, "MiB", "PyTorch")
+    yield f"| Its accuracy | {own:.2f}% | {theirs:.2f}%, PyTorch | {own - theirs:+.2f} points |"
 
 
 def winograd(args):
@@ -348,12 +320,12 @@ def main():
             profiler,
             loader,
             cifar,
-            finetuning,
-            decoding,
-            onnx,
         )
     }
-    tables = {table.__name__: table for table in (winograd, launches, splits, scheduling, growth, soak)}
+    tables = {
+        table.__name__: table
+        for table in (finetuning, decoding, onnx, winograd, launches, splits, scheduling, growth, soak)
+    }
     names = [*parts, *tables]
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument(

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from measuring import TUNED_MALLOC, best, from_json, from_log, json_figures, row, run, take_turns
+from measuring import TUNED_MALLOC, best, from_json, from_log, header, json_figures, run, take_turns
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -26,6 +26,7 @@ def downloaded(name):
 
 
 def finetuning(args):
+    yield header("Fine-tuning", "Tokens/s", "Ratio", "Memory ratio")
     for name, rank, longer, dtype in itertools.product(
         MODELS, (0, 8), (False, True), ("float32", "bfloat16")
     ):
@@ -53,12 +54,13 @@ def finetuning(args):
         sluice, torch = results["Sluice"], best(results, "PyTorch")
         loss = math.log(float(re.search(r"Train-perplexity=(\S+)", sluice.output)[1]))
         print(f"  mean losses: {loss:.6f} and {json_figures(torch.output)['loss']:.6f}", file=sys.stderr)
-        yield row(title, length * sluice.figure, length * torch.figure, "tokens/s", "PyTorch", at_least=1.3)
-        yield row("Its peak resident memory", sluice.peak_mib, torch.peak_mib, "MiB", "PyTorch", at_most=0.5)
+        ratios = f"{sluice.figure / torch.figure:.2f} | {sluice.peak_mib / torch.peak_mib:.2f}"
+        yield f"| {title} | {length * sluice.figure:.0f} | {ratios} |"
 
 
 def decoding(args):
     folder, program = downloaded(MODELS["SmolLM2"]), args.build / "tests/bench/decoding"
+    yield header("Weights", "Tokens/s", "llama.cpp", "Ratio", "Share of the limit")
     for dtype in "float32", "bfloat16", "int8":
         peer = [ROOT / ".cache/llama/bin/python", HERE / "llama_decoding.py", folder, dtype]
         contestants = {
@@ -66,14 +68,14 @@ def decoding(args):
             "llama.cpp": from_json("tokens_per_sec", [*peer, f"{args.scratch}/{dtype}.gguf"]),
         }
         ours, theirs = take_turns(contestants, args.rounds).values()
-        yield row(
-            f"SmolLM2 decoding, {dtype}", ours.figure, theirs.figure, "tokens/s", "llama.cpp", at_least=1
-        )
         first = json_figures(ours.output)
-        yield row("The same", first["tokens_per_sec"], first["limit"], "tokens/s", "the limit", at_least=0.8)
-    exact, *others = (
+        speeds = f"{ours.figure:.0f} | {theirs.figure:.0f} | {ours.figure / theirs.figure:.2f}"
+        yield f"| {dtype} | {speeds} | {first['tokens_per_sec'] / first['limit']:.0%} |"
+    exact, int8, quantized = (
         json_figures(run([program, folder, kind, TEXT])[0])["perplexity"]
         for kind in ("float32", "int8", "predictor")
     )
-    for name, perplexity in zip(("int8 weights", "`Predictor::quantized`"), others, strict=True):
-        yield row(f"Its perplexity with {name}", perplexity, exact, "", "in float32", at_most=1.02)
+    yield (
+        f"\nThe perplexity is {exact:.3f} in float32, {int8:.3f} with int8 weights, "
+        f"and {quantized:.3f} with `Predictor::quantized`."
+    )

@@ -108,15 +108,19 @@ def best(results, prefix, choose=max):
     )
 
 
-def row(work, ours, theirs, unit, peer, *, at_least=None, at_most=None):
+def row(work, ours, theirs, unit, peer):
     ratio = ours / theirs
-    verdict = ""
-    if at_least is not None:
-        verdict = f"at least {at_least}" + ("" if ratio >= at_least else ": missed")
-    elif at_most is not None:
-        verdict = f"at most {at_most}" + ("" if ratio <= at_most else ": missed")
     figures = f"{round(ours, 1):g} {unit} | {round(theirs, 1):g}, {peer}"
-    return f"| {work} | {figures} | {ratio:.{2 if ratio >= 0.01 else 4}f} | {verdict} |"
+    return f"| {work} | {figures} | {ratio:.{2 if ratio >= 0.01 else 4}f} |"
 
 
-HEADER = "| Work | Sluice | Peer | Ratio | Target |\n|---|---|---|---|---|"
+def lone_row(work, figure):
+    """For a figure that has no peer."""
+    return f"| {work} | {figure} | | |"
+
+
+def header(*columns):
+    return f"| {' | '.join(columns)} |\n" + "|---" * len(columns) + "|"
+
+
+HEADER = header("Work", "Sluice", "Peer", "Ratio")

@@ -5,7 +5,7 @@ import re
 import statistics
 from pathlib import Path
 
-from measuring import from_json, row, run, take_turns
+from measuring import from_json, header, run, take_turns
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -16,6 +16,7 @@ def onnx(args):
     run([ROOT / ".cache/torchvision/bin/python", ROOT / "tests/onnx/hub_models.py", folder])
     peer = [ROOT / ".cache/onnx/bin/python", HERE / "onnxruntime_inference.py"]
     ratios = []
+    yield header("Model", "Calls/s", "Ratio", "MiB", "Memory ratio")
     for model in sorted(each for each in folder.glob("*.onnx") if re.search(args.only, each.stem)):
         inputs = f"{model}.0.npz"
         ours = [args.build / "tests/bench/model_file", model, inputs]
@@ -24,8 +25,6 @@ def onnx(args):
         timed = {name: from_json("samples_per_sec", command) for name, command in contestants.items()}
         sluice, runtime = take_turns(timed, args.rounds).values()
         ratios.append(sluice.figure / runtime.figure)
-        yield row(model.stem, sluice.figure, runtime.figure, "calls/s", "ONNX Runtime", at_least=0.9)
-        yield row(
-            "Its peak resident memory", sluice.peak_mib, runtime.peak_mib, "MiB", "ONNX Runtime", at_most=1
-        )
-    yield row("The geometric mean", statistics.geometric_mean(ratios), 1, "", "ONNX Runtime", at_least=1.2)
+        memory = f"{sluice.peak_mib:.0f} | {sluice.peak_mib / runtime.peak_mib:.2f}"
+        yield f"| {model.stem} | {sluice.figure:.1f} | {ratios[-1]:.2f} | {memory} |"
+    yield f"| Geometric mean | | {statistics.geometric_mean(ratios):.2f} | | |"

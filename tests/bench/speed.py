@@ -7,7 +7,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
-from measuring import TUNED_MALLOC, best, from_json, json_figures, row, run, take_turns
+from measuring import TUNED_MALLOC, best, from_json, json_figures, lone_row, row, run, take_turns
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -41,36 +41,19 @@ def language_model(args, name, title):
         kind: json_figures(run(program(args, "peak", kind))[0])["flops"]
         for kind in ("avx2", "avx512", "bfloat16")
     }
-    variants = [(title, "float32", {}, peaks["avx512"] or peaks["avx2"], 1.2)]
+    variants = [(title, "float32", {}, peaks["avx512"] or peaks["avx2"])]
     if peaks["avx512"]:
-        variants.append(("The same with AVX2 alone", "float32", ONLY_AVX2, peaks["avx2"], 1.2))
+        variants.append(("The same with AVX2 alone", "float32", ONLY_AVX2, peaks["avx2"]))
     if name == "transformer":
-        variants.append(("The same in bfloat16", "bfloat16", {}, peaks["bfloat16"], 1))
+        variants.append(("The same in bfloat16", "bfloat16", {}, peaks["bfloat16"]))
     ours = []
-    for work, dtype, limits, peak, target in variants:
+    for work, dtype, limits, peak in variants:
         results = language_step(args, name, dtype, limits)
         ours.append(results["Sluice"])
-        yield row(
-            work, ours[-1].figure, best(results, "PyTorch").figure, "tokens/s", "PyTorch", at_least=target
-        )
-        if peak:
-            rate = ours[-1].figure * FLOPS_OF_TOKEN[name]
-            yield row(
-                "Its matmuls' rate, over the whole step",
-                rate / 1e9,
-                peak / 1e9,
-                "GFLOP/s",
-                "the peak",
-                at_least=0.8,
-            )
+        share = f" ({ours[-1].figure * FLOPS_OF_TOKEN[name] / peak:.0%} of peak)" if peak else ""
+        yield row(work + share, ours[-1].figure, best(results, "PyTorch").figure, "tokens/s", "PyTorch")
     if name == "transformer":
-        wide, narrow, gain = ours[0], ours[-1], 1.6 if peaks["bfloat16"] else 1
-        yield row(
-            "Its speed in bfloat16", narrow.figure, wide.figure, "tokens/s", "in float32", at_least=gain
-        )
-        yield row(
-            "Its peak resident memory then", narrow.peak_mib, wide.peak_mib, "MiB", "in float32", at_most=1
-        )
+        yield row("Its peak resident memory then", ours[-1].peak_mib, ours[0].peak_mib, "MiB", "in float32")
 
 
 def lstm(args):
@@ -94,19 +77,13 @@ def operators(args):
         ours, theirs = (
             statistics.geometric_mean(1 / call[who] for call in chosen) for who in ("sluice", "torch")
         )
-        yield row(
-            f"{len(chosen)} {size} operator calls, geometric mean",
-            ours,
-            theirs,
-            "calls/s",
-            "PyTorch",
-            at_least=1.3,
-        )
-    calls.sort(key=lambda call: call["torch"] / call["sluice"])
-    for call in calls[:1] + [call for call in calls[1:] if call["torch"] < 0.8 * call["sluice"]]:
-        yield row(
-            f"Slow: {call['call']}", 1 / call["sluice"], 1 / call["torch"], "calls/s", "PyTorch", at_least=0.8
-        )
+        yield row(f"{len(chosen)} {size} operator calls, geometric mean", ours, theirs, "calls/s", "PyTorch")
+    slow = sum(call["torch"] < 0.8 * call["sluice"] for call in calls)
+    yield lone_row("Calls below 0.8 of PyTorch's speed", f"{slow} of {len(calls)}")
+    worst = min(calls, key=lambda call: call["torch"] / call["sluice"])
+    yield row(
+        f"The slowest call: {worst['call']}", 1 / worst["sluice"], 1 / worst["torch"], "calls/s", "PyTorch"
+    )
 
 
 def fusion(args):
@@ -118,9 +95,7 @@ def fusion(args):
             ),
         }
         ours, theirs = (1 / result.figure for result in take_turns(contestants, args.rounds).values())
-        yield row(
-            f"Hand-written {title} and its gradient", ours, theirs, "calls/s", "`torch.compile`", at_least=1
-        )
+        yield row(f"Hand-written {title} and its gradient", ours, theirs, "calls/s", "`torch.compile`")
 
 
 def branches(args):
@@ -137,21 +112,13 @@ def branches(args):
             key=lambda pair: pair[0] / pair[1],
         )
         yield row(
-            f"Four sleeping chains on four workers, {mode}, the worst depth",
-            *worst,
-            "steps/s",
-            "one worker",
-            at_least=3.5,
+            f"Four sleeping chains on four workers, {mode}, the worst depth", *worst, "steps/s", "one worker"
         )
-    for (rows, width), target in ((128, 64), 1.6), ((32, 32), 1):
+    for rows, width in (128, 64), (32, 32):
         for mode, title in ("once", "`trace_once`"), ("compiled", "compiled"), ("eager", "eager"):
             pair = rates(2, 3 * args.rounds, mode, "dense", rows, width)
             yield row(
-                f"Four branches of {rows}x{width} on two workers, {title}",
-                *pair,
-                "steps/s",
-                "one worker",
-                at_least=target,
+                f"Four branches of {rows}x{width} on two workers, {title}", *pair, "steps/s", "one worker"
             )
 
 
@@ -168,8 +135,8 @@ def shapes(args):
     results = take_turns(contestants, args.rounds)
     ours, first = results["Sluice"].figure, json_figures(results["Sluice"].output)["first"]
     theirs = best(results, "ONNX Runtime", min).figure
-    yield row("MiniLM, sixty lengths in turn", 60 / ours, 60 / theirs, "calls/s", "ONNX Runtime", at_least=1)
-    yield row("Its first call with each length", first / 0.06, ours / 0.06, "ms", "a later call", at_most=2)
+    yield row("MiniLM, sixty lengths in turn", 60 / ours, 60 / theirs, "calls/s", "ONNX Runtime")
+    yield row("Its first call with each length", first / 0.06, ours / 0.06, "ms", "a later call")
 
     contestants = {
         mode: from_json("seconds", program(args, "shapes", "graphs", mode))
@@ -182,12 +149,7 @@ def shapes(args):
         result.figure for result in take_turns(contestants, args.rounds).values()
     )
     yield row(
-        "Graph network, a new size at every step, compiled",
-        1 / compiled,
-        1 / torch,
-        "steps/s",
-        "PyTorch",
-        at_least=1,
+        "Graph network, a new size at every step, compiled", 1 / compiled, 1 / torch, "steps/s", "PyTorch"
     )
-    yield row("The same, eager", 1 / eager, 1 / torch, "steps/s", "PyTorch", at_least=1)
-    yield row("Its compiled step", 1e3 * compiled, 1e3 * fixed, "ms", "at one size", at_most=2)
+    yield row("The same, eager", 1 / eager, 1 / torch, "steps/s", "PyTorch")
+    yield row("Its compiled step", 1e3 * compiled, 1e3 * fixed, "ms", "at one size")

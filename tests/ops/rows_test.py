@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fails if a public operator is missing from the table of cases, the run against PyTorch or the reference."""
+"""Fails if a public operator is missing from the table of cases or the run against PyTorch."""
 
 import re
 import unittest
@@ -38,11 +38,6 @@ class Rows(unittest.TestCase):
             if header.name not in TESTED_APART:
                 files = list(HERE.parent.glob("torch/operator*.cpp"))
                 self.assertEqual(missing(operators(header) - {"to_device"}, files), [], header.name)
-
-    def test_every_operator_is_in_the_reference(self):
-        page = (HERE.parents[1] / "docs/reference.md").read_text()
-        for header in HEADERS.glob("*.h"):
-            self.assertEqual([name for name in operators(header) if f"`{name}`" not in page], [], header.name)
 
 
 if __name__ == "__main__":

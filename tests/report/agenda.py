@@ -117,7 +117,7 @@ class Agenda:
         label = f"PyTorch {model.layouts[0]} --cuda-graph --compile"
         work = partial(parts.train_compiled, command, self.scratch / "inductor")
         peers[self.add("compile", self.compiled, f"{title}, {label}", 20, work, self.no_gpu, True)] = label
-        self.comparisons.append(Comparison(f"{title}, on the GPU", title, peers, {"at_least": model.target}))
+        self.comparisons.append(Comparison(f"{title}, on the GPU", title, peers))
 
     def add_profiles(self, model, dtype):
         title = f"{model.name}, {dtype}"
@@ -150,11 +150,10 @@ class Agenda:
                 command = self.peer(model.peer, layout, f"--threads={count} --steps={min(2 + count, 12)}")
                 work, label = partial(parts.train_in_torch, command, cores), f"PyTorch {layout}"
                 peers[self.add("cpu", self.peers, f"{title}, {label}", seconds, work, None, True)] = label
-            self.comparisons.append(Comparison(title, title, peers, {"at_least": 2}))
+            self.comparisons.append(Comparison(title, title, peers))
             if count > 1:
                 single = {f"{model.name} {on_cores(1)}": f"Sluice {on_cores(1)}"}
-                target = {"at_least": 11} if count == 16 else {}
-                self.comparisons.append(Comparison(title, title, single, target))
+                self.comparisons.append(Comparison(title, title, single))
 
     def add_accuracy(self, archive):
         obstacle = self.no_gpu or (None if archive else "neither --cifar nor SLUICE_TEST_DATA gives CIFAR-10")

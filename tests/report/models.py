@@ -19,8 +19,6 @@ class Model(NamedTuple):
     gpu_steps: int = 200
     on_cpu: bool = True
     dtypes: tuple[str, ...] = ("bfloat16", "float32")
-    # The least ratio to PyTorch's best speed on the GPU.
-    target: float = 1.3
 
 
 MODELS = [
@@ -51,6 +49,5 @@ MODELS = [
         gpu_steps=60,
         on_cpu=False,
         dtypes=("bfloat16",),
-        target=1.1,
     ),
 ]

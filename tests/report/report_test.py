@@ -71,7 +71,7 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(len(self.machine.numbers_in("imports")), 1)
 
         speed = self.records["ResNet-110, float32"]["figures"]["samples_per_sec"]
-        best = f"400, PyTorch --layout=nhwc --cuda-graph --compile | {speed / 400:.2f} | at least 1.3"
+        best = f"400, PyTorch --layout=nhwc --cuda-graph --compile | {speed / 400:.2f} |"
         self.assertIn(best, self.output)
         self.assertIn("2 s | 8, PyTorch | 0.25", self.output)
         self.assertEqual(self.records["ResNet-110 on 1 core, PyTorch --layout=nhwc"]["figures"]["cores"], 1)

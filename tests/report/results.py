@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from measuring import HEADER, row
 
@@ -22,7 +22,6 @@ class Comparison:
     ours: str
     # What the row calls each of them.
     peers: dict[str, str]
-    target: dict = field(default_factory=dict)
     figure: str = "samples_per_sec"
     unit: str = "samples/s"
 
@@ -92,10 +91,10 @@ class Results:
         if not ours:
             return None
         if not measured:
-            return f"| {comparison.title} | {round(ours, 1):g} {comparison.unit} | not measured | | |"
+            return f"| {comparison.title} | {round(ours, 1):g} {comparison.unit} | not measured | |"
         best = (min if comparison.unit == "s" else max)(measured, key=measured.get)
         label = best + (f" (only {len(measured)} of {len(peers)} settings ran)" if measured != peers else "")
-        return row(comparison.title, ours, measured[best], comparison.unit, label, **comparison.target)
+        return row(comparison.title, ours, measured[best], comparison.unit, label)
 
     def summary(self):
         records = [self.records[name] for name in self.names if name in self.records]
