@@ -6,6 +6,7 @@ channels:
 dependencies:
   - clang-tools 22.* # one major version, as each formats a little differently
   - clang-22
+  - python-clang 22.* # libclang, with which reference.py reads the headers
   - compiler-rt22 # libFuzzer and the sanitizers
   - llvm-tools 22.* # the names in their reports
   - cuda-cuobjdump # for the test of the GPU kernels' machine code
