@@ -104,7 +104,14 @@ const Formula& Formula::derivative(std::size_t operands, std::size_t results, Sl
   const std::scoped_lock lock(mutex_);
   std::unique_ptr<Formula>& known = derivatives_[{wanted, seeded}];
   if (known != nullptr) return *known;
-  const auto body = [=, this](std::span<const Array> all) {
+  const auto body = [=, this](std::span<const Array> given) {
+    // A body that is too long for one kernel gets whole arrays. Its results must still have the seeds' shape.
+    Shape domain;
+    for (const Array& each : given) domain = broadcast_shapes(domain, each.shape());
+    std::vector<Array> spread;
+    for (const Array& each : given)
+      spread.push_back(each.shape() == domain ? each : broadcast_to(each, domain));
+    const std::span<const Array> all(spread);
     std::vector<Array> seeds(results);
     for (std::size_t i = 0, next = operands; i < results; ++i) {
       if (contains(seeded, i)) seeds[i] = all[next++];
