@@ -35,6 +35,19 @@ struct OnCpu {
     });
   }
 
+  /// Runs a recurrence for each group. `body(group, step, lane, lanes)` takes every `lanes`-th part of a
+  /// step, from `lane` on, and sees all that the group's earlier steps wrote. `cost` is that of one step.
+  template <typename Body>
+  static void each_in_steps(const KernelCall& /*call*/, std::int64_t groups, std::int64_t steps,
+                            const Body& body, std::int64_t cost) {
+    parallel_for(groups, grain_for(steps * cost), [&](std::int64_t begin, std::int64_t end) {
+      const Body own = body;
+      for (std::int64_t group = begin; group < end; ++group) {
+        for (std::int64_t step = 0; step < steps; ++step) own(group, step, 0, 1);
+      }
+    });
+  }
+
   /// Returns whether the work so far has raised the fault. The GPU version cannot tell, and carries on.
   static bool has_failed(const KernelCall& call) { return call.fault->raised != 0; }
 };

@@ -23,7 +23,7 @@ std::vector<TensorType> Nms::infer(std::span<const TensorType> inputs) const {
 
 Array nms(const Nms& op, const Array& boxes, const Array& classes, const Array& candidates) {
   return apply(op, {astype(boxes, promote_types(boxes.dtype(), DType::float32)),
-                    astype(classes, DType::int32), astype(candidates, DType::boolean)});
+                    astype(classes, DType::int64), astype(candidates, DType::boolean)});
 }
 
 void RoiPool::describe(Attributes& attributes) const {
@@ -44,6 +44,11 @@ std::vector<TensorType> RoiPool::infer(std::span<const TensorType> inputs) const
 
 std::vector<Array> RoiPool::gradient(const Backward& backward) const {
   return {apply(RoiPoolBackward(pooling), {backward.inputs[0], backward.inputs[1], backward.gradient()}), {}};
+}
+
+std::vector<Array> RoiPoolBackward::gradient(const Backward& backward) const {
+  require(!pooling.takes_maximum, "pooling by the maximum has no second derivative");
+  return {Array(), Array(), apply(RoiPool(pooling), {backward.gradient(), backward.inputs[1]})};
 }
 
 Array roi_pool(const Array& features, const Array& regions, const RoiPooling& pooling) {

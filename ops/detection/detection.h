@@ -1,4 +1,5 @@
-// The importers build their detection operators on these two. Their shapes are fixed, so they can be traced.
+// The public detection operators and the importers' are built on these two. Their shapes are fixed, so they
+// can be traced.
 #pragma once
 
 #include "ops/core/op.h"
@@ -6,7 +7,7 @@
 namespace sluice::detail {
 
 /// (boxes, classes, candidates) -> which candidates survive greedy non-maximum suppression (NMS). The boxes
-/// (batch, count, 4) are corners, the best first. The others are int32 and boolean, of shape (batch, count).
+/// (batch, count, 4) are corners, the best first. The others are int64 and boolean, of shape (batch, count).
 struct Nms final : Op {
   Nms(double most_iou, bool also_at_threshold) : threshold(most_iou), is_inclusive(also_at_threshold) {}
   [[nodiscard]] std::string_view name() const override { return "nms"; }
@@ -44,7 +45,7 @@ struct RoiPooling {
   int height = 1;
   int width = 1;
   /// Converts the regions' coordinates to pixels of the feature map.
-  float scale = 1;
+  double scale = 1;
   /// Counts the samples along each side of a bin. With 0, there is about one for each pixel.
   int samples = 0;
   /// Position-sensitive pooling has a grid of score maps for each output channel. A bin reads the one that
@@ -76,9 +77,12 @@ struct RoiPoolBackward final : Op {
   explicit RoiPoolBackward(const RoiPooling& how) : pooling(how) {}
   [[nodiscard]] std::string_view name() const override { return "roi_pool_backward"; }
   void describe(Attributes& attributes) const override { RoiPool(pooling).describe(attributes); }
+  [[nodiscard]] Traits traits() const override { return {.differentiable_inputs = slots(2)}; }
   [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
     return {inputs[0].with(Layout::row_major)};
   }
+  [[nodiscard]] Saved saves(Slots /*wanted*/) const override { return {.inputs = slots(1)}; }
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
 
   RoiPooling pooling;
 };

@@ -5,17 +5,38 @@
 #include <algorithm>
 
 #include "ops/detection/detection.h"
-#include "ops/detection/overlap.h"
+#include "ops/kernel/host_device.h"
 #include "ops/kernel/kernel.h"
 
 namespace sluice::detail {
+
+/// Returns the area that two boxes share. Each is its low corner, followed by its high one.
+template <typename T>
+SLUICE_HOST_DEVICE T shared_area(const T* a, const T* b) {
+  T area = 1;
+  for (int axis = 0; axis < 2; ++axis) {
+    const T low = a[axis] > b[axis] ? a[axis] : b[axis];
+    const T high = a[axis + 2] < b[axis + 2] ? a[axis + 2] : b[axis + 2];
+    area *= high > low ? high - low : 0;
+  }
+  return area;
+}
+
+/// Returns the intersection over union (IoU), which is 0 for boxes that share no area or hold a NaN.
+template <typename T>
+SLUICE_HOST_DEVICE T iou_of(const T* a, const T* b) {
+  const T shared = shared_area(a, b);
+  const T first = shared_area(a, a);
+  const T second = shared_area(b, b);
+  return shared > 0 && first > 0 && second > 0 ? shared / (first + second - shared) : 0;
+}
 
 /// An item takes `run` consecutive boxes from `first` on, and compares each with the earlier ones of the
 /// block.
 template <typename T>
 struct SuppressBoxes {
   const T* boxes;
-  const std::int32_t* classes;
+  const std::int64_t* classes;
   /// This is `survives`, once the first block has been applied.
   const bool* candidates;
   bool* survives;
@@ -36,7 +57,7 @@ struct SuppressBoxes {
       for (std::int64_t other = image + block_begin; is_kept && other < image + block_end && other < box;
            ++other) {
         if (!survives[other] || classes[other] != classes[box]) continue;
-        const T iou = box_iou(boxes + (4 * other), boxes + (4 * box));
+        const T iou = iou_of(boxes + (4 * other), boxes + (4 * box));
         is_kept = !(is_inclusive ? iou >= threshold : iou > threshold);
       }
       survives[box] = is_kept;
@@ -61,7 +82,7 @@ class NmsKernel final : public Kernel {
   void run_as(const KernelCall& call) const {
     constexpr std::int64_t kBlock = 32;
     SuppressBoxes<T> body{
-        call.input<T>(0), call.input<std::int32_t>(1),   call.input<bool>(2), call.output<bool>(0),
+        call.input<T>(0), call.input<std::int64_t>(1),   call.input<bool>(2), call.output<bool>(0),
         shape_[1],        static_cast<T>(op_.threshold), op_.is_inclusive};
     const auto suppress = [&](std::int64_t first, std::int64_t items, std::int64_t run) {
       body.first = first;

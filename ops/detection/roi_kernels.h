@@ -25,8 +25,8 @@ class BinTaps {
   SLUICE_HOST_DEVICE BinTaps(const RoiPooling& pooling, T low, T high, int bin, int bins, std::int64_t size)
       : size_(size), is_sampled_(pooling.bins < RoiPooling::Bins::rounded) {
     if (is_sampled_) {
-      place_samples(pooling, low * pooling.scale, high * pooling.scale, static_cast<T>(bin),
-                    static_cast<T>(bins));
+      const auto scale = static_cast<T>(pooling.scale);
+      place_samples(pooling, low * scale, high * scale, static_cast<T>(bin), static_cast<T>(bins));
     } else {
       place_pixels(pooling, low, high, static_cast<T>(bin), static_cast<T>(bins));
     }
@@ -67,8 +67,8 @@ class BinTaps {
 
   SLUICE_HOST_DEVICE void place_pixels(const RoiPooling& pooling, T low, T high, T bin, T bins) {
     const bool scales_first = pooling.bins == RoiPooling::Bins::rounded;
-    const T before = scales_first ? pooling.scale : 1;
-    const T after = scales_first ? 1 : pooling.scale;
+    const T before = scales_first ? static_cast<T>(pooling.scale) : 1;
+    const T after = scales_first ? 1 : static_cast<T>(pooling.scale);
     const T origin = std::round(low * before) * after;
     const T whole = ((std::round(high * before) + 1) * after) - origin;
     const T least = scales_first ? 1 : static_cast<T>(0.1);

@@ -120,15 +120,17 @@ Array logical(std::string_view name, BinaryFunction function, const Array& a, co
                   [&] { return binary(function, astype(a, DType::boolean), astype(b, DType::boolean)); });
 }
 
-Array of_booleans(std::string_view name, BinaryFunction function, const Operand& a, const Operand& b) {
-  checked_call(name, ArrayAccess::where(b), [&] {
-    for (const Operand* each : {&a, &b}) {
-      const DType dtype = common_type(*each, false);
-      require(dtype == DType::boolean, "needs booleans, but got {}; compare first, as in (x > 0) & (x < 1)",
-              to_string(dtype));
-    }
+/// Returns the function that the operator `symbol` applies to operands of this type.
+BinaryFunction on_bits(std::string_view symbol, const Operand& a, const Operand& b) {
+  using enum BinaryFunction;
+  return checked_call(symbol, ArrayAccess::where(b), [&] {
+    const DType dtype = common_type(a, b);
+    require(!is_floating(dtype),
+            "needs booleans or integers, but got {}; compare first, as in (x > 0) & (x < 1)",
+            to_string(dtype));
+    if (dtype == DType::boolean) return symbol == "&" ? minimum : symbol == "|" ? maximum : not_equal;
+    return symbol == "&" ? bitwise_and : symbol == "|" ? bitwise_or : bitwise_xor;
   });
-  return binary(function, a, b);
 }
 
 }  // namespace
@@ -167,16 +169,14 @@ Array operator>=(const Operand& a, const Operand& b) { return binary(BinaryFunct
 Array floor_divide(const Operand& a, const Operand& b) { return binary(BinaryFunction::floor_divide, a, b); }
 Array remainder(const Operand& a, const Operand& b) { return binary(BinaryFunction::remainder, a, b); }
 Array operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
-Array operator&(const Operand& a, const Operand& b) {
-  return detail::of_booleans("&", BinaryFunction::minimum, a, b);
+Array operator&(const Operand& a, const Operand& b) { return binary(detail::on_bits("&", a, b), a, b); }
+Array operator|(const Operand& a, const Operand& b) { return binary(detail::on_bits("|", a, b), a, b); }
+Array operator^(const Operand& a, const Operand& b) { return binary(detail::on_bits("^", a, b), a, b); }
+Array operator~(const Operand& x) {
+  const BinaryFunction flips = detail::on_bits("~", false, x);
+  if (flips == BinaryFunction::not_equal) return !x;
+  return binary(flips, detail::common_type(false, x) == DType::uint8 ? UINT8_MAX : -1, x);
 }
-Array operator|(const Operand& a, const Operand& b) {
-  return detail::of_booleans("|", BinaryFunction::maximum, a, b);
-}
-Array operator^(const Operand& a, const Operand& b) {
-  return detail::of_booleans("^", BinaryFunction::not_equal, a, b);
-}
-Array operator~(const Operand& x) { return detail::of_booleans("~", BinaryFunction::equal, false, x); }
 Array operator!(const Operand& x) { return binary(BinaryFunction::equal, false, x); }
 Array maximum(const Operand& a, const Operand& b) { return binary(BinaryFunction::maximum, a, b); }
 Array minimum(const Operand& a, const Operand& b) { return binary(BinaryFunction::minimum, a, b); }
@@ -196,6 +196,18 @@ Array& operator*=(Array& target, const Operand& b) {
 }
 Array& operator/=(Array& target, const Operand& b) {
   return detail::in_place(BinaryFunction::divide, target, b);
+}
+Array& operator%=(Array& target, const Operand& b) {
+  return detail::in_place(BinaryFunction::remainder, target, b);
+}
+Array& operator&=(Array& target, const Operand& b) {
+  return detail::in_place(detail::on_bits("&", target, b), target, b);
+}
+Array& operator|=(Array& target, const Operand& b) {
+  return detail::in_place(detail::on_bits("|", target, b), target, b);
+}
+Array& operator^=(Array& target, const Operand& b) {
+  return detail::in_place(detail::on_bits("^", target, b), target, b);
 }
 
 Array clip(const Array& x, const Operand& low, const Operand& high) {

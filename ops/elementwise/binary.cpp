@@ -17,9 +17,10 @@ using enum BinaryFunction;
 
 std::string_view name_of(BinaryFunction function) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"add", "subtract", "multiply", "divide", "maximum", "minimum", "at_least", "relu_backward", "power",
-       "floor_divide", "remainder", "arctan2", "equal", "not_equal", "less", "less_equal", "greater",
-       "greater_equal"});
+      {"add",         "subtract",      "multiply",   "divide",       "maximum",   "minimum",
+       "at_least",    "relu_backward", "power",      "floor_divide", "remainder", "arctan2",
+       "equal",       "not_equal",     "less",       "less_equal",   "greater",   "greater_equal",
+       "bitwise_and", "bitwise_or",    "bitwise_xor"});
   return kNames.at(static_cast<std::size_t>(function));
 }
 

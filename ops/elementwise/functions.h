@@ -22,12 +22,15 @@ enum class BinaryFunction : std::uint8_t {
   relu_backward,  // a where b is positive, else 0
   power, floor_divide, remainder, arctan2,
   equal, not_equal, less, less_equal, greater, greater_equal,
+  bitwise_and, bitwise_or, bitwise_xor,  // of integers only
 };
 // clang-format on
 
 SLUICE_HOST_DEVICE constexpr bool compares(BinaryFunction function) {
-  return function >= BinaryFunction::equal;
+  return function >= BinaryFunction::equal && function <= BinaryFunction::greater_equal;
 }
+
+constexpr bool is_bitwise(BinaryFunction function) { return function >= BinaryFunction::bitwise_and; }
 
 /// The common functions have a GPU kernel that is compiled in advance.
 constexpr bool is_common(UnaryFunction function) { return function <= UnaryFunction::hard_swish_slope; }
@@ -181,6 +184,9 @@ SLUICE_HOST_DEVICE T evaluate(BinaryFunction function, T a, T b) {
     const bool traps = b == 0 || std::int64_t{b} == -1;
     switch (function) {
       case add: case subtract: case multiply: return wrapped(function, a, b);
+      case bitwise_and: return static_cast<T>(a & b);
+      case bitwise_or: return static_cast<T>(a | b);
+      case bitwise_xor: return static_cast<T>(a ^ b);
       case power: return whole_power(a, b);
       case remainder: return traps ? T{0} : floored<T>(a % b, b);
       case divide: case floor_divide:

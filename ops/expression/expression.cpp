@@ -46,7 +46,7 @@ int cost_of(const Term& term) {
   }
   if (term.kind != Kind::binary) return term.kind == Kind::number ? 0 : 2 * width;
   if (term.binary == BinaryFunction::divide) return 4 * width;
-  return is_common(term.binary) || compares(term.binary) ? width : kScalarLoop;
+  return is_common(term.binary) || is_bitwise(term.binary) || compares(term.binary) ? width : kScalarLoop;
 }
 
 std::string name_of(const Term& term) {

@@ -125,7 +125,7 @@ void select(const TileOperand& condition, const TileOperand& a, const TileOperan
   }
 }
 
-/// Integers have no loops for the functions whose results are fractional.
+/// Integers have no loops for the functions whose results are fractional, and floats none for those on bits.
 template <typename T, std::size_t... F>
 TileLoop unary_loop(UnaryFunction function, std::index_sequence<F...> /*functions*/) {
   using enum UnaryFunction;
@@ -140,7 +140,8 @@ template <typename T, std::size_t... F>
 TileLoop binary_loop(BinaryFunction function, std::index_sequence<F...> /*functions*/) {
   using enum BinaryFunction;
   constexpr auto kServed = [](BinaryFunction each) {
-    return std::is_floating_point_v<T> || (each != divide && each != arctan2) ? each : floor_divide;
+    const bool is_unused = std::is_floating_point_v<T> ? is_bitwise(each) : each == divide || each == arctan2;
+    return is_unused ? floor_divide : each;
   };
   return std::array<TileLoop, sizeof...(F)>{map_binary<T, kServed(BinaryFunction{F})>...}.at(
       static_cast<std::size_t>(function));
@@ -230,7 +231,7 @@ TileLoop pick_tile_loop(const Term& term, DType operands) {
     return size_of(operands) == 4 ? select<std::uint32_t> : select<std::uint64_t>;
   }
   constexpr auto kUnary = static_cast<std::size_t>(UnaryFunction::erf) + 1;
-  constexpr auto kBinary = static_cast<std::size_t>(BinaryFunction::greater_equal) + 1;
+  constexpr auto kBinary = static_cast<std::size_t>(BinaryFunction::bitwise_xor) + 1;
   return with_number_type(operands, [&]<typename Stored>(Stored /*zero*/) {
     using T = std::conditional_t<std::is_same_v<Stored, bool>, Byte, Stored>;
     return term.kind == Term::Kind::unary ? unary_loop<T>(term.unary, std::make_index_sequence<kUnary>())

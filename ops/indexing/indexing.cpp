@@ -22,14 +22,6 @@ void describe_picking(const GatherShape& picking, Attributes& attributes) {
   if (picking.is_checked) attributes.add("checked", 1);
 }
 
-GatherShape picking_from(const Shape& table, int axis, std::int64_t count, bool per_element) {
-  return {.outer = axes_of(table, 0, axis).size(),
-          .size = table[axis],
-          .count = count,
-          .inner = axes_of(table, axis + 1, table.rank()).size(),
-          .per_element = per_element};
-}
-
 Array spread(const Array& x, const Shape& shape) { return x.shape() == shape ? x : broadcast_to(x, shape); }
 
 Array as_indices(const Array& indices) {
@@ -65,6 +57,14 @@ Array scatter(std::string_view name, const Array& x, const Array& indices, const
 }
 
 }  // namespace
+
+GatherShape picking_from(const Shape& table, int axis, std::int64_t count, bool per_element) {
+  return {.outer = axes_of(table, 0, axis).size(),
+          .size = table[axis],
+          .count = count,
+          .inner = axes_of(table, axis + 1, table.rank()).size(),
+          .per_element = per_element};
+}
 
 void RowIndices::describe(Attributes& attributes) const {
   for (const auto& [label, list] : {std::pair{"before", &before.shape},

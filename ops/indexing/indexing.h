@@ -18,6 +18,9 @@ struct GatherShape {
   bool is_checked = false;
 };
 
+/// Describes a gather of `count` indices along an axis, counted from 0, of a table of this shape.
+GatherShape picking_from(const Shape& table, int axis, std::int64_t count, bool per_element);
+
 /// (table, indices) -> the gathered elements. An index out of range raises the fault.
 struct Take final : Op {
   Take(std::string_view called, const GatherShape& how, const Shape& result)
@@ -53,6 +56,32 @@ struct Scatter final : Op {
   std::string_view function;
   GatherShape picking;
   bool adds;
+};
+
+/// (table, indices, values) -> the table with the largest, or the smallest, of each position's values. They
+/// are float32, float64 or int64.
+struct ScatterExtreme final : Op {
+  ScatterExtreme(std::string_view called, const GatherShape& how, bool takes_maximum, bool with_self)
+      : function(called), picking(how), is_maximum(takes_maximum), includes_self(with_self) {}
+  [[nodiscard]] std::string_view name() const override { return function; }
+  void describe(Attributes& attributes) const override;
+  [[nodiscard]] Traits traits() const override {
+    return {.differentiable_inputs = slots(0, 2), .strided_inputs = slots(1)};
+  }
+  [[nodiscard]] std::vector<TensorType> infer(std::span<const TensorType> inputs) const override {
+    return {inputs[0].with(Layout::row_major)};
+  }
+  [[nodiscard]] Slots in_place(std::size_t /*output*/) const override { return slots(0); }
+  [[nodiscard]] Saved saves(Slots /*wanted*/) const override {
+    return {.inputs = includes_self ? slots(0, 1, 2) : slots(1, 2), .outputs = slots(0)};
+  }
+  [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
+
+  std::string_view function;
+  GatherShape picking;
+  bool is_maximum;
+  /// The table's own element is one of the values. Otherwise it stays only where there are none.
+  bool includes_self;
 };
 
 /// (offset, indices...) -> a vector with offset + Σ index·stride, for each element of `before`, of the

@@ -94,9 +94,10 @@ class CpuTakeKernel final : public CpuIndexKernel {
 /// deterministic.
 class CpuScatterKernel final : public CpuIndexKernel {
  public:
-  CpuScatterKernel(const Scatter& op, const KernelRequest& request)
+  template <typename ScatterOp>
+  CpuScatterKernel(const ScatterOp& op, const KernelRequest& request)
       : CpuIndexKernel(op.picking, request),
-        adds_(op.adds),
+        passes_(passes_of(op)),
         copy_(strided_walk({request.inputs[0].shape.size()}, {1}), size_of(dtype_),
               StridedCopy::Direction::gather) {
     const GatherShape& sizes = picking_;
@@ -114,17 +115,28 @@ class CpuScatterKernel final : public CpuIndexKernel {
     const int64_t blocks = down_ * across_;
     parallel_for(picking_.outer * blocks, grain_for(picking_.count * picking_.inner / blocks),
                  [&](int64_t begin, int64_t end) {
-                   for (int64_t task = begin; task < end; ++task)
-                     run_block(call, task / blocks, task % blocks);
+                   for (int64_t task = begin; task < end; ++task) {
+                     for (const ScatterPass pass : passes_)
+                       run_block(call, pass, task / blocks, task % blocks);
+                   }
                  });
   }
 
  private:
-  void run_block(const KernelCall& call, int64_t outer, int64_t block) const {
+  void run_block(const KernelCall& call, ScatterPass pass, int64_t outer, int64_t block) const {
     const auto with = [&]<typename T>(T /*zero*/) {
       scatter<T>(call, outer, block, [](T& target, T value) { target = static_cast<T>(target + value); });
     };
-    if (!adds_) {
+    const auto extreme_with = [&]<typename T>(T /*zero*/) {
+      scatter<T>(call, outer, block, [is_maximum = pass == ScatterPass::max](T& target, T value) {
+        target = extreme_of(is_maximum, target, value);
+      });
+    };
+    if (pass == ScatterPass::max || pass == ScatterPass::min) {
+      dtype_ == DType::int64     ? extreme_with(int64_t{})
+      : dtype_ == DType::float32 ? extreme_with(0.0F)
+                                 : extreme_with(0.0);
+    } else if (pass == ScatterPass::replace) {
       with_word_type(size_of(dtype_), [&]<typename Word>(Word /*zero*/) {
         scatter<Word>(call, outer, block, [](Word& target, Word value) { target = value; });
       });
@@ -165,7 +177,7 @@ class CpuScatterKernel final : public CpuIndexKernel {
     }
   }
 
-  bool adds_;
+  std::vector<ScatterPass> passes_;
   StridedCopy copy_;
   /// The table is cut into this many blocks along the indexed axis, or else along the inner one.
   int64_t down_ = 1;

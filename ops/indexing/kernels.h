@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
+#include <vector>
 
 #include "ops/indexing/indexing.h"
 #include "ops/kernel/elements.h"
 #include "ops/kernel/kernel.h"
+#include "ops/kernel/math.h"
 #include "ops/kernel/rounding.h"
 #include "ops/kernel/walks.h"
 
@@ -140,11 +142,30 @@ struct CopyElement {
   }
 };
 
+/// Says what one pass of a scatter does with a value and the element at its position.
+enum class ScatterPass : std::uint8_t { replace, add, max, min };
+
+inline std::vector<ScatterPass> passes_of(const Scatter& op) {
+  return {op.adds ? ScatterPass::add : ScatterPass::replace};
+}
+
+/// To leave the table's elements out, a first pass replaces each by one of its values.
+inline std::vector<ScatterPass> passes_of(const ScatterExtreme& op) {
+  const ScatterPass pass = op.is_maximum ? ScatterPass::max : ScatterPass::min;
+  return op.includes_self ? std::vector{pass} : std::vector{ScatterPass::replace, pass};
+}
+
+/// A NaN wins, whichever side it is on.
+template <typename T>
+SLUICE_HOST_DEVICE T extreme_of(bool is_maximum, T held, T value) {
+  return (is_maximum ? value > held : value < held) || is_nan(value) ? value : held;
+}
+
 /// Each work item owns a part of one column of the table, and scans all the indices in order for those that
 /// fall in its part. The scatter therefore needs no atomics and is deterministic.
 struct ScatterLine {
   Picks picks;
-  bool adds;
+  ScatterPass pass;
   /// A column has `down` parts of this height.
   std::int64_t height;
   std::int64_t down;
@@ -156,7 +177,8 @@ struct ScatterLine {
       return scatter<std::uint16_t>(item);  // only to replace values
     if (table.dtype == DType::float32) return scatter<float>(item);
     if (table.dtype == DType::float64) return scatter<double>(item);
-    if (table.dtype == DType::int64) return scatter<std::uint64_t>(item);
+    if (table.dtype == DType::int64)  // only unsigned sums may wrap around
+      return pass == ScatterPass::add ? scatter<std::uint64_t>(item) : scatter<std::int64_t>(item);
     if (table.dtype == DType::int32) return scatter<std::uint32_t>(item);
     table.dtype == DType::uint8 ? scatter<std::uint8_t>(item) : scatter<bool>(item);
   }
@@ -176,7 +198,10 @@ struct ScatterLine {
       }
       if (place < top || place >= top + height) continue;
       const T value = static_cast<const T*>(values)[(row * sizes.inner) + column];
-      line[place * sizes.inner] = adds ? static_cast<T>(line[place * sizes.inner] + value) : value;
+      T& held = line[place * sizes.inner];
+      held = pass == ScatterPass::replace ? value
+             : pass == ScatterPass::add   ? static_cast<T>(held + value)
+                                          : extreme_of(pass == ScatterPass::max, held, value);
     }
   }
 };
@@ -228,8 +253,9 @@ class TakeKernel final : public IndexKernel<On> {
 template <typename On>
 class ScatterKernel final : public IndexKernel<On> {
  public:
-  ScatterKernel(const Scatter& op, const KernelRequest& request)
-      : IndexKernel<On>(op.picking, request), adds_(op.adds) {}
+  template <typename ScatterOp>
+  ScatterKernel(const ScatterOp& op, const KernelRequest& request)
+      : IndexKernel<On>(op.picking, request), passes_(passes_of(op)) {}
 
   void run(const KernelCall& call) const override {
     if (!this->check(call)) return;
@@ -239,17 +265,19 @@ class ScatterKernel final : public IndexKernel<On> {
       On::each(call, lines * sizes.size, CopyElement{size_of(this->dtype_), call.inputs[0], call.outputs[0]});
     // The blocks are split until there are enough threads.
     const std::int64_t down = std::clamp<std::int64_t>(32768 / lines, 1, sizes.size);
-    On::each(call, lines * down,
-             ScatterLine{{sizes, call.input<std::int64_t>(1)},
-                         adds_,
-                         divide_up(sizes.size, down),
-                         down,
-                         call.inputs[2],
-                         {call.outputs[0], this->dtype_}});
+    for (const ScatterPass pass : passes_) {
+      On::each(call, lines * down,
+               ScatterLine{{sizes, call.input<std::int64_t>(1)},
+                           pass,
+                           divide_up(sizes.size, down),
+                           down,
+                           call.inputs[2],
+                           {call.outputs[0], this->dtype_}});
+    }
   }
 
  private:
-  bool adds_;
+  std::vector<ScatterPass> passes_;
 };
 
 /// Sums of 16-bit values need a widened copy of the table, which a write of a few rows must not pay for.
@@ -262,6 +290,7 @@ template <typename On, typename Taking = TakeKernel<On>, typename Scattering = S
 bool register_indexing_kernels() noexcept {
   return register_kernel<Take, Taking>(On::kKind, {.floats = Floats::all}) &&
          register_kernel<RowIndices, RowIndicesKernel<On>>(On::kKind) &&
+         register_kernel<ScatterExtreme, Scattering>(On::kKind) &&
          register_kernel<Scatter, Scattering>(On::kKind) &&
          register_kernel<Scatter, Scattering>(On::kKind, {.floats = Floats::all, .accepts = replaces_rows});
 }

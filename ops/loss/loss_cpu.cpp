@@ -1,6 +1,8 @@
 #include <cmath>
+#include "ops/cpu/on_cpu.h"
 #include "ops/cpu/runs.h"
 #include "ops/kernel/kernel.h"
+#include "ops/loss/ctc_kernel.h"
 #include "ops/loss/labels.h"
 #include "ops/loss/loss.h"
 #include "ops/normalization/row_loops_cpu.h"
@@ -80,6 +82,7 @@ class InTopKKernel final : public LabelledKernel {
 };
 
 const bool loss_registered = register_kernel<CrossEntropy, CrossEntropyKernel>(Device::Kind::cpu) &&
+                             register_kernel<CtcLoss, CtcKernel<OnCpu>>(Device::Kind::cpu) &&
                              register_kernel<InTopK, InTopKKernel>(Device::Kind::cpu);
 
 }  // namespace

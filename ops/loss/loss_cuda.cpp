@@ -1,6 +1,8 @@
 #include "ops/loss/loss_cuda.h"
 
 #include "ops/cuda/fold_kernel.h"
+#include "ops/cuda/on_gpu.h"
+#include "ops/loss/ctc_kernel.h"
 #include "ops/loss/loss.h"
 
 namespace sluice::detail::cuda {
@@ -69,6 +71,7 @@ class InTopKKernel final : public RowKernel {
 
 const bool registered =
     register_fold<CrossEntropy, CrossEntropyKernel>({.floats = Floats::all, .labels = slots(1)}) &&
+    register_kernel<CtcLoss, CtcKernel<OnGpu>>(OnGpu::kKind) &&
     register_fold<InTopK, InTopKKernel>({.labels = slots(1)});
 
 }  // namespace

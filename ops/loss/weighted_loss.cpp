@@ -59,7 +59,8 @@ Array weighted_cross_entropy(const Array& logits, const Array& labels, const Cro
     // A label that is no class has failed above, with a better message than `take` would give.
     const Array own =
         masked(take(astype(weights, wide), clip(astype(labels, DType::int64), 0, classes - 1)), counts);
-    losses = losses * own * (1 - smoothing);
+    // A class of weight 0 adds nothing, even if its logit is −∞.
+    losses = where(isinf(losses) & (own == 0), 0, losses) * own * (1 - smoothing);
     if (smoothing > 0)
       losses = losses +
                masked(entropies(masked(scores, expand_dims(counts, -1)), astype(weights, wide) * even_share),

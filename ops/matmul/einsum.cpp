@@ -106,9 +106,19 @@ Factor product(Factor a, Factor b, const Labels& needed) {
   };
   const Array left = matrices(a, rows, inner);
   const Array right = matrices(b, inner, columns);
-  const Array y = left.dtype() == DType::boolean
-                      ? matmul(astype(left, DType::int32), astype(right, DType::int32)) > 0
-                      : matmul(left, right);
+  Array y;
+  // A batch of matmuls this thin would spend its time between them.
+  if (inner.empty()) {
+    y = left * right;
+  } else if (rows.empty() && columns.empty()) {
+    const DType dtype = promote_types(left.dtype(), right.dtype());
+    const DType wide = is_floating(dtype) ? promote_types(dtype, DType::float32) : dtype;
+    y = astype(sum(astype(left, wide) * reshape(right, left.shape()), -1), dtype);
+  } else if (left.dtype() == DType::boolean) {
+    y = matmul(astype(left, DType::int32), astype(right, DType::int32)) > 0;
+  } else {
+    y = matmul(left, right);
+  }
   return {reshape(y, joined(a.shape_of(batch + rows), b.shape_of(columns))), batch + rows + columns};
 }
 

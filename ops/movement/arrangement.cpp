@@ -139,6 +139,21 @@ Array roll(const Array& x, int64_t shift, int axis, Where where) {
   });
 }
 
+Array roll(const Array& x, const std::vector<int64_t>& shifts, const std::vector<int>& axes, Where where) {
+  return composed("roll", {x}, where, [&] {
+    require(!axes.empty() && shifts.size() == axes.size(), "needs one axis for each shift, but got {} for {}",
+            axes.size(), shifts.size());
+    Array rolled = x;
+    for (std::size_t i = 0; i < axes.size(); ++i) rolled = roll(rolled, shifts[i], axes[i]);
+    return rolled;
+  });
+}
+
+Array roll(const Array& x, int64_t shift, Where where) {
+  return composed("roll", {x}, where,
+                  [&] { return reshape(roll(reshape(x, {x.size()}), shift, 0), x.shape()); });
+}
+
 Array slice(const Array& x, const std::vector<Slice>& slices, Where where) {
   return composed("slice", {x}, where, [&] {
     return with_slices("slice", {x}, 0, slices,

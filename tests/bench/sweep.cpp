@@ -22,12 +22,18 @@ std::map<std::string, Operator> all_operators() {
   table["sort"] = [](In x, With o) -> Arrays { return {sort(x[0], {o["axis"]})}; };
   table["argsort"] = [](In x, With o) -> Arrays { return {argsort(x[0], {o["axis"]})}; };
   table["cross_entropy"] = [](In x, With) -> Arrays { return {cross_entropy(x[0], x[1])}; };
+  table["and"] = [](In x, With) -> Arrays { return {x[0] & x[1]}; };
+  table["roll"] = [](In x, With) -> Arrays { return {roll(x[0], 3, 1)}; };
+  table["unique"] = [](In x, With) -> Arrays { return {unique(x[0])}; };
+  table["searchsorted"] = [](In x, With) -> Arrays { return {searchsorted(cumsum(x[0], 0), x[1])}; };
+  table["argmax_of_all"] = [](In x, With) -> Arrays { return {argmax(x[0])}; };
+  table["assign"] = [](In x, With) -> Arrays { Array y = x[0]; return {y.assign(0)}; };
   table["lstm"] = [](In x, With) -> Arrays { return {lstm(x[0], {x[1], x[2], x[3], x[4]}).output}; };
   table["gru"] = [](In x, With) -> Arrays { return {gru(x[0], {x[1], x[2], x[3], x[4]}).output}; };
   table["dropout"] = [](In x, With) -> Arrays { return {dropout(x[0], 0.1)}; };
   table["full"] = [=](In x, With) -> Arrays { return {full(x[0].shape(), 1, like(x))}; };
   table["rand"] = [=](In x, With) -> Arrays { return {rand(x[0].shape(), like(x))}; };
-  table["randn"] = [=](In x, With) -> Arrays { return {randn(x[0].shape(), like(x))}; };
+  table["randn"] = [](In x, With) -> Arrays { return {randn_like(x[0])}; };
   table["randint"] = [](In x, With) -> Arrays { return {randint(0, 100, x[0].shape())}; };
   table["arange"] = [](In x, With) -> Arrays { return {arange(x[0].size())}; };
   // clang-format on

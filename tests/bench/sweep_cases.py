@@ -66,7 +66,7 @@ def elementwise(rows):
         *activations.items(),
     ]:
         yield Call(name, peer, [x])
-    for name, peer in named("sqrt log log1p tan arcsin arccos"):
+    for name, peer in named("sqrt rsqrt log log2 log10 lgamma log1p tan arcsin arccos"):
         yield Call(name, peer, [fraction])
     for name, peer in named("isnan isinf isfinite"):
         yield Call(name, peer, [fixed(rows)])
@@ -87,6 +87,7 @@ def elementwise(rows):
     yield Call("less", torch.less, [fixed(rows), fixed(rows)], NUMBERS)
     for name, peer in named("logical_and logical_or logical_xor"):
         yield Call(name, peer, [mask, mask], ("bool",))
+    yield Call("and", torch.bitwise_and, [fixed(rows, 0, 99)] * 2, (*INTEGERS, "bool"))
     yield Call("logical_not", torch.logical_not, [mask], ("bool",))
     yield Call("where", torch.where, [mask, x, x], ALL)
     yield Call("clip", lambda x: x.clamp(-1, 1), [x], options={"low": -1, "high": 1})
@@ -151,6 +152,10 @@ def reductions(rows, images):
         yield Call(
             f"topk along {axis}", lambda x, a=axis: x.topk(5, a)[0], [Operand(rows)], wide or FLOATS, top
         )
+    yield Call("argmax_of_all", torch.argmax, [fixed(rows)])
+    yield Call("unique", torch.unique, [fixed(rows, 0, 999)], ("float32", "int64"))
+    gaps, places = fixed(rows[1:], 0, 1), fixed(rows, 0, rows[1] / 2)
+    yield Call("searchsorted", lambda x, y: torch.searchsorted(x.cumsum(0), y), [gaps, places], ("float32",))
     yield Call("softmax over channels", lambda x: x.softmax(1), [Operand(images)], options={"axis": 1})
 
 
@@ -166,6 +171,10 @@ def movement(rows, images):
     yield Call("transpose", lambda x: x.permute(0, 2, 3, 1), [image], some, {"axes": [0, 2, 3, 1]})
     yield Call("swapaxes", lambda x: x.swapaxes(0, 1), [x], some, {"axis": 0, "other": 1})
     yield Call("flip", lambda x: x.flip(1), [x], some, {"axis": 1})
+    yield Call("roll", lambda x: x.roll(3, 1), [x], some)
+    yield Call("diag of a matrix", torch.diag, [x], some, {"k": 0})
+    yield Call("diag of a vector", torch.diag, [Operand(rows[1:])], some, {"k": 0})
+    yield Call("assign", lambda x: x.fill_(0), [fixed(rows)], some)
     half = {"slices": [[None, None, 1], [0, width // 2, 1]]}
     yield Call("slice", lambda x: x[:, : width // 2], [x], some, half)
     part = Operand((count, width // 2))
@@ -197,6 +206,24 @@ def movement(rows, images):
                 some[:3],
                 along,
             )
+    edges, nodes = (8 * count, width // 8), count
+    for how, name in enumerate(["sum", "mean", "amax"]):
+        yield Call(
+            f"scatter_reduce {name}",
+            lambda x, i, v, n=name: x.scatter_reduce(1, i, v, n),
+            [x, indices(rows, width), x],
+            some[:1],
+            {"axis": 1, "reduction": how, "include_self": True},
+        )
+        yield Call(
+            f"segment_{name.removeprefix('a')}",
+            lambda v, i, n=name: v.new_zeros(nodes, edges[1]).scatter_reduce(
+                0, i[:, None].expand(edges), v, n, include_self=False
+            ),
+            [Operand(edges), indices(edges[:1], nodes)],
+            some[:3] if name == "amax" else some[:2],
+            {"count": nodes},
+        )
     yield Call("embedding", f.embedding, [indices((2 * count,), 8 * count), Operand((8 * count, width // 4))])
     yield Call(
         "one_hot", lambda i: f.one_hot(i, width), [indices((count,), width)], ("int64",), {"count": width}
@@ -225,6 +252,22 @@ def losses(rows):
     ]:
         yield Call(name, getattr(f, name), [share, target], options={"reduction": 0, "delta": 1})
     yield Call("cross_entropy", f.cross_entropy, [x, labels])
+    for what, given in ("indices", labels), ("soft labels", target):
+        yield Call(
+            f"weighted_cross_entropy of {what}",
+            f.cross_entropy,
+            [x, given, fixed(rows[1:], 0.5, 2)],
+            options={"smoothing": 0, "reduction": 0},
+        )
+    frames, batch = rows[0] // 4, rows[1] // 32
+    lengths = [fixed((batch,), length, length, "int64") for length in (frames, frames // 4)]
+    yield Call(
+        "ctc_loss",
+        lambda x, *rest: f.ctc_loss(x.log_softmax(-1), *rest),
+        [Operand((frames, batch, 32)), fixed((batch, frames // 4), 1, 32, "int64"), *lengths],
+        FLOATS[:2],
+        {"blank": 0, "reduction": 0, "zero_infinity": False},
+    )
     yield Call(
         "in_top_k", lambda x, y: (x.topk(5)[1] == y[:, None]).any(1), [fixed(rows), labels], options={"k": 5}
     )
@@ -261,6 +304,16 @@ def layers(rows, images, large):
     )
     yield Call(
         "linear", f.linear, [Operand((count // 2, inner)), Operand((inner, inner)), Operand((inner,))], fast
+    )
+    for equation, operands in ("bhqd,bhkd->bhqk", [heads, heads]), ("bd,bd->b", [x, x]):
+        peer = lambda *x, e=equation: torch.einsum(e, *x)  # noqa: E731
+        yield Call(f"einsum {equation}", peer, operands, fast, {"equation": equation})
+    yield Call(
+        "grid_sample",
+        lambda x, grid: f.grid_sample(x, grid, align_corners=False),
+        [image, Operand((batch, side, side, 2), -1, 1)],
+        FLOATS[:2],
+        {"mode": 0, "padding": 0, "align_corners": False},
     )
     for causal in False, True:
         attend = lambda *x, c=causal: f.scaled_dot_product_attention(*x, is_causal=c)  # noqa: E731

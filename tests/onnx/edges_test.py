@@ -241,6 +241,12 @@ def samples():
 
 
 def regions():
+    # The boxes crowd, so the best few leave fewer survivors than are wanted.
+    crowd = np.float32(random.integers(0, 3, (2, 200, 4)) + np.array([0, 0, 6, 6]))
+    scores = np.float32(random.permutation(1200).reshape(2, 3, 200) / 1200)
+    for most, least, centred in itertools.product((0, 4, 2**62), (0, 0.9, 2), (0, 1)):
+        limits = np.int64([most]), np.float32([0.5]), np.float32([least])
+        yield node("NonMaxSuppression", crowd, scores, *limits, center_point_box=centred)
     low = random.uniform(-4, 16, (12, 2))
     boxes = np.float32(np.concatenate([low, low + random.uniform(0, 14, low.shape)], 1))
     images = random.integers(0, 2, 12)

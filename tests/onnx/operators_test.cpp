@@ -95,8 +95,9 @@ TEST_CASE("each operator gives the same from its ONNX file", "[exports]") {
       }
     }
   }
-  CHECK(tally.refusals ==
-        std::set<std::string>{"ONNX cannot express batch_norm in training", "ONNX cannot express in_top_k"});
+  CHECK(tally.refusals == std::set<std::string>{"ONNX cannot express batch_norm in training",
+                                                "ONNX cannot express ctc_loss",
+                                                "ONNX cannot express in_top_k", "ONNX cannot express nms"});
   CHECK(tally.free > 300);
   CHECK(tally.fixed < 60);
 }

@@ -199,7 +199,7 @@ TEST_CASE("unique, masks, logarithms and sampling are right at their edges") {
   CHECK(found.indices.to_vector<int>() == std::vector{2, 1, 0});
   CHECK(found.counts.to_vector<int>() == std::vector{1, 3, 2});
   CHECK(found.inverse.to_vector<int>() == std::vector{2, 1, 0, 1, 2, 1});
-  CHECK(error_of([] { return arange(3) & 1; }).starts_with("&: needs booleans, but got int64"));
+  CHECK(error_of([] { return ones({3}) & 1; }).starts_with("&: needs booleans or integers, but got float32"));
   CHECK(lgamma(array({1, 2, 0, -3, INFINITY})).to_vector<float>() ==
         std::vector{0.0F, 0.0F, INFINITY, INFINITY, INFINITY});
   CHECK(log10(array(std::vector{1e3, 1e9})).to_vector<double>() == std::vector{3.0, 9.0});

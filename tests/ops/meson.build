@@ -26,6 +26,7 @@ array_test_runs = {
 reference_operators = static_library('reference_operators',
   'reference/arithmetic.cpp',
   'reference/arrangement.cpp',
+  'reference/detection.cpp',
   'reference/layers.cpp',
   'reference/windows.cpp',
   dependencies: sluice_internals,
@@ -56,7 +57,7 @@ ops_tests = executable('ops_tests',
   override_options: ['optimization=0'])
 
 # The simulated grid runs these too.
-edge_cases = static_library('edge_cases', 'domain_test.cpp', 'extremes_test.cpp', 'masking_test.cpp',
+edge_cases = static_library('edge_cases', 'domain_test.cpp', 'extremes_test.cpp', 'masking_test.cpp', 'structured_test.cpp',
   dependencies: test_dependencies,
   override_options: ['optimization=0'])
 edge_tests = executable('edge_tests', link_whole: edge_cases, dependencies: array_test_support)

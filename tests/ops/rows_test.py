@@ -10,7 +10,7 @@ HEADERS = HERE.parents[1] / "ops/include/sluice/ops"
 # These make values from nothing, so there is no operand for a row to vary.
 TESTED_APART = {"creation.h": "types_test.cpp array_test.cpp", "random.h": "random_test.cpp"}
 # A row also runs in a graph.
-EAGER_ONLY = {"unique", "unique_all"}
+EAGER_ONLY = {"batched_nms", "nms", "unique", "unique_all"}
 
 
 def operators(header):

@@ -1,5 +1,6 @@
 """For each operator, a function that draws a call: (operands, options, what PyTorch does with them)."""
 
+import boxes
 import torch
 from torch.nn import functional as f
 
@@ -9,8 +10,8 @@ ALL = [*NUMBERS, torch.bool]
 REDUCTIONS = ["mean", "sum", "none"]
 CASES = {}
 # These have no second derivative, here or in PyTorch.
-FIRST_ORDER = {"lstm", "gru", "hard_sigmoid", "linear_cross_entropy", "grid_sample"}
-EAGER_ONLY = {"unique"}
+FIRST_ORDER = {"lstm", "gru", "hard_sigmoid", "linear_cross_entropy", "grid_sample", "ctc_loss"}
+EAGER_ONLY = {"nms", "unique"}
 # At whole operands these have poles, or PyTorch takes a one-sided slope.
 NO_SEAMS = {"lgamma", "grid_sample"}
 
@@ -367,6 +368,108 @@ def along_axis(r, function):
     return operands, {"axis": axis}, lambda x, i, *v: function(x, axis, i.long(), *v)
 
 
+def reduce_along(x, axis, places, given, how, include_self):
+    """PyTorch counts an element that it leaves out among those that tie, so that is moved out of reach."""
+    if not include_self and how in ("amax", "amin") and x.is_floating_point():
+        x = x.scatter(axis, places, -9 if how == "amax" else 9)
+    return x.scatter_reduce(axis, places, given, how, include_self=include_self)
+
+
+def along(vector, axis, sizes):
+    return vector.long().reshape([-1 if each == axis else 1 for each in range(len(sizes))]).expand(sizes)
+
+
+@case(scatter_reduce=False, index_reduce=True)
+def reduced_scatter(r, by_slices):
+    x, how, include_self = operand(r, NUMBERS, (1, 4), 1), r.randrange(4), r.random() < 0.5
+    axis, sizes, name = r.randrange(x.dim()), list(x.shape), ["sum", "mean", "amax", "amin"][how]
+    sizes[axis] = size(r)
+
+    def run(x, places, given):
+        places = along(places, axis, sizes) if by_slices else places.long()
+        return reduce_along(x, axis, places, given, name, include_self)
+
+    operands = [x, indices(r, [sizes[axis]] if by_slices else sizes, x.shape[axis]), values(sizes, x.dtype)]
+    return operands, {"axis": axis, "reduction": how, "include_self": include_self}, run
+
+
+@case(
+    segment_sum=("sum", [*FLOATS, torch.int64]),
+    segment_mean=("mean", FLOATS),
+    segment_max=("amax", NUMBERS),
+    segment_min=("amin", NUMBERS),
+)
+def segments(r, how):
+    x, count = operand(r, how[1], (1, 4)), size(r, 1)
+
+    def run(x, places):
+        return reduce_along(x.new_zeros(count, *x.shape[1:]), 0, along(places, 0, x.shape), x, how[0], False)
+
+    return [x, indices(r, [len(x)], count)], {"count": count}, run
+
+
+def corners(count, dtype, low=0, high=6):
+    first = values([count, 2], dtype, low, high)
+    return torch.cat([first, first + values([count, 2], dtype, 1.5, high)], 1)
+
+
+@case("box_iou")
+def box_iou(r):
+    dtype = r.choice([torch.float32, torch.float64, torch.int64])
+    return [corners(size(r), dtype), corners(size(r), dtype)], {}, boxes.box_iou
+
+
+@case(nms=False, nms_mask=True)
+def nms(r, marks):
+    count, dtype, threshold = (
+        7 * size(r),
+        r.choice([torch.float32, torch.float64]),
+        r.choice([0, 0.25, 0.5, 1]),
+    )
+
+    def run(each, scores, classes):
+        kept = boxes.nms(each, scores, threshold), boxes.batched_nms(each, scores, classes, threshold)
+        return [torch.isin(torch.arange(count), places) for places in kept] if marks else kept
+
+    operands = [
+        constant(corners(count, dtype)),
+        constant(torch.randperm(count).to(dtype)),
+        indices(r, [count], 3),
+    ]
+    return operands, {"threshold": threshold}, run
+
+
+@case("roi_align")
+def roi_align(r):
+    x, count = operand(r, [torch.float32, torch.float64], (4, 4), 1), size(r)
+    regions = torch.cat([indices(r, [count, 1], len(x)).to(x.dtype), corners(count, x.dtype, -4, 12)], 1)
+    bins, scale = [r.choice([1, 2, 4]) for _ in range(2)], r.choice([1, 0.5, 0.125])
+    samples, aligned = r.choice([-1, 1, 2]), r.random() < 0.5
+    options = {"size": bins, "scale": scale, "samples": samples, "aligned": aligned}
+    return [x, constant(regions)], options, lambda *x: boxes.roi_align(*x, bins, scale, samples, aligned)
+
+
+@case("ctc_loss")
+def ctc_loss(r):
+    frames, batch, classes, width = 2 * size(r, 1), size(r, 1), size(r, 2), size(r, 1)
+    blank, how, zero_infinity = r.randrange(classes), r.randrange(3), r.random() < 0.5
+    x = values([frames, batch, classes], r.choice([torch.float32, torch.float64]))
+    targets = (indices(r, [batch, width], classes - 1).long() + blank + 1) % classes
+    input_lengths, lengths = indices(r, [batch], frames) + 1, indices(r, [batch], width + 1)
+    if not zero_infinity:  # PyTorch's gradient is NaN for a target that is too long
+        lengths = lengths.minimum(input_lengths // 2)
+    if form := r.choice([None, "concatenated", "single"]):
+        targets = targets[torch.arange(width) < lengths[:, None]]
+    if form == "single":
+        x, targets, input_lengths, lengths = x[:, 0], targets[: lengths[0]], input_lengths[0], lengths[0]
+
+    def run(x, *rest):
+        return f.ctc_loss(x.log_softmax(-1), *rest, blank, REDUCTIONS[how], zero_infinity)
+
+    options = {"blank": blank, "reduction": how, "zero_infinity": zero_infinity}
+    return [x, targets, input_lengths, lengths], options, run
+
+
 @case("embedding")
 def embedding(r):
     (table,) = floats(r, shape(r, (2, 2), 1))
@@ -571,6 +674,12 @@ def masks(r):
     return pair(r, [torch.bool]), {}, lambda a, b: (a & b, a | b, a ^ b, ~a, ~b, a & True)
 
 
+@case("bitwise")
+def bitwise(r):
+    operands = [x * 37 for x in pair(r, [torch.int32, torch.int64, torch.uint8])]
+    return operands, {}, lambda a, b: (a & b, a | b, a ^ b, ~a, a & 6, 9 | b)
+
+
 @case("one_axis")
 def one_axis(r):
     x = operand(r, FLOATS, (1, 4), 1)
@@ -586,7 +695,7 @@ def one_axis(r):
 def roll(r):
     x, k = operand(r, ranks=(1, 4)), r.randint(-20, 20)
     axis = axis_of(r, x)
-    return [x], {"k": k, "axis": axis}, lambda x: x.roll(k, axis)
+    return [x], {"k": k, "axis": axis}, lambda x: (x.roll(k, axis), x.roll(k), x.roll((k, 1), (0, -1)))
 
 
 @case("diag")
@@ -598,7 +707,7 @@ def diag(r):
 @case("searchsorted")
 def searchsorted(r):
     x, right = operand(r, NUMBERS), r.random() < 0.5
-    line = values([size(r)], x.dtype).sort().values
+    line = values([*x.shape[:-1]] * r.randrange(2) + [size(r)], x.dtype).sort().values
     return [line, x], {"right": right}, lambda line, x: torch.searchsorted(line, x, right=right)
 
 
@@ -614,7 +723,21 @@ def unique(r):
 @case("einsum")
 def einsum(r):
     equation = r.choice(
-        ["ij,jk", "bij,bkj->kib", "ii->", "iij,k->kj", "...i,...i->...", "ab,bc,cd->da", "i,j", "Ba,a"]
+        [
+            "ij,jk",
+            "bij,bkj->kib",
+            "ii->",
+            "iij,k->kj",
+            "...i,...i->...",
+            "ab,bc,cd->da",
+            "i,j",
+            "Ba,a",
+            "ij,ij->ij",
+            "bij,bji->b",
+            "...ij->j",
+            "i,ij,j",
+            "ab,cd->b",
+        ]
     )
     sizes, batch = {letter: min(size(r), 5) for letter in "abcdijkB"}, shape(r, (0, 2))
     terms = equation.partition("->")[0].split(",")

@@ -54,6 +54,9 @@ Operator plain(Array (*function)(const Array&, Where)) {
 Operator along(Array (*function)(const Array&, int, Where)) {
   return [=](In x, With o) -> Arrays { return {function(x[0], o["axis"], Where::current())}; };
 }
+Operator by_segment(Array (*function)(const Array&, const Array&, std::int64_t, Where)) {
+  return [=](In x, With o) -> Arrays { return {function(x[0], x[1], o["count"], Where::current())}; };
+}
 Operator over(Array (*function)(const Array&, const ReduceOptions&, Where)) {
   return
       [=](In x, With o) -> Arrays { return {function(x[0], {o["axes"], o["keepdims"]}, Where::current())}; };
@@ -118,8 +121,9 @@ std::map<std::string, Operator> operators() {
       {"repeat", [](In x, With o) -> Arrays { return {repeat(x[0], o["count"], o["axis"])}; }},
       {"pad", [](In x, With o) -> Arrays { return {pad(x[0], {{o["widths"][0], o["widths"][1]}, {o["widths"][2], o["widths"][3]}}, {o["mode"], o["value"]})}; }},
       {"masks", [](In x, With) -> Arrays { return {x[0] & x[1], x[0] | x[1], x[0] ^ x[1], ~x[0], !x[1], x[0] & true}; }},
+      {"bitwise", [](In x, With) -> Arrays { return {x[0] & x[1], x[0] | x[1], x[0] ^ x[1], ~x[0], x[0] & 6, 9 | x[1]}; }},
       {"one_axis", [](In x, With o) -> Arrays { const int axis = o["axis"]; return {sum(x[0], axis), mean(x[0], axis), max(x[0], axis), min(x[0], axis), argmax(x[0]), argmin(x[0])}; }},
-      {"roll", [](In x, With o) -> Arrays { return {roll(x[0], o["k"], o["axis"])}; }},
+      {"roll", [](In x, With o) -> Arrays { const int k = o["k"]; return {roll(x[0], k, o["axis"].get<int>()), roll(x[0], k), roll(x[0], {k, 1}, {0, -1})}; }},
       {"diag", [](In x, With o) -> Arrays { return {diag(x[0], o["k"])}; }},
       {"searchsorted", [](In x, With o) -> Arrays { return {searchsorted(x[0], x[1], {o["right"]})}; }},
       {"unique", [](In x, With) -> Arrays { const Unique all = unique_all(x[0]); return {unique(x[0]), all.inverse, all.counts, take(reshape(x[0], {-1}), all.indices)}; }},
@@ -132,6 +136,15 @@ std::map<std::string, Operator> operators() {
       {"take_along_axis", [](In x, With o) -> Arrays { return {take_along_axis(x[0], x[1], o["axis"])}; }},
       {"put_along_axis", [](In x, With o) -> Arrays { return {put_along_axis(x[0], x[1], x[2], o["axis"])}; }},
       {"add_along_axis", [](In x, With o) -> Arrays { return {add_along_axis(x[0], x[1], x[2], o["axis"])}; }},
+      {"scatter_reduce", [](In x, With o) -> Arrays { return {scatter_reduce(x[0], x[1], x[2], o["axis"], o["reduction"], {o["include_self"]})}; }},
+      {"index_reduce", [](In x, With o) -> Arrays { return {index_reduce(x[0], x[1], x[2], o["axis"], o["reduction"], {o["include_self"]})}; }},
+      {"segment_sum", by_segment(segment_sum)}, {"segment_mean", by_segment(segment_mean)},
+      {"segment_max", by_segment(segment_max)}, {"segment_min", by_segment(segment_min)},
+      {"box_iou", [](In x, With) -> Arrays { return {box_iou(x[0], x[1])}; }},
+      {"nms", [](In x, With o) -> Arrays { return {nms(x[0], x[1], o["threshold"]), batched_nms(x[0], x[1], x[2], o["threshold"])}; }},
+      {"nms_mask", [](In x, With o) -> Arrays { return {nms_mask(x[0], x[1], o["threshold"]), nms_mask(x[0], x[1], o["threshold"], {x[2]})}; }},
+      {"roi_align", [](In x, With o) -> Arrays { return {roi_align(x[0], x[1], size<Size2>(o["size"]), {o["scale"], o["samples"], o["aligned"]})}; }},
+      {"ctc_loss", [](In x, With o) -> Arrays { return {ctc_loss(log_softmax(x[0]), x[1], x[2], x[3], {o["blank"], o["reduction"], o["zero_infinity"]})}; }},
       {"one_hot", [](In x, With o) -> Arrays { return {one_hot(x[0], o["count"], DType::int64)}; }},
       {"sort", [](In x, With o) -> Arrays { return {sort(x[0], {o["axis"], o["descending"]}), argsort(x[0], {o["axis"], o["descending"]})}; }},
       {"topk", [](In x, With o) -> Arrays { const TopK top = topk(x[0], o["k"], {o["axis"], o["descending"]}); return {top.values, top.indices}; }},

@@ -50,24 +50,16 @@ Operator box_decode(const Node& node) {
   });
 }
 
-Operator pairwise_iou(const Node& node) {
+Operator overlaps(const Node& node) {
   return binary([has_centres = is_centred(node, "format")](const Array& lhs, const Array& rhs) {
-    const auto corners_of = [&](const Array& boxes, const Shape& spread) {
+    const auto corners_of = [&](const Array& boxes) {
       const Halves given = Halves::of(coordinates_of(boxes));
-      const Halves corners = has_centres ? given.as_corners() : given;
-      return Halves{reshape(corners.first, spread), reshape(corners.second, spread)};
-    };
-    const auto shared_area = [](const Halves& a, const Halves& b) {
-      return prod(relu(minimum(a.second, b.second) - maximum(a.first, b.first)), {.axes = {-1}});
+      return reshape((has_centres ? given.as_corners() : given).boxes(), {boxes.size() / 4, 4});
     };
     const Shape shape =
         joined(axes_of(lhs.shape(), 0, lhs.rank() - 1), axes_of(rhs.shape(), 0, rhs.rank() - 1));
     require_modest(shape);
-    const Halves a = corners_of(lhs, {lhs.size() / 4, 1, 2});
-    const Halves b = corners_of(rhs, {rhs.size() / 4, 2});
-    const Array shared = shared_area(a, b);
-    const Array iou = where(shared > 0, shared / (shared_area(a, a) + shared_area(b, b) - shared), 0);
-    return astype(reshape(iou, shape), lhs.dtype());
+    return astype(reshape(box_iou(corners_of(lhs), corners_of(rhs)), shape), lhs.dtype());
   });
 }
 
@@ -312,7 +304,7 @@ Operator proposal(const Node& node) {
 
 const Registration kBoxes{
     {{"_contrib_box_decode"}, box_decode},
-    {{"_contrib_box_iou"}, pairwise_iou},
+    {{"_contrib_box_iou"}, overlaps},
     {{"_contrib_box_nms", "_contrib_box_non_maximum_suppression"},
      [](const Node& node) { return unary(BoxNms(node)); }},
     {{"_contrib_MultiBoxPrior"}, multibox_prior},

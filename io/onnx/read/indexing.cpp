@@ -14,13 +14,10 @@ Array scatter(const NodeView& node, const Array& table, const Array& indices, co
   const std::string reduction = reduction_of(node);
   if (reduction == "none") return put_along_axis(table, indices, values, axis);
   if (reduction == "add") return add_along_axis(table, indices, values, axis);
-  const auto combine = [&](const Array& a, const Array& b) {
-    return astype(reduction == "mul"   ? a * b
-                  : reduction == "max" ? maximum(a, b)
-                                       : minimum(a, b),
-                  table.dtype());
-  };
-  // The values are sorted by their index, and scanned so that the last of each index holds the total.
+  if (reduction != "mul")
+    return scatter_reduce(table, indices, values, axis,
+                          reduction == "max" ? ScatterReduction::max : ScatterReduction::min);
+  // The values are sorted by their index, and scanned so that the last of each index holds the product.
   const Array positive = where(indices < 0, indices + table.shape()[axis], indices);
   const Array order = argsort(positive, {.axis = axis});
   const Array places = take_along_axis(positive, order, axis);
@@ -29,13 +26,12 @@ Array scatter(const NodeView& node, const Array& table, const Array& indices, co
   for (int64_t gap = 1; gap < count; gap *= 2) {
     const auto early = [&](const Array& x) { return slice(x, axis, {.stop = count - gap}); };
     const auto late = [&](const Array& x) { return slice(x, axis, {.start = gap}); };
-    totals = concatenate(
-        {slice(totals, axis, {.stop = gap}),
-         where(early(places) == late(places), combine(early(totals), late(totals)), late(totals))},
-        axis);
+    totals = concatenate({slice(totals, axis, {.stop = gap}),
+                          where(early(places) == late(places), early(totals) * late(totals), late(totals))},
+                         axis);
   }
   const Array given = take_along_axis(indices, order, axis);
-  return put_along_axis(table, given, combine(take_along_axis(table, given, axis), totals), axis);
+  return put_along_axis(table, given, take_along_axis(table, given, axis) * totals, axis);
 }
 
 /// Returns the slices of `table` that the indices cover, as they may be shorter on axes other than `axis`.

@@ -138,23 +138,6 @@ Array shifted(const Call& x) {
                 x[0].dtype());
 }
 
-/// Each bit of `a & b` is found along a further axis. The sum of a and b then gives `a | b` and `a ^ b`.
-Operator bitwise(int sums, int conjunctions) {
-  const auto run = [=](const Call& x) {
-    const Array a = astype(x[0], DType::int64);
-    const Array b = astype(x[1], DType::int64);
-    const int bits = std::min(bits_of(x), 63);
-    const Array weights = power(2, arange(bits, {.device = a.device()}));
-    const auto bits_in = [&](const Array& values) {
-      return remainder(floor_divide(expand_dims(values, -1), weights), 2);
-    };
-    const Array signs = astype(logical_and(a < 0, b < 0), DType::int64) * -2 * take(weights, -1);
-    const Array both = sum(bits_in(a) * bits_in(b) * weights, {.axes = {-1}}) + signs;
-    return astype(((a + b) * sums) + (both * conjunctions), x[0].dtype());
-  };
-  return {single(run), 2};
-}
-
 }  // namespace
 
 IntegerRange::IntegerRange(StoredType type) {
@@ -177,10 +160,10 @@ void add_integers(Operators& table) {
   table["CastLike"] = {single([](const Call& x) { return astype(x[0], x[1].dtype()); }), 2};
   table[kUint64Cast] = {single(checked_uint64), 1, slots(0)};
   table["BitShift"] = {single(shifted), 2};
-  table["BitwiseAnd"] = bitwise(0, 1);
-  table["BitwiseOr"] = bitwise(1, -1);
-  table["BitwiseXor"] = bitwise(1, -2);
-  table["BitwiseNot"] = {single([](const Call& x) { return -x[0] - 1; })};
+  table["BitwiseAnd"] = {single([](const Call& x) { return x[0] & x[1]; }), 2};
+  table["BitwiseOr"] = {single([](const Call& x) { return x[0] | x[1]; }), 2};
+  table["BitwiseXor"] = {single([](const Call& x) { return x[0] ^ x[1]; }), 2};
+  table["BitwiseNot"] = {single([](const Call& x) { return ~x[0]; })};
 }
 
 }  // namespace sluice::detail::onnx

@@ -9,10 +9,8 @@ namespace sluice::detail::onnx {
 namespace {
 
 template <Element T>
-std::vector<T> values_of(const Array& input, std::size_t index) {
+std::vector<T> values_of(const Array& input) {
   if (!input.defined()) return {};
-  require(!input.is_symbolic(),
-          "its input {} is computed from values and not only from shapes, so it can only run eagerly", index);
   const RecordingScope at_once(nullptr);
   return input.to_vector<T>();
 }
@@ -44,10 +42,15 @@ Operand Call::operand(std::size_t index) const {
   return numbers_[index].has_value() ? Operand(*numbers_[index]) : Operand(layer_.inputs[index]);
 }
 
-Integers Call::integers(std::size_t index) const { return values_of<std::int64_t>((*this)[index], index); }
-std::vector<double> Call::numbers(std::size_t index) const {
-  return values_of<double>((*this)[index], index);
+Array Call::concrete(std::size_t index) const {
+  Array input = (*this)[index];
+  require(!input.defined() || !input.is_symbolic(),
+          "its input {} is computed from values and not only from shapes, so it can only run eagerly", index);
+  return input;
 }
+
+Integers Call::integers(std::size_t index) const { return values_of<std::int64_t>(concrete(index)); }
+std::vector<double> Call::numbers(std::size_t index) const { return values_of<double>(concrete(index)); }
 
 std::int64_t Call::integer_input(std::size_t index) const {
   const Integers values = integers(index);

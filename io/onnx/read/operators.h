@@ -71,6 +71,8 @@ class Call : public NodeView {
   [[nodiscard]] Device device() const { return layer_.device; }
   [[nodiscard]] bool training() const { return layer_.training; }
 
+  /// Returns an input listed in `Operator::reads`, and throws if a graph has no values for it.
+  [[nodiscard]] Array concrete(std::size_t index) const;
   /// These return the values of an input listed in `Operator::reads`, or none if the input is omitted.
   [[nodiscard]] Integers integers(std::size_t index) const;
   [[nodiscard]] std::vector<double> numbers(std::size_t index) const;

@@ -1,12 +1,14 @@
-// Imports the operators whose shapes depend on values. They choose on the host, and so run only eagerly.
+// Imports the operators whose shapes depend on values. They wait for those, and so run only eagerly.
+#include <sluice/autograd.h>
+
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <map>
 
 #include "io/onnx/read/operators.h"
-#include "ops/detection/overlap.h"
+#include "ops/core/recorder.h"
+#include "ops/detection/detection.h"
 
 namespace sluice::detail::onnx {
 namespace {
@@ -81,54 +83,44 @@ Arrays distinct(const Call& x) {
           vector_of(counts, x)};
 }
 
-/// Holds a box's corners in float32, as ONNX Runtime does, since an overlap may equal the threshold.
-struct Box {
-  Box(std::span<const double> numbers, bool is_centred) {
-    for (std::size_t axis = 0; axis < 2; ++axis) {
-      const auto first = static_cast<float>(numbers[axis]);
-      const auto second = static_cast<float>(numbers[axis + 2]);
-      corners[axis] = is_centred ? first - (second / 2) : std::min(first, second);
-      corners[axis + 2] = is_centred ? first + (second / 2) : std::max(first, second);
-    }
-  }
-
-  [[nodiscard]] bool overlaps(const Box& other, double threshold) const {
-    return box_iou(corners.data(), other.corners.data()) > std::max(threshold, 0.0);
-  }
-
-  std::array<float, 4> corners{};
-};
+/// Returns the corners in float32, as ONNX Runtime has them, since an overlap may equal the threshold.
+Array ordered_corners(const Array& boxes, bool is_centred) {
+  const Arrays halves = split(astype(boxes, DType::float32), 2, -1);
+  if (is_centred) return concatenate({halves[0] - (halves[1] / 2), halves[0] + (halves[1] / 2)}, -1);
+  return concatenate({minimum(halves[0], halves[1]), maximum(halves[0], halves[1])}, -1);
+}
 
 /// Returns rows of the image, the class and the box.
 Array unsuppressed(const Call& x) {
   const Shape shape = x[1].shape();
   require(shape.rank() == 3 && x[0].shape() == Shape{shape[0], shape[2], 4},
           "the boxes {} do not fit the scores {}", x[0].shape(), shape);
-  const std::vector<double> corners = x.numbers(0);
-  const std::vector<double> all_scores = x.numbers(1);
-  const int64_t most = x.has_input(2) ? x.integer_input(2) : 0;
-  const double threshold = x.scalar(3, 0);
+  const int64_t most = std::min(x.has_input(2) ? x.integer_input(2) : 0, shape[2]);
+  const Nms suppression(std::max(x.scalar(3, 0), 0.0), false);
   const double least_score = x.scalar(4, -INFINITY);
-  const bool is_centred = x.flag("center_point_box");
-  Integers rows;
-  for (int64_t line = 0; line < shape[0] * shape[1] && shape[2] > 0; ++line) {
-    const int64_t image = line / shape[1];
-    const auto scores = std::span(all_scores).subspan(line * shape[2], shape[2]);
-    Integers candidates;
-    for (int64_t i = 0; i < shape[2]; ++i) {
-      if (scores[i] > least_score) candidates.push_back(i);
-    }
-    std::ranges::stable_sort(candidates, std::greater(), [&](int64_t i) { return scores[i]; });
-    std::vector<Box> kept;
-    for (const int64_t i : candidates) {
-      if (std::ssize(kept) >= most) break;
-      const Box box({&corners[((image * shape[2]) + i) * 4], 4}, is_centred);
-      if (std::ranges::any_of(kept, [&](const Box& each) { return box.overlaps(each, threshold); })) continue;
-      kept.push_back(box);
-      rows.insert(rows.end(), {image, line % shape[1], i});
-    }
+  const RecordingScope at_once(nullptr);
+  const NoGrad no_grad;
+  const Array corners = ordered_corners(to_device(x.concrete(0), x.device()), x.flag("center_point_box"));
+  const Array scores = to_device(x.concrete(1), x.device());
+  const Array keys = where(scores > least_score, scores, -INFINITY);
+  const Array candidates = sum(keys > least_score, -1);
+  const int64_t longest = most > 0 && shape.size() > 0 ? max(candidates).item<int64_t>() : 0;
+  if (longest == 0) return zeros({0, 3}, {DType::int64, x.device()});
+  // Suppression costs the square of its boxes, so the worse ones are tried only if the better leave too few.
+  for (int64_t count = std::min(2 * most, longest);; count = std::min(4 * count, longest)) {
+    const auto [best, indices] = topk(keys, count);
+    const Shape lines{shape[0] * shape[1], count};
+    const Array boxes = take_along_axis(corners, reshape(indices, {shape[0], -1, 1}), 1);
+    const Array kept =
+        reshape(nms(suppression, reshape(boxes, joined(lines, {4})), zeros(lines, {DType::int64, x.device()}),
+                    reshape(best > least_score, lines)),
+                best.shape());
+    if (any((sum(kept, -1) < most) & (candidates > count)).item<bool>()) continue;
+    const Array places =
+        arange(kept.size(), {.device = x.device()})(reshape(kept & (cumsum(kept, -1) <= most), {-1}));
+    const Array line = floor_divide(places, count);
+    return stack({floor_divide(line, shape[1]), line % shape[1], take(reshape(indices, {-1}), places)}, 1);
   }
-  return array(rows, {std::ssize(rows) / 3, 3}, x.device());
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Exports element-wise operators and reductions to ONNX.
 #include <array>
+#include <cmath>
 #include <numbers>
 
 #include "io/onnx/write/writer.h"
@@ -22,6 +23,8 @@ constexpr std::array<Pair, 5> kArithmetic{{
 constexpr std::array<Pair, 6> kComparisons{{
     {"equal", "Equal"}, {"less", "Less"}, {"less_equal", "LessOrEqual"}, {"greater", "Greater"},
     {"greater_equal", "GreaterOrEqual"}, {"at_least", "GreaterOrEqual"}}};
+constexpr std::array<Pair, 3> kBitwise{{
+    {"bitwise_and", "BitwiseAnd"}, {"bitwise_or", "BitwiseOr"}, {"bitwise_xor", "BitwiseXor"}}};
 constexpr std::array<Pair, 3> kReductions{{{"mean", "ReduceMean"}, {"max", "ReduceMax"}, {"prod", "ReduceProd"}}};
 // clang-format on
 
@@ -35,8 +38,10 @@ template <typename Formula>
 Translation of_two(Formula formula) {
   return [=](Writer& w) {
     const bool has_number = w.node().has("number");
-    const DType dtype =
-        working_type(has_number ? w.in(0).dtype : promote_types(w.in(0).dtype, w.in(1).dtype));
+    DType dtype = working_type(has_number ? w.in(0).dtype : promote_types(w.in(0).dtype, w.in(1).dtype));
+    if (has_number && dtype == DType::int32 &&
+        std::abs(w.node().option("number").number.value_or(0)) > INT32_MAX)
+      dtype = DType::int64;
     const Ref x = w.cast(w.input(0), dtype);
     const Ref other = has_number ? w.option("number", dtype) : w.cast(w.input(1), dtype);
     return Refs{w.node().flag("number_first") ? formula(w, other, x) : formula(w, x, other)};
@@ -173,6 +178,12 @@ void add_pairs(Translations& table) {
     table[ours] = of_two([op = name](Writer& w, const Ref& a, const Ref& b) { return w.add(op, {a, b}); });
   for (const auto& [ours, name] : kComparisons)
     table[ours] = of_two([op = name](Writer& w, const Ref& a, const Ref& b) { return compare(w, op, a, b); });
+  for (const auto& [ours, name] : kBitwise) {
+    table[ours] = of_two([op = name](Writer& w, const Ref& a, const Ref& b) {
+      w.use_opset_18();
+      return w.add(op, {a, b});
+    });
+  }
   table["not_equal"] =
       of_two([](Writer& w, const Ref& a, const Ref& b) { return w.add("Not", {compare(w, "Equal", a, b)}); });
   table["relu_backward"] = of_two([](Writer& w, const Ref& a, const Ref& b) {

@@ -86,6 +86,18 @@ Translation scatter(const char* reduction) {
   };
 }
 
+/// To leave the table's elements out, a first scatter replaces each by any one of its values.
+Translation scatter_extreme(const char* reduction, bool includes_self) {
+  return [=](Writer& w) {
+    w.use_opset_18();
+    Refs inputs{w.operand(0), indices_of(w), w.operand(2)};
+    NodeAttributes attributes = axis_of(w);
+    if (!includes_self) inputs[0] = w.add("ScatterElements", inputs, attributes);
+    attributes["reduction"] = reduction;
+    return Refs{w.add("ScatterElements", inputs, attributes)};
+  };
+}
+
 Translation draw(const char* op) {
   return [=](Writer& w) { return Refs{w.add(op, {w.full(w.out().shape, w.scalar(0, DType::float32))})}; };
 }
@@ -116,6 +128,10 @@ void add_arrangement(Translations& table) {
   };
   table["put_along_axis"] = scatter("none");
   table["add_along_axis"] = scatter("add");
+  table["max_along_axis"] = scatter_extreme("max", true);
+  table["min_along_axis"] = scatter_extreme("min", true);
+  table["put_max_along_axis"] = scatter_extreme("max", false);
+  table["put_min_along_axis"] = scatter_extreme("min", false);
   table["argsort"] = argsort;
   table["full"] = [](Writer& w) {
     const Ref value = w.option("value", working_type(w.out().dtype));

@@ -167,6 +167,20 @@ Refs cross_entropy(Writer& w) {
   return {w.add("Neg", {w.squeeze(picked, 1)})};
 }
 
+Refs align_regions(Writer& w) {
+  const Integers size = spatial(w.out());
+  const Ref images =
+      w.cast(w.add("Gather", {w.input(1), w.scalar(0, DType::int64)}, {{"axis", int64_t{1}}}), DType::int64);
+  const Ref boxes = w.add("Gather", {w.operand(1), w.integers({1, 2, 3, 4})}, {{"axis", int64_t{1}}});
+  return {w.add(
+      "RoiAlign", {w.operand(0), boxes, images},
+      {{"coordinate_transformation_mode", w.node().flag("aligned") ? "half_pixel" : "output_half_pixel"},
+       {"output_height", size[0]},
+       {"output_width", size[1]},
+       {"sampling_ratio", w.node().integer("samples")},
+       {"spatial_scale", static_cast<float>(w.node().number("scale"))}})};
+}
+
 /// The weights keep Sluice's layout. Nodes that runtimes constant-fold put their gates in ONNX's order.
 Refs recurrent(Writer& w) {
   const bool is_lstm = w.node().op == "lstm";
@@ -213,6 +227,7 @@ void add_layers(Translations& table) {
   table["max_pool"] = table["avg_pool"] = pool;
   table["global_avg_pool"] = [](Writer& w) { return Refs{w.add("GlobalAveragePool", {w.operand(0)})}; };
   table["resize"] = resize;
+  table["roi_align"] = align_regions;
   table["batch_norm"] = batch_norm;
   table["layer_norm"] = layer_norm;
   table["group_norm"] = group_norm;

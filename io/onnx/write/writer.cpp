@@ -72,7 +72,16 @@ Document Writer::translate(const ModelGraph& network) {
     for (const ValueIndex output : node.outputs) writer.free_sizes_.add(output);
   }
   refusals.throw_if_any("ONNX");
+  if (writer.document_.opset >= 18) writer.move_axes_to_inputs();
   return std::move(writer.document_);
+}
+
+void Writer::move_axes_to_inputs() {
+  for (Node& node : document_.nodes) {
+    if (!node.op.starts_with("Reduce") || !node.attributes.contains("axes")) continue;
+    node.inputs.push_back(integers(std::get<Integers>(node.attributes.at("axes"))).name);
+    node.attributes.erase("axes");
+  }
 }
 
 void Writer::finish_node(const Refs& results, std::size_t first) {

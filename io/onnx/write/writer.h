@@ -11,7 +11,7 @@
 
 namespace sluice::detail::onnx {
 
-/// This is the first opset that has LayerNormalization.
+/// This is the first opset that has LayerNormalization. See also `Writer::use_opset_18`.
 inline constexpr std::int64_t kWrittenOpset = 17;
 
 /// Refers to a value of the ONNX graph. An omitted input has an empty name.
@@ -46,6 +46,9 @@ class Writer {
   /// Adds a node whose result has the given dtype.
   Ref add_as(DType dtype, const std::string& op, const Refs& inputs, NodeAttributes attributes = {});
 
+  /// Raises the file's opset to the first that has bitwise operators, and scatters by maximum and minimum.
+  void use_opset_18() { document_.opset = 18; }
+
   Ref scalar(double number, DType dtype);
   Ref integers(const Integers& list);
   /// Returns the sizes as a vector, which is computed from the free axes if necessary.
@@ -64,6 +67,8 @@ class Writer {
   Ref constant(DType dtype, const Integers& shape, std::string bytes);
   Ref computed(Size size);
   [[nodiscard]] ValueInfo info_of(const ModelValue& value) const;
+  /// From opset 18 on, every reduction takes its axes as an input.
+  void move_axes_to_inputs();
   /// Gives `results` the dtypes and names of the node's outputs. The node's ONNX nodes start at `first`.
   void finish_node(const Refs& results, std::size_t first);
 

@@ -7,6 +7,7 @@
 #include <sluice/ops/arrangement.h>
 #include <sluice/ops/convolution.h>
 #include <sluice/ops/creation.h>
+#include <sluice/ops/detection.h>
 #include <sluice/ops/elementwise.h>
 #include <sluice/ops/indexing.h>
 #include <sluice/ops/loss.h>
@@ -17,4 +18,5 @@
 #include <sluice/ops/pooling.h>
 #include <sluice/ops/random.h>
 #include <sluice/ops/reduction.h>
+#include <sluice/ops/scatter.h>
 #include <sluice/ops/sequence.h>

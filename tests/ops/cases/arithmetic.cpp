@@ -74,6 +74,7 @@ std::vector<Case> arithmetic_cases() {
     {"rsqrt", small(0.1, 9), [](auto& x) { return rsqrt(x[0]); }},
     {"log2 and log10", small(0.1, 9), [](auto& x) { return log2(x[0]) + log10(x[0]); }},
     {"lgamma", each({{}, {37}, {3, 0}}, 0.1, 20) + each({{9}}, -2.8, -2.2), [](auto& x) { return lgamma(x[0]); }},
+    {"the operators on bits", pairs(-99, 99, integer), [](auto& x) { return (x[0] & x[1]) + (3 * (x[0] | 5)) + (7 * (x[0] ^ x[1])); }, kFlat},
     {"the operators of masks, and %", pairs(-2, 2, whole), [](auto& x) { const auto a = x[0] > 0, b = x[1] > 0; return (1 * (a & b)) + (2 * (a | b)) + (4 * (a ^ b)) + (8 * ~a) + (16 * !x[1]) + (32 * (x[0] % 2)); }, kFlat},
     {"arcsin", small(-0.9, 0.9), [](auto& x) { return arcsin(x[0]); }},
     {"arccos", small(-0.9, 0.9), [](auto& x) { return arccos(x[0]); }},

@@ -40,6 +40,20 @@ Calls gathered() {
                   {{2, 900}, {2, 700}}});
 }
 
+/// A table, a vector of indices into its axis 1, and a slice for each.
+Calls sliced() {
+  return {{{{3, 5}}, {{7}, -5, 5, integer}, {{3, 7}}},
+          {{{2, 16, 2, 3}}, {{5}, 0, 9, integer}, {{2, 5, 2, 3}}}};
+}
+
+/// Rows, and segments for them that leave the last of 7 empty.
+Calls segmented() {
+  Calls calls;
+  for (const Shape& rows : std::vector<Shape>{{9}, {0, 3}, {12, 3}, {8, 16, 2, 2}, {300, 130}})
+    calls.push_back({{rows}, {{rows[0]}, 0, 6, integer}});
+  return calls + Calls{{{{20, 9}, -1, 1, extreme}, {{20}, 0, 6, integer}}};
+}
+
 Calls sortable() {
   return each({{3, 4, 5}, {2, 3, 230}, {2, 16, 3, 2}}) + each({{2, 9, 33}}, -2, 2, whole) + with_nans() +
          each({{2, 5, 7}}, -3, 3, integer);
@@ -87,6 +101,7 @@ std::vector<Case> arrangement_cases() {
     {"diag below", each({{4}, {3, 5}, {5, 3}}), [](auto& x) { return diag(x[0], -2); }},
     {"searchsorted", {{{{13}, -3, 3, whole}, {{4, 5}, -4, 4, whole}}, {{{1}}, {{7}}}}, [](auto& x) { return searchsorted(sort(x[0]), x[1]) + (100 * searchsorted(sort(x[0]), x[1], {.right = true})); }, kFlat},
     {"einsum", {{{{2, 3, 4}}, {{2, 5, 4}}, {{5}}}}, [](auto& x) { return einsum("bqd,bkd,k->kqb", std::vector{x[0], x[1], x[2]}); }},
+    {"einsum without a matmul", {{{{3, 4}}, {{3, 4}}, {{5}}}}, [](auto& x) { return einsum("bd,bd,k->kb", std::vector{x[0], x[1], x[2]}); }},
     {"einsum of a diagonal", {{{{3, 2, 3}}}}, [](auto& x) { return einsum("iji->j", std::vector{x[0]}); }},
     {"grid_sample", {{{{2, 3, 4, 5}}, {{2, 2, 3, 2}, -1.3, 1.3}}}, [](auto& x) { return grid_sample(x[0], x[1]) + grid_sample(x[0], x[1], {.padding = GridSampleOptions::Padding::border, .align_corners = true}); }},
     {"tril and triu", blocks(), [](auto& x) { return tril(x[0], -1) + 2 * triu(x[0], 2); }},
@@ -97,6 +112,12 @@ std::vector<Case> arrangement_cases() {
     {"put_along_axis", gathered(), [](auto& x) { return put_along_axis(x[0], x[1], x[2], 1); }, kFlat},
     {"put_along_axis at distinct places", each({{3, 5}, {2, 9, 4}}), [](auto& x) { const auto top = topk(x[0], 2, {.axis = 1}); return put_along_axis(x[0], top.indices, square(top.values), 1); }},
     {"add_along_axis", gathered(), [](auto& x) { return add_along_axis(x[0], x[1], x[2], 1); }},
+    {"scatter_reduce by the maximum", gathered(), [](auto& x) { return scatter_reduce(x[0], x[1], x[2], 1, ScatterReduction::max); }},
+    {"scatter_reduce by the minimum, without self", gathered(), [](auto& x) { return scatter_reduce(x[0], x[1], x[2], 1, ScatterReduction::min, {false}); }},
+    {"scatter_reduce by the mean", gathered(), [](auto& x) { return scatter_reduce(x[0], x[1], x[2], 1, ScatterReduction::mean) + (2 * scatter_reduce(x[0], x[1], x[2], 1, ScatterReduction::mean, {false})); }},
+    {"index_reduce", sliced(), [](auto& x) { return mean(index_reduce(x[0], x[1], x[2], 1, ScatterReduction::min), {{0}, true}) + index_reduce(x[0], x[1], x[2], 1, ScatterReduction::sum, {false}); }},
+    {"segment_sum and segment_mean", segmented(), [](auto& x) { return segment_sum(x[0], x[1], 7) + (2 * segment_mean(x[0], x[1], 7)); }},
+    {"segment_max and segment_min", segmented(), [](auto& x) { return segment_max(x[0], x[1], 7) + (2 * segment_min(x[0], x[1], 7)); }},
     {"embedding", {{{{7, 3}}, {{2, 5}, 0, 7, integer}}, {{{300, 130}}, {{500}, 0, 300, integer}}}, [](auto& x) { return embedding(x[1], x[0]); }},
     {"one_hot", each({{}, {7}, {2, 3}, {0}}, 0, 5, integer), [](auto& x) { return one_hot(x[0], 5); }},
 

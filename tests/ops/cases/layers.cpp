@@ -83,6 +83,32 @@ Calls batches() {
                      {2, 3, 2, 3, 2}});
 }
 
+/// Scores, targets and both lengths. The last target has more states than a GPU's block has threads.
+Calls transcribed() {
+  return {{{{6, 3, 4}, -2, 2}, {{3, 2}, 1, 4, integer}, {{3}, 4, 7, integer}, {{3}, 0, 3, integer}},
+          {{{5, 9, 3}, -2, 2}, {{9, 4}, 1, 3, integer}, {{9}, 0, 6, integer}, {{9}, 0, 5, integer}},
+          {{{210, 2, 6}}, {{2, 140}, 1, 6, integer}, {{2}, 200, 211, integer}, {{2}, 130, 141, integer}}};
+}
+
+/// Makes boxes (..., 4) of a corner and a size each.
+template <typename Values>
+Values boxes_from(const Values& x) {
+  const auto halves = split(x, 2, -1);
+  return concatenate(std::vector{halves[0], halves[0] + abs(halves[1])}, -1);
+}
+
+/// Features, the index of each region's image, and its corner and size, which may reach outside.
+Calls regions() {
+  return {{{{2, 3, 5, 6}}, {{4, 1}, 0, 2, whole}, {{4, 4}, -3, 9, constant}},
+          {{{1, 2, 1, 3}}, {{0, 1}, 0, 1, whole}, {{0, 4}, 0, 1, constant}},
+          {{{3, 16, 4, 3}}, {{5, 1}, 0, 3, whole}, {{5, 4}, -1, 5, constant}}};
+}
+
+template <typename Values>
+Values regions_from(const std::vector<Values>& x) {
+  return concatenate(std::vector{x[1], boxes_from(x[2])}, 1);
+}
+
 Calls labelled(Input::Kind scores, double range = 3) {
   Calls calls;
   for (const Shape& shape : std::vector<Shape>{{1, 3}, {7, 10}, {5, 37}, {600, 19}}) {
@@ -217,6 +243,14 @@ std::vector<Case> layer_cases() {
     {"cross_entropy, smoothed", labelled(real), [](auto& x) { return cross_entropy(x[0], x[1], {.smoothing = 0.1, .reduction = LossReduction::sum}); }},
     {"cross_entropy, ignoring a label", labelled(real), [](auto& x) { return cross_entropy(x[0], x[1] - 1, {.smoothing = 0.2, .ignored_label = -1}); }},
     {"cross_entropy of each token", {{{{2, 3, 5}}, {{2, 3}, 0, 5, integer}}, {{{11}}, {{}, 0, 11, integer}}}, [](auto& x) { return cross_entropy(x[0], x[1], {.ignored_label = 2, .reduction = LossReduction::none}); }},
+    {"cross_entropy with class weights and a class axis", {{{{2, 5, 3, 4}}, {{2, 3, 4}, 0, 5, integer}, {{5}, 0.5, 2}}}, [](auto& x) { return cross_entropy(x[0], x[1], {.smoothing = 0.1, .ignored_label = 2, .class_weights = x[2], .axis = 1}); }},
+    {"cross_entropy with soft labels", {{{{4, 5}}, {{4, 5}, 0, 0.4}, {{5}, 0.5, 2}}}, [](auto& x) { return cross_entropy(x[0], x[1]) + cross_entropy(x[0], x[1], {.smoothing = 0.2, .class_weights = x[2]}); }},
+    {"ctc_loss", transcribed(), [](auto& x) { return ctc_loss(x[0], x[1], x[2], x[3], {.zero_infinity = true}); }, once},
+    {"ctc_loss of each sequence, with the blank last", transcribed(), [](auto& x) { return ctc_loss(log_softmax(slice(x[0], 2, {0, 3})), x[1] % 2, x[2], x[3], {.blank = 2, .reduction = LossReduction::none}); }, once},
+    {"box_iou", {{{{3, 4}, 0, 2}, {{5, 4}, 0, 2}}, {{{0, 4}}, {{2, 4}}}}, [](auto& x) { return box_iou(boxes_from(x[0]), boxes_from(x[1])); }},
+    {"nms_mask", {{{{2, 70, 4}, 0, 3, constant}, {{2, 70}, 0, 9, whole}, {{2, 70}, 0, 3, integer}}}, [](auto& x) { return nms_mask(boxes_from(x[0]), x[1], 0.3) + (2 * nms_mask(boxes_from(x[0]), x[1], 0.2, {.classes = x[2]})); }, kFlat},
+    {"roi_align", regions(), [](auto& x) { return roi_align(x[0], regions_from(x), {2, 3}); }},
+    {"roi_align, aligned and scaled", regions(), [](auto& x) { return roi_align(x[0], regions_from(x), 2, {.spatial_scale = 0.5, .sampling_ratio = 2, .aligned = true}); }},
     {"binary_cross_entropy", predictions(0.05, 0.95), [](auto& x) { return binary_cross_entropy(x[0], x[1]); }},
     {"binary_cross_entropy_with_logits", predictions(), [](auto& x) { return binary_cross_entropy_with_logits(x[0], x[1], {.reduction = LossReduction::none}); }},
     {"l1_loss", predictions(), [](auto& x) { return l1_loss(x[0], x[1], {.reduction = LossReduction::sum}); }},

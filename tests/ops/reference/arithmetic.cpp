@@ -129,6 +129,8 @@ Tensor logical_and(const Tensor& a, const Tensor& b) { return zip(a, b, [](doubl
 Tensor logical_or(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return u != 0 || v != 0; }); }
 Tensor logical_xor(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return (u != 0) != (v != 0); }); }
 Tensor power(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return std::pow(u, v); }); }
+Tensor operator&(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return static_cast<double>(std::llround(u) & std::llround(v)); }); }
+Tensor operator|(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return static_cast<double>(std::llround(u) | std::llround(v)); }); }
 Tensor arctan2(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return std::atan2(u, v); }); }
 Tensor floor_divide(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return std::floor(u / v); }); }
 Tensor remainder(const Tensor& a, const Tensor& b) { return zip(a, b, [](double u, double v) { return u - (v * std::floor(u / v)); }); }

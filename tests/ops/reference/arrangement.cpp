@@ -191,6 +191,49 @@ Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& valu
 Tensor add_along_axis(const Tensor& x, const Tensor& indices, const Tensor& values, int axis) {
   return scattered(x, indices, values, axis, true);
 }
+
+Tensor scatter_reduce(const Tensor& x, const Tensor& indices, const Tensor& values, int axis,
+                      ScatterReduction reduction, const ScatterOptions& options) {
+  const Shape shape = with(x.shape, axis, indices.shape[axis]);
+  const Tensor places = broadcast_to(indices, shape);
+  const Tensor spread = broadcast_to(values, shape);
+  Tensor result = x;
+  Tensor counts = full_like(x, options.include_self ? 1 : 0);
+  for_each_index(shape, [&](const Index& index) {
+    const Index place = with(index, axis, wrapped(at(places, index), x.shape[axis]));
+    const double value = at(spread, index);
+    double& held = at(result, place);
+    if (++at(counts, place) == 1 || std::isnan(value))
+      held = value;
+    else if (reduction == ScatterReduction::max || reduction == ScatterReduction::min)
+      held = reduction == ScatterReduction::max ? std::max(held, value) : std::min(held, value);
+    else
+      held += value;
+  });
+  return reduction == ScatterReduction::mean ? result / maximum(counts, 1) : result;
+}
+
+Tensor index_reduce(const Tensor& x, const Tensor& indices, const Tensor& values, int axis,
+                    ScatterReduction reduction, const ScatterOptions& options) {
+  Tensor column = indices;
+  for (int each = 0; each < x.shape.rank(); ++each) {
+    if (each != axis) column = expand_dims(column, each);
+  }
+  return scatter_reduce(x, column, values, axis, reduction, options);
+}
+
+Tensor segment_sum(const Tensor& values, const Tensor& segments, int64_t count) {
+  return index_reduce(Tensor(with(values.shape, 0, count)), segments, values, 0, ScatterReduction::sum);
+}
+Tensor segment_mean(const Tensor& values, const Tensor& segments, int64_t count) {
+  return segment_sum(values, segments, count) /
+         maximum(segment_sum(full_like(values, 1), segments, count), 1);
+}
+Tensor segment_max(const Tensor& values, const Tensor& segments, int64_t count) {
+  return index_reduce(Tensor(with(values.shape, 0, count)), segments, values, 0, ScatterReduction::max,
+                      {false});
+}
+
 Tensor one_hot(const Tensor& indices, int64_t classes) {
   return expand_dims(indices, -1) == counting({classes});
 }

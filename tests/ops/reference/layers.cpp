@@ -101,13 +101,45 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& gamma, const Te
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options) {
-  const auto classes = static_cast<double>(logits.shape[-1]);
+  const auto classes_last = [&](const Tensor& x) { return stack(unstack(x, options.axis), -1); };
+  const int64_t classes = logits.shape[options.axis];
+  const bool is_soft = labels.shape == logits.shape;
+  const Tensor shares = is_soft ? classes_last(labels) : one_hot(labels, classes);
   const Tensor targets =
-      (one_hot(labels, logits.shape[-1]) * (1 - options.smoothing)) + (options.smoothing / classes);
-  const Tensor counts = labels != static_cast<double>(options.ignored_label.value_or(INT64_MIN));
-  const Tensor losses = -sum(targets * log_softmax(logits), {.axes = {-1}}) * counts;
-  return options.reduction == LossReduction::mean ? sum(losses) / maximum(sum(counts), 1)
-                                                  : reduced(losses, options.reduction);
+      (shares * (1 - options.smoothing)) + (options.smoothing / static_cast<double>(classes));
+  const Tensor counts =
+      is_soft ? 1 : labels != static_cast<double>(options.ignored_label.value_or(INT64_MIN));
+  const Tensor losses =
+      -sum(targets * options.class_weights * log_softmax(classes_last(logits)), {.axes = {-1}}) * counts;
+  if (is_soft || options.reduction != LossReduction::mean) return reduced(losses, options.reduction);
+  const Tensor weight = sum(sum(shares * options.class_weights, {.axes = {-1}}) * counts);
+  return sum(losses) / where(weight == 0, 1, weight);
+}
+
+Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcLossOptions& options) {
+  const Tensor probabilities = softmax(log_probs);
+  const Tensor losses = generate(input_lengths.shape, [&](const Index& n) {
+    const auto label = [&](int64_t i) { return std::llround(at(targets, {n[0], i - 1})); };
+    const int64_t length = std::llround(at(target_lengths, n));
+    // These hold the chances of having spelled i labels, by paths that end in a blank and in a label.
+    std::vector<double> in_blank(length + 1);
+    std::vector<double> in_label(length + 1);
+    in_blank[0] = 1;
+    for (int64_t time = 0; time < std::llround(at(input_lengths, n)); ++time) {
+      for (int64_t i = length; i >= 0; --i) {
+        in_blank[i] = (in_blank[i] + in_label[i]) * at(probabilities, {time, n[0], options.blank});
+        if (i == 0) continue;
+        const double from_other_label = i > 1 && label(i - 1) != label(i) ? in_label[i - 1] : 0;
+        in_label[i] =
+            (in_label[i] + in_blank[i - 1] + from_other_label) * at(probabilities, {time, n[0], label(i)});
+      }
+    }
+    const double chance = in_blank[length] + in_label[length];
+    return chance == 0 && options.zero_infinity ? 0 : -std::log(chance);
+  });
+  return reduced(options.reduction == LossReduction::mean ? losses / maximum(target_lengths, 1) : losses,
+                 options.reduction);
 }
 
 Tensor binary_cross_entropy(const Tensor& x, const Tensor& targets,

@@ -81,9 +81,10 @@ Tensor arctan2(const Tensor& a, const Tensor& b);
 Tensor floor_divide(const Tensor& a, const Tensor& b);
 Tensor remainder(const Tensor& a, const Tensor& b);
 inline Tensor operator%(const Tensor& a, const Tensor& b) { return remainder(a, b); }
-inline Tensor operator&(const Tensor& a, const Tensor& b) { return logical_and(a, b); }
-inline Tensor operator|(const Tensor& a, const Tensor& b) { return logical_or(a, b); }
-inline Tensor operator^(const Tensor& a, const Tensor& b) { return logical_xor(a, b); }
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, const Tensor& b);
+inline Tensor operator^(const Tensor& a, const Tensor& b) { return (a | b) - (a & b); }
+/// A tensor has no type, so this is right only for masks.
 inline Tensor operator~(const Tensor& x) { return logical_not(x); }
 inline Tensor operator!(const Tensor& x) { return logical_not(x); }
 Tensor maximum(const Tensor& a, const Tensor& b);
@@ -146,6 +147,16 @@ Tensor take(const Tensor& x, const Tensor& indices, int axis = 0);
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis);
 Tensor put_along_axis(const Tensor& x, const Tensor& indices, const Tensor& values, int axis);
 Tensor add_along_axis(const Tensor& x, const Tensor& indices, const Tensor& values, int axis);
+Tensor scatter_reduce(const Tensor& x, const Tensor& indices, const Tensor& values, int axis,
+                      ScatterReduction reduction, const ScatterOptions& options = {});
+Tensor index_reduce(const Tensor& x, const Tensor& indices, const Tensor& values, int axis,
+                    ScatterReduction reduction, const ScatterOptions& options = {});
+Tensor segment_sum(const Tensor& values, const Tensor& segments, std::int64_t count);
+Tensor segment_mean(const Tensor& values, const Tensor& segments, std::int64_t count);
+Tensor segment_max(const Tensor& values, const Tensor& segments, std::int64_t count);
+inline Tensor segment_min(const Tensor& values, const Tensor& segments, std::int64_t count) {
+  return -segment_max(-values, segments, count);
+}
 inline Tensor embedding(const Tensor& indices, const Tensor& table) { return take(table, indices); }
 Tensor one_hot(const Tensor& indices, std::int64_t classes);
 
@@ -185,6 +196,16 @@ Tensor resize(const Tensor& x, const Shape& sizes, const ResizeOptions& options 
 /// It has only the linear mode, for two spatial axes, with zeros or the border outside.
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options = {});
 
+/// It has no leading axes.
+Tensor box_iou(const Tensor& a, const Tensor& b);
+struct NmsOptions {
+  Tensor classes = 0;
+};
+Tensor nms_mask(const Tensor& boxes, const Tensor& scores, double iou_threshold,
+                const NmsOptions& options = {});
+Tensor roi_align(const Tensor& features, const Tensor& regions, Size2 size,
+                 const RoiAlignOptions& options = {});
+
 struct BatchNormState {
   Tensor gamma;
   Tensor beta;
@@ -199,6 +220,16 @@ Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, doub
 Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& gamma, const Tensor& beta,
                   double epsilon);
 
+struct CrossEntropyOptions {
+  double smoothing = 0;
+  std::optional<std::int64_t> ignored_label{};
+  LossReduction reduction = LossReduction::mean;
+  Tensor class_weights = 1;
+  int axis = -1;
+};
+/// The targets are padded.
+Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcLossOptions& options = {});
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const CrossEntropyOptions& options = {});
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& labels,
                             const LinearCrossEntropyOptions& options = {});

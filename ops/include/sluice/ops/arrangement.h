@@ -16,6 +16,11 @@ Array swapaxes(const Array& x, int first, int second, Where where = Where::curre
 Array flip(const Array& x, int axis, Where where = Where::current());
 /// Moves the elements `shift` places along an axis. Those that leave one end enter at the other.
 Array roll(const Array& x, std::int64_t shift, int axis, Where where = Where::current());
+/// Rolls along several axes, each by its own shift.
+Array roll(const Array& x, const std::vector<std::int64_t>& shifts, const std::vector<int>& axes,
+           Where where = Where::current());
+/// Rolls all the elements, in row-major order, and keeps the shape.
+Array roll(const Array& x, std::int64_t shift, Where where = Where::current());
 
 /// Mirrors Python's `start:stop:step`. Negative bounds count from the end. Out-of-range bounds are clamped.
 struct Slice {

@@ -23,6 +23,7 @@ Array& operator+=(Array& target, const Operand& b);
 Array& operator-=(Array& target, const Operand& b);
 Array& operator*=(Array& target, const Operand& b);
 Array& operator/=(Array& target, const Operand& b);
+Array& operator%=(Array& target, const Operand& b);
 
 /// For integer operands, a negative exponent gives the quotient rounded toward 0.
 Array power(const Operand& base, const Operand& exponent);
@@ -48,12 +49,18 @@ Array logical_and(const Array& a, const Array& b, Where where = Where::current()
 Array logical_or(const Array& a, const Array& b, Where where = Where::current());
 Array logical_xor(const Array& a, const Array& b, Where where = Where::current());
 Array logical_not(const Array& x, Where where = Where::current());
-/// These take booleans only, as they would work on the bits of an integer. `!x` takes any type.
+/// These work on each bit of integers, and so are the logical operators on booleans. They refuse floats.
 Array operator&(const Operand& a, const Operand& b);
 Array operator|(const Operand& a, const Operand& b);
 Array operator^(const Operand& a, const Operand& b);
 Array operator~(const Operand& x);
+/// These are `&`, `|` and `^` in place, and write into `target` as `+=` does.
+Array& operator&=(Array& target, const Operand& b);
+Array& operator|=(Array& target, const Operand& b);
+Array& operator^=(Array& target, const Operand& b);
+/// Returns booleans that are true where x, of any type, is 0.
 Array operator!(const Operand& x);
+/// These return booleans that say whether each element is NaN, is infinite, or is neither.
 Array isnan(const Array& x, Where where = Where::current());
 Array isinf(const Array& x, Where where = Where::current());
 Array isfinite(const Array& x, Where where = Where::current());

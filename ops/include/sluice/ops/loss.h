@@ -45,6 +45,28 @@ struct LinearCrossEntropyOptions {
 Array linear_cross_entropy(const Array& x, const Array& weight, const Array& labels,
                            const LinearCrossEntropyOptions& options = {}, Where where = Where::current());
 
+struct CtcLossOptions {
+  /// This class stands for no label.
+  std::int64_t blank = 0;
+  /// As in PyTorch, `mean` divides each sequence's loss by the length of its target, or by 1 if that is 0.
+  LossReduction reduction = LossReduction::mean;
+  /// Makes the loss 0, instead of infinite, for a target that its frames cannot spell.
+  bool zero_infinity = false;
+};
+
+/// Returns the connectionist temporal classification (CTC) loss: −log of the probability that a sequence's
+/// frames spell its target, once repeats are merged and blanks are dropped. `log_probs` is (T, N, C), time
+/// first. It goes through `log_softmax`, so logits will do as well. The integer `targets` are padded to
+/// (N, S), or are a vector of one after another. The lengths are integers (N), and what lies past them has no
+/// effect. A single sequence may be (T, C), with scalar lengths.
+///
+/// A target needs a frame for each label, and one more between equal neighbours. With fewer, its loss is
+/// infinite and its gradient is 0. A length that is out of range, or a label that is the blank or no class,
+/// fails the operator, and the next wait throws an error that names it. There is no second derivative.
+Array ctc_loss(const Array& log_probs, const Array& targets, const Array& input_lengths,
+               const Array& target_lengths, const CtcLossOptions& options = {},
+               Where where = Where::current());
+
 // The losses below take two arrays of one shape.
 
 struct BinaryCrossEntropyOptions {

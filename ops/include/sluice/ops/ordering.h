@@ -24,6 +24,7 @@ struct SearchOptions {
 };
 
 /// Returns, for each value, the int64 place at which it would keep the vector `sorted` in ascending order.
+/// If `sorted` is (..., n), each of its rows serves the same row of `values` (..., m).
 Array searchsorted(const Array& sorted, const Array& values, const SearchOptions& options = {},
                    Where where = Where::current());
 
