@@ -24,6 +24,8 @@ dependencies:
   - pcre2 >=10.42,<11
   - libutf8proc >=2.9,<3
   - libonnx >=1.20,<2
+  - openblas >=0.3.28,<0.4 pthreads*
+  - eigen >=3.4,<6
   - dlpack >=1.1,<2
   - fmt >=11,<13
   - nlohmann_json >=3.11,<4

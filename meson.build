@@ -121,6 +121,16 @@ if mpi.found()
     gnu_symbol_visibility: 'hidden',
     kwargs: installed_library)
 endif
+subdir('ops/science')
+# What a test of linear algebra or Fourier transforms depends on. It is empty if the module is not built.
+science_module = []
+if have_science
+  science_module += shared_module('sluice_science', science_module_sources,
+    cpp_args: science_args,
+    dependencies: [sluice_internals, science_libraries],
+    gnu_symbol_visibility: 'hidden',
+    kwargs: installed_library)
+endif
 subdir('io/image/module')
 image_module = shared_module('sluice_images', image_module_sources,
   cpp_args: parser_args,

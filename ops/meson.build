@@ -157,6 +157,15 @@ units = {
     'reduction/derived.cpp',
     'reduction/reduction.cpp',
   ],
+  'science': [
+    'fft/fourier.cpp',
+    'linalg/factorize.cpp',
+    'linalg/least_squares.cpp',
+    'linalg/linalg_cpu.cpp',
+    'linalg/matrices.cpp',
+    'linalg/solve.cpp',
+    'science/load.cpp',
+  ],
   'layers': [
     'attention/attention.cpp',
     'attention/rotary.cpp',

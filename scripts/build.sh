@@ -41,6 +41,10 @@ build_with_modules() {
   for module in libsluice_images.so libsluice_mpi.so libsluice_onnx.so; do
     if ninja -C "$1" -t query "$module" &>/dev/null; then targets+=("$module"); fi
   done
+  # The first run, of train_mnist, should start soon, and has no use for linear algebra.
+  if [[ $2 != samples/train_mnist ]] && ninja -C "$1" -t query libsluice_science.so &>/dev/null; then
+    targets+=(libsluice_science.so)
+  fi
   if python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null &&
     ninja -C "$1" -t query libsluice_cuda.so &>/dev/null; then
     targets+=(libsluice_cuda.so)

@@ -24,6 +24,7 @@ COMMANDS = {"run": "scripts/bundle_launcher.py", "gpu-report": "tests/report/gpu
 # These show nothing about another machine, and the bundle must stay small.
 LEFT_OUT = (
     "libsluice_images.so",
+    "libsluice_science.so",
     "tests/bench/launches",
     "tests/bench/model_file",
     "tests/bench/splits",

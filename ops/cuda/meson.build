@@ -12,6 +12,7 @@ program_families = [
   'elementwise/elementwise',
   'expression/fused',
   'indexing/indexing',
+  'linalg/linalg',
   'loss/loss',
   'matmul/plain',
   'movement/movement',
@@ -56,6 +57,10 @@ if have_cuda
   have_cuda = cudnn.found() and cpp.has_header_symbol('cudnn_graph.h', 'CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR',
                                                       dependencies: cuda_libraries, required: cuda_option)
 endif
+# These libraries are loaded at their first use, so only their headers are needed.
+foreach header : ['cublas_v2.h', 'cufftXt.h', 'cusolverDn.h']
+  have_cuda = have_cuda and cpp.has_header(header, dependencies: cuda_libraries, required: cuda_option)
+endforeach
 summary('CUDA back end', have_cuda, bool_yn: true)
 if not have_cuda
   subdir_done()
@@ -143,6 +148,8 @@ cuda_module_sources = cuda_program_kernels + files(
   'stream.cpp',
   '../convolution/convolution_cuda.cpp',
   '../custom/custom_cuda.cpp',
+  '../fft/cufft_cuda.cpp',
+  '../linalg/cusolver_cuda.cpp',
   '../matmul/matmul_cuda.cpp',
   '../movement/transfer_cuda.cpp',
   '../recurrent/whole_layer_cuda.cpp',

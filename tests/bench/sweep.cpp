@@ -14,6 +14,7 @@ namespace {
 /// Adds the calls whose results the comparison with PyTorch cannot check, or checks in another form.
 std::map<std::string, Operator> all_operators() {
   std::map<std::string, Operator> table = operators();
+  table.merge(science_operators());
   const auto like = [](In x) { return ArrayOptions{.dtype = x[0].dtype()}; };
   // clang-format off
   table["less"] = [](In x, With) -> Arrays { return {x[0] < x[1]}; };

@@ -403,6 +403,22 @@ def layers(rows, images, large):
         yield recurrent(kind, *((32, 32, 256) if large else (8, 4, 32)))
 
 
+def science(side):
+    """Random matrices are regular. Only one triangle of a symmetric one is read."""
+    types = ("float32", "float64")
+    for title, batch, n in ("one", (), side // 2), ("batch", (side,), 8):
+        a, b = Operand((*batch, n, n)), Operand((*batch, n, 4))
+        yield Call(f"solve {title}", torch.linalg.solve, [a, b], types)
+        for name in "inv", "det", "svdvals", "eigvalsh", "pinv":
+            yield Call(f"{name} {title}", getattr(torch.linalg, name), [a], types, {"upper": False})
+        yield Call(f"qr {title}", lambda a: torch.linalg.qr(a).Q, [a], types)
+    for n in side, side - 3:
+        peer = lambda x: torch.view_as_real(torch.fft.rfft(x))  # noqa: E731
+        yield Call(f"rfft of {n}", peer, [Operand((side, n))], types, {"n": None, "axis": -1, "norm": 0})
+    peer = lambda x: torch.view_as_real(torch.fft.rfft2(x))  # noqa: E731
+    yield Call("rfft2", peer, [Operand((side, side))], types, {"s": [], "axes": [], "norm": 0})
+
+
 def calls(large):
     rows, images = ((1024, 1024), (16, 64, 32, 32)) if large else ((32, 64), (2, 16, 8, 8))
     yield from elementwise(rows)
@@ -410,3 +426,4 @@ def calls(large):
     yield from movement(rows, images)
     yield from losses(rows)
     yield from layers(rows, images, large)
+    yield from science(rows[1])

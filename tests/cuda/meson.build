@@ -1,6 +1,6 @@
 # The kernels' own sources, compiled to launch on the simulated grid. This needs no CUDA.
 simulated_kernels = static_library('simulated_kernels', cuda_program_kernels,
-  'attention_stand_in.cpp', 'cub_stand_in.cpp', 'layer_stand_in.cpp', 'stand_ins.cpp',
+  'attention_stand_in.cpp', 'cub_stand_in.cpp', 'cusolver_stand_in.cpp', 'layer_stand_in.cpp', 'stand_ins.cpp',
   cpp_args: ['-include', 'tests/cuda/simulated_grid.h'],
   dependencies: sluice_internals,
   override_options: ['optimization=2'])
@@ -58,11 +58,11 @@ test('cuda_generated', executable('cuda_generated_test', kwargs: generated_test,
   link_with: simulated_gpu,
   dependencies: [test_dependencies, dl]), suite: 'cuda', timeout: 600)
 cuda_table_test = executable('cuda_table_test', 'table_on_grid.cpp', '../support/arrays.cpp',
-  link_whole: [simulated_kernels, operator_table, edge_cases, view_cases],
+  link_whole: [simulated_kernels, operator_table, edge_cases, linalg_cases, view_cases],
   link_with: simulated_gpu,
   dependencies: test_dependencies,
   override_options: ['optimization=0'])
-test('cuda_table', cuda_table_test, suite: 'cuda', timeout: 600)
+test('cuda_table', cuda_table_test, depends: science_module, suite: 'cuda', timeout: 600)
 test('cuda_numpy_indexing', numpy_indexing, args: ['2000', cuda_table_test], suite: 'cuda', timeout: 600)
 
 if have_cuda

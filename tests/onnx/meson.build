@@ -13,11 +13,11 @@ onnx_tests = executable('onnx_tests',
 
 onnx_environment = {'SLUICE_ONNX_SAMPLE': meson.current_source_dir() / 'version_1.onnx'}
 foreach name, arguments : array_test_runs
-  test('onnx_' + name, onnx_tests, args: arguments, env: onnx_environment, depends: onnx_module, timeout: 300)
+  test('onnx_' + name, onnx_tests, args: arguments, env: onnx_environment, depends: onnx_module + science_module, timeout: 300)
 endforeach
 foreach peer : ['conformance', 'edges', 'hub', 'runtime']
-  test('onnx_' + peer, find_program(peer + '_test.py'), args: onnx_tests, depends: onnx_module, timeout: 300)
+  test('onnx_' + peer, find_program(peer + '_test.py'), args: onnx_tests, depends: onnx_module + science_module, timeout: 300)
 endforeach
 foreach exporter : ['dynamo', 'torchscript']
-  test('onnx_' + exporter, find_program('torch_test.py'), args: [onnx_tests, exporter], depends: onnx_module, timeout: 300)
+  test('onnx_' + exporter, find_program('torch_test.py'), args: [onnx_tests, exporter], depends: onnx_module + science_module, timeout: 300)
 endforeach

@@ -102,6 +102,23 @@ TEST_CASE("each operator gives the same from its ONNX file", "[exports]") {
   CHECK(tally.fixed < 60);
 }
 
+TEST_CASE("Fourier transforms and determinants give the same from their ONNX file", "[exports]") {
+  const std::string problem = error_of([] { linalg::det(eye(2)).wait(); });
+  if (problem.find("is not beside the library") != std::string::npos) SKIP(problem);
+  const Exports folder;
+  nn::Module none;
+  const auto spectra = [](const Arrays& x) {
+    const Array half = fft::rfft2(x[0]);
+    return Arrays{fft::fft(half, {.n = 4}), fft::irfft2(half, {.s = {5, 5}}), fft::irfft(half),
+                  fft::irfft(half, {.n = 2}), linalg::det(x[0])};
+  };
+  Generator generator(3);
+  const Arrays example{generator.array({2, 5, 5})};
+  const Arrays larger{generator.array({3, 5, 5})};
+  io::save_onnx(folder / "spectra.onnx", none, spectra, example);
+  Exports::check(folder / "spectra.onnx", {{example, spectra(example)}, {larger, spectra(larger)}});
+}
+
 TEST_CASE("log1p and expm1 keep their precision near 0 in an ONNX file", "[exports]") {
   const Exports folder;
   nn::Module none;

@@ -84,12 +84,24 @@ foreach isa : ['ALL', 'AVX512_CORE_BF16', 'AVX512_CORE', 'AVX2']
   test('ops_blocked_' + isa.to_lower(), blocked_tests, args: ['--threads', '3'], env: {'ONEDNN_MAX_CPU_ISA': isa}, timeout: 300)
 endforeach
 
-operators_by_name = static_library('operators_by_name', '../torch/operator_table.cpp',
+# The simulated grid runs these too.
+linalg_cases = static_library('linalg_cases', 'science/linalg_test.cpp', 'science/support.cpp',
+  dependencies: test_dependencies,
+  override_options: one_unit + 'optimization=0')
+science_tests = executable('science_tests', 'science/fft_test.cpp', 'science/threads_test.cpp',
+  link_whole: linalg_cases,
+  dependencies: array_test_support,
+  override_options: one_unit + 'optimization=0')
+foreach name, arguments : array_test_runs + {'loading': ['--threads', '1', '[loading]']}
+  test('ops_science_' + name, science_tests, args: arguments, depends: science_module, timeout: 120)
+endforeach
+
+operators_by_name = static_library('operators_by_name', '../torch/operator_table.cpp', '../torch/science_table.cpp',
   dependencies: [sluice_internals, json],
-  override_options: ['optimization=1'])
-test('torch_operators', find_program('../torch/operators.py'),
-  args: executable('torch_operators', '../torch/operators.cpp',
-    link_with: operators_by_name,
-    dependencies: [sluice_internals, json],
-    override_options: ['optimization=0']),
-  timeout: 300)
+  override_options: one_unit + 'optimization=1')
+torch_operators = executable('torch_operators', '../torch/operators.cpp',
+  link_with: operators_by_name,
+  dependencies: [sluice_internals, json],
+  override_options: ['optimization=0'])
+test('torch_operators', find_program('../torch/operators.py'), args: torch_operators, timeout: 300)
+test('torch_science', find_program('../torch/science.py'), args: [torch_operators, '16'], depends: science_module, timeout: 300)

@@ -66,6 +66,12 @@ TEST_CASE("api/indexing.cpp prints what NumPy would") {
   CHECK(build_and_run("indexing.cpp") == Lines{"390 ", "390 ", "2 2 7 ", "10 11 ", "1 2 3 4 "});
 }
 
+TEST_CASE("api/science.cpp prints a solution, its gradient, a trace and a spectrum") {
+  if (!std::filesystem::exists(path_from("SLUICE_PKG_CONFIG_PATH") / "../libsluice_science.so"))
+    SKIP("the module for linear algebra is not built");
+  CHECK(build_and_run("science.cpp") == Lines{"0.8 1.4 ", "0.4 0.2 ", "5 ", "10 0 -2 2 -2 0 "});
+}
+
 TEST_CASE("api/train.cpp ends with a loss below 0.15") {
   const std::vector<double> printed = numbers(build_and_run("train.cpp"));
   REQUIRE(printed.size() == 1);

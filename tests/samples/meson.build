@@ -42,7 +42,7 @@ sample_programs = []
 foreach name, program : training_programs
   sample_programs += program
 endforeach
-test('samples', samples_tests, args: '~[mpi]', env: samples_environment, depends: sample_programs, timeout: 600)
+test('samples', samples_tests, args: '~[mpi]', env: samples_environment, depends: sample_programs + science_module, timeout: 600)
 test('samples_processes', samples_tests,
   args: '[mpi]',
   env: samples_environment,

@@ -18,5 +18,6 @@ using Operator = std::function<Arrays(In, With)>;
 Shape shape(With sizes);
 DType dtype(With name);
 std::map<std::string, Operator> operators();
+std::map<std::string, Operator> science_operators();
 
 }  // namespace sluice

@@ -42,7 +42,11 @@ Arrays evaluate(const Operator& function, In inputs, With call) {
 }
 
 Json answer(With call) {
-  static const std::map<std::string, Operator> table = operators();
+  static const std::map<std::string, Operator> table = [] {
+    std::map<std::string, Operator> all = operators();
+    all.merge(science_operators());
+    return all;
+  }();
   const Operator& function = table.at(call["name"]);
   Arrays inputs;
   for (With each : call["inputs"]) inputs.push_back(read_array(each));

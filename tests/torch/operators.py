@@ -12,7 +12,7 @@ import subprocess
 import sys
 import warnings
 
-from interpreter import require_torch
+from interpreter import SKIPPED, require_torch
 
 require_torch()
 import torch  # noqa: E402
@@ -97,19 +97,19 @@ def describe(x, r):
     }
 
 
-def main(program, calls=50, seed=0):
+def main(program, calls=50, seed=0, cases=CASES, has_seams=True):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     failures = 0
     with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as sluice:
-        for name, draw in CASES.items():
+        for name, draw in cases.items():
             r = random.Random(f"{name} {seed}")
             torch.manual_seed(r.getrandbits(32))
             for index in range(int(calls)):
                 operands, options, function = draw(r)
-                seams = index % 4 == 3 and name not in NO_SEAMS
+                seams = has_seams and index % 4 == 3 and name not in NO_SEAMS
                 operands = [at_seams(x) for x in operands] if seams else operands
-                order = 2 if seams and name not in FIRST_ORDER else 1
+                order = 2 if (seams or not has_seams) and name not in FIRST_ORDER else 1
                 kinds = [describe(x, r) for x in operands]
                 inputs = [
                     kind | {"values": x.double().flatten().tolist()}
@@ -123,15 +123,14 @@ def main(program, calls=50, seed=0):
                 }
                 print(json.dumps(call | {"inputs": inputs}), file=sluice.stdin, flush=True)
                 tolerance = max(TOLERANCES.get(x.dtype, 0) for x in operands)
-                if problem := difference(
-                    json.loads(sluice.stdout.readline()),
-                    expected(function, operands, order),
-                    tolerance,
-                    seams,
-                ):
+                answer = json.loads(sluice.stdout.readline())
+                if isinstance(answer, str) and "is not beside the library" in answer:
+                    print(f"skipped: {answer}")
+                    return SKIPPED
+                if problem := difference(answer, expected(function, operands, order), tolerance, seams):
                     failures += 1
                     print(f"{call} of {json.dumps(kinds)}: {problem}")
-    print(f"{len(CASES) * int(calls)} calls of {len(CASES)} operators, of which {failures} differ")
+    print(f"{len(cases) * int(calls)} calls of {len(cases)} operators, of which {failures} differ")
     return 1 if failures else 0
 
 

@@ -7,7 +7,9 @@
 #include <sluice/custom.h>
 #include <sluice/dlpack.h>
 #include <sluice/engine.h>
+#include <sluice/fft.h>
 #include <sluice/graph.h>
+#include <sluice/linalg.h>
 #include <sluice/memory.h>
 #include <sluice/metrics.h>
 #include <sluice/nn.h>

@@ -1,4 +1,5 @@
 // Imports ONNX's matmuls, softmax, normalisation and dropout.
+#include <sluice/linalg.h>
 
 #include "io/onnx/read/operators.h"
 #include "ops/core/apply.h"
@@ -148,6 +149,7 @@ void add_layers(Operators& table) {
   table["MatMul"] = {single(product_of), 2};
   table["Einsum"] = {
       single([](const Call& x) { return einsum(x.get<std::string>("equation"), x.inputs()); })};
+  table["Det"] = {single([](const Call& x) { return astype(linalg::det(x[0]), x[0].dtype()); })};
   table["Gemm"] = {single(gemm), 2};
   table["Softmax"] = {single([](const Call& x) { return over_rows(x, x[0], softmax); })};
   table["LogSoftmax"] = {single([](const Call& x) { return over_rows(x, x[0], precise_log_softmax); })};

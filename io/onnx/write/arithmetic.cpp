@@ -198,9 +198,44 @@ void add_pairs(Translations& table) {
   table["where"] = where;
 }
 
+/// Returns complex signals of this length as (signals, length, parts), which every runtime's DFT takes.
+Ref as_signals(Writer& w, int64_t length, int64_t parts) {
+  return w.add("Reshape", {w.input(0), w.integers({-1, length, parts})});
+}
+
+/// Sluice's operator is not divided by the length, whereas ONNX's is.
+Ref unscaled_inverse_dft(Writer& w, const Ref& spectrum) {
+  return w.add("Mul", {w.add("DFT", {spectrum}, {{"inverse", int64_t{1}}}), w.option("n", spectrum.dtype)});
+}
+
+/// This opset's inverse DFT takes only whole spectra, so the conjugates are appended.
+Ref real_inverse_dft(Writer& w, int64_t length) {
+  Ref spectrum = as_signals(w, (length / 2) + 1, 2);
+  if (length > 2) {
+    const Ref mirrored = w.add("Slice", {spectrum, w.integers({(length - 1) / 2}), w.integers({0}),
+                                         w.integers({1}), w.integers({-1})});
+    const Ref conjugates = w.add("Mul", {mirrored, w.cast(w.integers({1, -1}), spectrum.dtype)});
+    spectrum = w.add("Concat", {spectrum, conjugates}, {{"axis", int64_t{1}}});
+  }
+  return w.add("Gather", {unscaled_inverse_dft(w, spectrum), w.scalar(0, DType::int64)},
+               {{"axis", int64_t{2}}});
+}
+
+Refs fourier_transform(Writer& w) {
+  const std::string& op = w.node().op;
+  const int64_t length = w.node().integer("n");
+  if (op == "irfft") return {w.reshape(real_inverse_dft(w, length), w.out().shape)};
+  const int64_t is_real = op == "rfft" ? 1 : 0;
+  const Ref x = as_signals(w, length, 2 - is_real);
+  return {w.reshape(op == "ifft" ? unscaled_inverse_dft(w, x) : w.add("DFT", {x}, {{"onesided", is_real}}),
+                    w.out().shape)};
+}
+
 }  // namespace
 
 void add_arithmetic(Translations& table) {
+  for (const char* name : {"fft", "ifft", "rfft", "irfft"}) table[name] = fourier_transform;
+  table["det"] = of_one([](Writer& w, const Ref& x) { return w.add("Det", {x}); });
   add_functions(table);
   add_pairs(table);
   table["sum"] = reduction("ReduceSum");
