@@ -108,7 +108,7 @@ void GpuQueue::issue(Node* node) {
   scheduler_.issued(*node, ticket);
 }
 
-const GpuClock& GpuQueue::clock_for(const std::shared_ptr<Timeline>& timeline) {
+GpuClock& GpuQueue::clock_for(const std::shared_ptr<Timeline>& timeline) {
   if (clock_.timeline == timeline) return clock_;
   const std::unique_ptr<Stream> idle = backend_.create_stream(device_, StreamRole::copy_out);
   std::unique_ptr<Event> mark = idle->record_time();

@@ -54,7 +54,7 @@ class GpuQueue {
   /// Returns whether anything had finished.
   bool retire_finished();
   /// Returns the GPU's clock. The first call for a timeline calibrates it with an event on an idle stream.
-  const GpuClock& clock_for(const std::shared_ptr<Timeline>& timeline);
+  GpuClock& clock_for(const std::shared_ptr<Timeline>& timeline);
 
   Scheduler& scheduler_;
   GpuBackend& backend_;

@@ -58,7 +58,12 @@ void NodeTrace::begin(const Node& node, Stream* stream) {
 void NodeTrace::end(Stream* stream) { marks_.front().end = stream->record_time(); }
 
 void NodeTrace::begin_part(std::string_view name, const std::string& detail, Where where, Stream* stream) {
-  const int track = stream == stream_ ? record_.whole.track : timeline_->track(stream_name_ + " branch");
+  int track = record_.whole.track;
+  if (stream != stream_) {
+    const auto branch = std::ranges::find(branches_, stream) - branches_.begin();
+    if (branch == std::ssize(branches_)) branches_.push_back(stream);
+    track = timeline_->track(fmt::format("{} branch {}", stream_name_, branch + 1));
+  }
   if (stream != nullptr) marks_.push_back({.begin = stream->record_time(), .end = nullptr});
   record_.parts.push_back({.name = std::string(name), .detail = detail, .track = track, .where = where});
   record_.parts.back().begin = record_.parts.back().end = timeline_->now();
@@ -69,19 +74,22 @@ void NodeTrace::end_part(Stream* stream) {
   if (stream != nullptr) marks_.back().end = stream->record_time();
 }
 
-void NodeTrace::finish(const GpuClock* clock) {
+void NodeTrace::finish(GpuClock* clock) {
   Slice& whole = record_.whole;
   if (whole.name.empty() || (clock == nullptr && stream_ != nullptr)) return;  // it never ran
   whole.end = timeline_->now();
   if (clock != nullptr) {
     // CUDA returns elapsed times as floats, so each is measured from the nearest event to keep precision.
     const Event& start = *marks_[0].begin;
-    const double started = clock->time + start.seconds_since(*clock->mark);
+    // Their rounding must not start a node before the one ahead of it on the stream has ended.
+    double& stream_end = clock->stream_ends[stream_];
+    const double started = std::max(clock->time + start.seconds_since(*clock->mark), stream_end);
     for (std::size_t i = 0; i < marks_.size(); ++i) {
       Slice& slice = i == 0 ? whole : record_.parts[i - 1];
       slice.begin = started + marks_[i].begin->seconds_since(start);
       slice.end = marks_[i].end == nullptr ? slice.begin : started + marks_[i].end->seconds_since(start);
     }
+    stream_end = whole.end;
   }
   timeline_->add(std::move(record_));
 }
