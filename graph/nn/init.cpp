@@ -3,11 +3,13 @@
 #include <sluice/nn/init.h>
 #include <sluice/ops/creation.h>
 #include <sluice/ops/elementwise.h>
+#include <sluice/ops/movement.h>
 #include <sluice/ops/random.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
@@ -17,6 +19,21 @@ namespace sluice::nn {
 namespace {
 
 using detail::require;
+
+/// An `Initializer` is given only a shape, so this is how the standard ones learn the weight's precision.
+thread_local DType initial_dtype = DType::float32;
+
+class Initializing {
+ public:
+  explicit Initializing(const Array& weight)
+      : before_(std::exchange(initial_dtype, promote_types(weight.dtype(), DType::float32))) {}
+  ~Initializing() { initial_dtype = before_; }
+  Initializing(const Initializing&) = delete;
+  Initializing& operator=(const Initializing&) = delete;
+
+ private:
+  DType before_;
+};
 
 bool is_weight(const Parameter& parameter) {
   const std::string own_name = parameter.name.substr(parameter.name.rfind('.') + 1);
@@ -67,6 +84,7 @@ void initialize(const Module& module, const Initializer& initializer, Where wher
     require(initializer != nullptr, "the initialiser is empty");
     for (Parameter& each : module.parameters()) {
       if (!is_weight(each)) continue;
+      const Initializing scope(each.value);
       const Array values = initializer(each.value.shape());
       require(values.shape() == each.value.shape(), "{:?} is {}, but the initialiser made {}", each.name,
               each.value.shape(), values.shape());
@@ -78,7 +96,7 @@ void initialize(const Module& module, const Initializer& initializer, Where wher
 namespace init {
 
 Initializer constant(double value) {
-  return [value](const Shape& shape) { return full(shape, value); };
+  return [value](const Shape& shape) { return full(shape, value, {initial_dtype}); };
 }
 
 Initializer uniform(double low, double high, Where where) {
@@ -86,12 +104,12 @@ Initializer uniform(double low, double high, Where where) {
     require(std::isfinite(high - low) && low <= high, "needs finite bounds in order, but got {} and {}", low,
             high);
   });
-  return [low, high](const Shape& shape) { return sluice::uniform(low, high, shape); };
+  return [low, high](const Shape& shape) { return sluice::uniform(low, high, shape, {initial_dtype}); };
 }
 
 Initializer normal(double deviation, Where where) {
   check_scale("normal", "deviation", deviation, where);
-  return [deviation](const Shape& shape) { return randn(shape) * deviation; };
+  return [deviation](const Shape& shape) { return randn(shape, {initial_dtype}) * deviation; };
 }
 
 Initializer xavier(const XavierOptions& options, Where where) {
@@ -117,17 +135,17 @@ Initializer orthogonal(double gain, Where where) {
   check_scale("orthogonal", "gain", gain, where);
   return [gain](const Shape& shape) {
     check_is_matrix(shape);
-    if (shape.size() == 0) return zeros(shape);
-    std::vector<float> values = randn(shape).to_vector<float>();
+    if (shape.size() == 0) return zeros(shape, {initial_dtype});
+    std::vector<double> values = randn(shape, {initial_dtype}).to_vector<double>();
     const auto rows = static_cast<std::size_t>(shape[0]);
     const std::size_t columns = values.size() / rows;
-    std::vector<double> vectors(values.begin(), values.end());
+    std::vector<double> vectors = values;
     make_orthonormal(vectors, std::max(rows, columns));
     for (std::size_t i = 0; i < values.size(); ++i) {
       const std::size_t source = rows <= columns ? i : (i % columns * rows) + (i / columns);
-      values[i] = static_cast<float>(gain * vectors[source]);
+      values[i] = gain * vectors[source];
     }
-    return array(values, shape);
+    return astype(array(values, shape), initial_dtype);
   };
 }
 

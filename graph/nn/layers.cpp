@@ -28,13 +28,16 @@ namespace nn {
 namespace {
 
 using detail::kNoDecay;
+using detail::options_in;
 using detail::parameter_shape;
 
 /// Returns a weight with He (Kaiming) initialisation. The first axis of `shape` counts the outputs.
-Array initial_weight(std::string_view layer, const Shape& shape, Where where) {
+Array initial_weight(std::string_view layer, const Shape& shape, DType dtype, Where where) {
   const detail::Attribution attribution(where);
   const std::int64_t fan_in = parameter_shape(layer, shape, where).size() / shape[0];
-  return randn(shape) * std::sqrt(2 / static_cast<double>(fan_in));
+  return astype(
+      randn(shape, {promote_types(dtype, DType::float32)}) * std::sqrt(2 / static_cast<double>(fan_in)),
+      dtype);
 }
 
 /// Holds what differs between 1D, 2D and 3D convolutions.
@@ -61,19 +64,14 @@ struct Axes<Size3> {
 
 /// Returns an initial weight of shape (whole, grouped / groups, window...).
 Array grouped_weight(std::string_view kind, std::int64_t whole, std::int64_t grouped, int groups,
-                     const Shape& window, Where where) {
+                     const Shape& window, DType dtype, Where where) {
   const std::string layer = fmt::format("{}{}d", kind, window.rank());
   detail::checked_call(layer, where, [&] {
     detail::require(groups > 0 && whole % groups == 0 && grouped % groups == 0,
                     "the channels and filters, {} and {}, do not both divide into {} groups", whole, grouped,
                     groups);
   });
-  return initial_weight(layer, detail::joined({whole, grouped / groups}, window), where);
-}
-
-ParameterOptions options_in(DType dtype, ParameterOptions options = {}) {
-  options.trainable = dtype == DType::float32;
-  return options;
+  return initial_weight(layer, detail::joined({whole, grouped / groups}, window), dtype, where);
 }
 
 Array with_bias(const Array& y, const Array& bias, Where where) {
@@ -85,8 +83,7 @@ Array with_bias(const Array& y, const Array& bias, Where where) {
 }  // namespace
 
 Linear::Linear(std::int64_t inputs, std::int64_t outputs, const LinearOptions& options, Where where)
-    : weight_(add_parameter("weight",
-                            astype(initial_weight("Linear", {outputs, inputs}, where), options.dtype, where),
+    : weight_(add_parameter("weight", initial_weight("Linear", {outputs, inputs}, options.dtype, where),
                             options_in(options.dtype), where)),
       bias_(options.bias ? add_parameter("bias", zeros({outputs}, {options.dtype}),
                                          options_in(options.dtype, kNoDecay))
@@ -98,10 +95,13 @@ template <typename Size>
 Conv<Size>::Conv(std::int64_t channels, std::int64_t filters, Size window, const ConvOptions<Size>& options,
                  Where where)
     : options_{options.stride, options.padding, options.dilation, options.groups},
-      weight_(add_parameter(
-          "weight", grouped_weight("Conv", filters, channels, options.groups, Axes<Size>::of(window), where),
-          {}, where)),
-      bias_(options.bias ? add_parameter("bias", zeros({filters}), kNoDecay) : Array()) {}
+      weight_(add_parameter("weight",
+                            grouped_weight("Conv", filters, channels, options.groups, Axes<Size>::of(window),
+                                           options.dtype, where),
+                            options_in(options.dtype), where)),
+      bias_(options.bias ? add_parameter("bias", zeros({filters}, {options.dtype}),
+                                         options_in(options.dtype, kNoDecay))
+                         : Array()) {}
 
 template <typename Size>
 Array Conv<Size>::forward(const Array& x) {
@@ -112,11 +112,13 @@ template <typename Size>
 ConvTranspose<Size>::ConvTranspose(std::int64_t channels, std::int64_t filters, Size window,
                                    const ConvTransposeOptions<Size>& options, Where where)
     : options_{options.stride, options.padding, options.output_padding, options.dilation, options.groups},
-      weight_(add_parameter(
-          "weight",
-          grouped_weight("ConvTranspose", channels, filters, options.groups, Axes<Size>::of(window), where),
-          {}, where)),
-      bias_(options.bias ? add_parameter("bias", zeros({filters}), kNoDecay) : Array()) {}
+      weight_(add_parameter("weight",
+                            grouped_weight("ConvTranspose", channels, filters, options.groups,
+                                           Axes<Size>::of(window), options.dtype, where),
+                            options_in(options.dtype), where)),
+      bias_(options.bias ? add_parameter("bias", zeros({filters}, {options.dtype}),
+                                         options_in(options.dtype, kNoDecay))
+                         : Array()) {}
 
 template <typename Size>
 Array ConvTranspose<Size>::forward(const Array& x) {
@@ -142,11 +144,15 @@ BatchNorm::BatchNorm(std::int64_t channels, const BatchNormOptions& options, Whe
   const detail::Attribution attribution(where);
   detail::checked_call("BatchNorm", where, [&] {
     detail::require(channels > 0, "needs at least one channel, but got {}", channels);
+    detail::require(options.dtype == DType::float32 || options.dtype == DType::float64,
+                    "keeps its statistics in float32 or float64, but was asked for {}",
+                    to_string(options.dtype));
   });
-  arrays_ = {.gamma = add_parameter("gamma", ones({channels}), {.trainable = !options.fix_gamma}),
-             .beta = add_parameter("beta", zeros({channels}), kNoDecay),
-             .running_mean = add_buffer("running_mean", zeros({channels})),
-             .running_variance = add_buffer("running_variance", ones({channels}))};
+  const ArrayOptions typed{options.dtype};
+  arrays_ = {.gamma = add_parameter("gamma", ones({channels}, typed), {.trainable = !options.fix_gamma}),
+             .beta = add_parameter("beta", zeros({channels}, typed), kNoDecay),
+             .running_mean = add_buffer("running_mean", zeros({channels}, typed)),
+             .running_variance = add_buffer("running_variance", ones({channels}, typed))};
 }
 
 Array BatchNorm::forward(const Array& x) {
@@ -157,14 +163,16 @@ Array BatchNorm::forward(const Array& x) {
 
 LayerNorm::LayerNorm(std::int64_t width, const LayerNormOptions& options, Where where)
     : epsilon_(options.epsilon),
-      gamma_(add_parameter("gamma", ones(parameter_shape("LayerNorm", {width}, where)), {}, where)),
-      beta_(add_parameter("beta", zeros({width}), kNoDecay)) {}
+      gamma_(add_parameter("gamma", ones(parameter_shape("LayerNorm", {width}, where), {options.dtype}),
+                           options_in(options.dtype), where)),
+      beta_(add_parameter("beta", zeros({width}, {options.dtype}), options_in(options.dtype, kNoDecay))) {}
 
 Array LayerNorm::forward(const Array& x) { return layer_norm(x, gamma_, beta_, epsilon_, caller()); }
 
 RmsNorm::RmsNorm(std::int64_t width, const RmsNormOptions& options, Where where)
     : epsilon_(options.epsilon),
-      gamma_(add_parameter("gamma", ones(parameter_shape("RmsNorm", {width}, where)), {}, where)) {}
+      gamma_(add_parameter("gamma", ones(parameter_shape("RmsNorm", {width}, where), {options.dtype}),
+                           options_in(options.dtype), where)) {}
 
 Array RmsNorm::forward(const Array& x) { return rms_norm(x, gamma_, epsilon_, caller()); }
 
@@ -181,8 +189,9 @@ Array GatedMlp::forward(const Array& x) {
 GroupNorm::GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options, Where where)
     : groups_(groups),
       epsilon_(options.epsilon),
-      gamma_(add_parameter("gamma", ones(parameter_shape("GroupNorm", {channels}, where)), {}, where)),
-      beta_(add_parameter("beta", zeros({channels}), kNoDecay)) {
+      gamma_(add_parameter("gamma", ones(parameter_shape("GroupNorm", {channels}, where), {options.dtype}),
+                           options_in(options.dtype), where)),
+      beta_(add_parameter("beta", zeros({channels}, {options.dtype}), options_in(options.dtype, kNoDecay))) {
   detail::checked_call("GroupNorm", where, [&] {
     detail::require(groups > 0 && channels % groups == 0, "{} channels do not divide into {} groups",
                     channels, groups);
@@ -197,9 +206,11 @@ Dropout::Dropout(double probability, Where where) : probability_(probability) {
 
 Array Dropout::forward(const Array& x) { return training() ? dropout(x, probability_, caller()) : x; }
 
-Prelu::Prelu(std::int64_t channels, Where where)
-    : slope_(
-          add_parameter("slope", full(parameter_shape("Prelu", {channels}, where), 0.25), kNoDecay, where)) {}
+Prelu::Prelu(std::int64_t channels, Where where) : Prelu(channels, PreluOptions(), where) {}
+
+Prelu::Prelu(std::int64_t channels, const PreluOptions& options, Where where)
+    : slope_(add_parameter("slope", full(parameter_shape("Prelu", {channels}, where), 0.25, {options.dtype}),
+                           options_in(options.dtype, kNoDecay), where)) {}
 
 Array Prelu::forward(const Array& x) { return prelu(x, slope_, caller()); }
 

@@ -7,12 +7,14 @@
 #include <sluice/ops/movement.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "graph/ir/prefetch.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
+#include "ops/core/checks.h"
 #include "ops/core/recorder.h"
 
 namespace sluice::nn {
@@ -202,6 +204,33 @@ std::vector<Buffer> Module::buffers() const {
   std::vector<Buffer> all;
   state_->collect(&State::buffers, "", all);
   return all;
+}
+
+void Module::to(DType dtype, Where where) {
+  detail::checked_call("to", where, [&] {
+    detail::require(detail::active_recorder() == nullptr, "call it outside the compiled function");
+    detail::require(dtype == DType::float32 || dtype == DType::float64,
+                    "a module converts to float32 or float64, but got {}; for 16 bits, use MixedPrecision",
+                    to_string(dtype));
+    const detail::NoImplicitConversions placed;
+    // Nothing changes until all the copies are queued. Arrays that share their storage go on sharing it.
+    std::vector<std::pair<Array, Array>> changes;
+    std::map<const detail::Storage*, Array> converted;
+    const auto convert = [&](const Array& array) {
+      if (!is_floating(array.dtype()) || array.dtype() == dtype) return;
+      Array& values = converted[detail::data_of(array).storage.get()];
+      if (!values.defined()) values = astype(detach(array), dtype, where);
+      changes.emplace_back(array, values);
+    };
+    for (const Parameter& each : parameters()) convert(each.value);
+    for (const Buffer& each : buffers()) convert(each.value);
+    for (const auto& [array, values] : changes) {
+      detail::ArrayData& data = detail::data_of(array);
+      data.type = data.type.with(dtype).with(detail::data_of(values).type.layout);
+      data.storage = detail::data_of(values).storage;
+      data.on_drop = nullptr;
+    }
+  });
 }
 
 void Module::train(bool on) {

@@ -29,9 +29,9 @@ Linear projection(std::int64_t width, std::int64_t heads, const MultiHeadAttenti
     require(width > 0 && heads > 0 && width % heads == 0, "a width of {} does not divide into {} heads",
             width, heads);
   });
-  Linear layer(width, width, {.bias = options.bias}, where);
+  Linear layer(width, width, {.bias = options.bias, .dtype = options.dtype}, where);
   const double bound = std::sqrt(1.5 / static_cast<double>(width));
-  layer.parameters()[0].value.assign(uniform(-bound, bound, {width, width}));
+  layer.parameters()[0].value.assign(uniform(-bound, bound, {width, width}, {options.dtype}));
   return layer;
 }
 
@@ -72,7 +72,8 @@ Recurrent::Recurrent(bool has_cell, std::int64_t inputs, std::int64_t hidden, co
     const auto make = [&](std::string_view role, const Shape& shape) {
       return add_parameter(
           fmt::format("{}_l{}{}", role, index / directions, index % directions == 1 ? "_reverse" : ""),
-          uniform(-bound, bound, shape), {.decay = shape.rank() > 1}, where);
+          uniform(-bound, bound, shape, {options.dtype}),
+          detail::options_in(options.dtype, {.decay = shape.rank() > 1}), where);
     };
     weights_.push_back({make("weight_ih", {rows, index < directions ? inputs : directions * hidden}),
                         make("weight_hh", {rows, hidden}), options.bias ? make("bias_ih", {rows}) : Array(),

@@ -38,7 +38,8 @@ Array prelu(const Array& x, const Array& slopes, Where where) {
     detail::require(shared || (x.rank() >= 2 && slopes.shape() == Shape{x.shape()[1]}),
                     "needs one slope, or one for each channel of {}, but got {}", x.shape(), slopes.shape());
     const Shape spread = shared ? Shape{} : detail::along_axis(slopes.size(), 1, x.rank());
-    const DType dtype = detail::require_floats({x});
+    const DType own = detail::require_floats({x});
+    const DType dtype = slopes.dtype() == DType::float64 ? DType::float64 : own;  // 16 bits stay 16 bits
     return one_pass("prelu", Leaky(), x, astype(reshape(slopes, spread), dtype));
   });
 }

@@ -13,6 +13,7 @@
 #include "ops/core/composite.h"
 #include "ops/core/recorder.h"
 #include "ops/core/tape.h"
+#include "ops/kernel/elements.h"
 
 namespace sluice {
 namespace detail {
@@ -164,6 +165,9 @@ std::vector<Array> ChannelAffine::gradient(const Backward& backward) const {
 
 Array batch_norm(const Array& x, const BatchNormState& state, const BatchNormOptions& options, Where where) {
   using namespace detail;  // NOLINT(google-build-using-namespace)
+  // As in the other norms, float64 parameters promote the input.
+  if (x.defined() && fits_float(x.dtype()) && state.gamma.defined() && state.gamma.dtype() == DType::float64)
+    return batch_norm(astype(x, DType::float64, where), state, options, where);
   return checked_call("batch_norm", where, [&] {
     check_call(x, state, options);
     const auto& [gamma, beta, running_mean, running_variance] = state;

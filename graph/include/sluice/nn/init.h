@@ -10,7 +10,8 @@
 
 namespace sluice::nn {
 
-/// Makes an array of a shape, on the default device.
+/// Makes an array of a shape, on the default device. Those in `init` make float64 when `initialize` calls
+/// them for a float64 weight, and otherwise float32.
 using Initializer = std::function<Array(const Shape& shape)>;
 
 /// Overwrites the weights of `module` and of all below it: the parameters with two or more axes, except

@@ -15,8 +15,8 @@ namespace sluice::nn {
 
 struct LinearOptions {
   bool bias = true;
-  /// Optimisers take only float32, so a layer of another type is not trainable. Call it under
-  /// `MixedPrecision` of that type, or its weight is widened at each call.
+  /// The parameters have this type. A layer in float32 or float64 is trainable, and one in 16 bits is not:
+  /// call it under `MixedPrecision` of that type, or its weight is widened at each call.
   DType dtype = DType::float32;
 };
 
@@ -42,6 +42,8 @@ struct ConvOptions {
   Size dilation = 1;
   int groups = 1;
   bool bias = true;
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
 };
 using Conv1dOptions = ConvOptions<int>;
 using Conv2dOptions = ConvOptions<Size2>;
@@ -77,6 +79,8 @@ struct ConvTransposeOptions {
   Size dilation = 1;
   int groups = 1;
   bool bias = true;
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
 };
 using ConvTranspose1dOptions = ConvTransposeOptions<int>;
 using ConvTranspose2dOptions = ConvTransposeOptions<Size2>;
@@ -127,6 +131,8 @@ struct BatchNormOptions {
   double epsilon = 1e-5;
   /// Keeps gamma at 1, as a parameter that is not trainable.
   bool fix_gamma = false;
+  /// The parameters and the buffers have this type, which is float32 or float64.
+  DType dtype = DType::float32;
 };
 
 /// Normalises by the batch's statistics in training mode, and else by the running ones. Has "gamma" and
@@ -146,6 +152,8 @@ class BatchNorm : public Module {
 
 struct LayerNormOptions {
   double epsilon = 1e-5;
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
 };
 
 /// Normalises the last axis. Has "gamma" and "beta".
@@ -165,6 +173,8 @@ class LayerNorm : public Module {
 
 struct RmsNormOptions {
   double epsilon = 1e-6;
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
 };
 
 /// Normalises the last axis by its root mean square. Has "gamma".
@@ -197,6 +207,8 @@ class GatedMlp : public Module {
 
 struct GroupNormOptions {
   double epsilon = 1e-5;
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
 };
 
 /// Normalises each sample's channels in `groups` contiguous groups. Has "gamma" and "beta".
@@ -227,10 +239,18 @@ class Dropout : public Module {
   double probability_;
 };
 
+/// Holds the settings of a `Prelu`.
+struct PreluOptions {
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
+};
+
 /// Has "slope", one for each channel or one for all, which starts at 0.25.
 class Prelu : public Module {
  public:
   explicit Prelu(std::int64_t channels = 1, Where where = Where::current());
+  /// Makes the layer with a slope of another type than float32.
+  Prelu(std::int64_t channels, const PreluOptions& options, Where where = Where::current());
 
  protected:
   Array forward(const Array& x) override;

@@ -68,6 +68,12 @@ class Module {
   void freeze(const std::string& name = {}, Where where = Where::current());
   void unfreeze(const std::string& name = {}, Where where = Where::current());
 
+  /// Converts the floating-point parameters and buffers of this module and all below it to float32 or
+  /// float64, like PyTorch's `model.double()`. Their handles, ties, hooks and frozen state stay, but a view
+  /// or a detached alias that was made earlier must be made again, and so must an optimiser. Throws inside a
+  /// compiled function.
+  void to(DType dtype, Where where = Where::current());
+
   /// Sets the mode of this module and all below it. A module starts in training mode. Throws inside a
   /// function that is traced once.
   void train(bool on = true);

@@ -13,6 +13,8 @@ struct RecurrentOptions {
   /// Dropout is applied between the layers, in training mode.
   double dropout = 0;
   bool bias = true;
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
 };
 
 /// This is the base class of `Lstm` and `Gru`. Layer 0 has "weight_ih_l0", "weight_hh_l0", "bias_ih_l0" and
@@ -61,6 +63,8 @@ struct MultiHeadAttentionOptions {
   double dropout = 0;
   bool bias = true;
   std::optional<CausalAlignment> alignment{};
+  /// See `LinearOptions`.
+  DType dtype = DType::float32;
 };
 
 /// Has the linear layers "query", "key", "value" and "output".
