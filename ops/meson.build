@@ -54,6 +54,7 @@ parts += static_library('vector_loops',
 units = {
   'core': [
     'autograd/autograd.cpp',
+    'autograd/hooks.cpp',
     'core/apply.cpp',
     'core/array.cpp',
     'core/call_settings.cpp',
@@ -69,6 +70,9 @@ units = {
     'core/tape.cpp',
     'core/tensor_type.cpp',
     'core/view.cpp',
+    'debug/backward_watch.cpp',
+    'debug/findings.cpp',
+    'debug/forward_watch.cpp',
     'kernel/kernel.cpp',
     'kernel/tuning.cpp',
     'kernel/walks.cpp',

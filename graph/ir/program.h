@@ -91,6 +91,8 @@ struct Program {
   std::int64_t draws = 0;
   /// These host callbacks are called before each run is queued.
   std::vector<std::function<void(Where)>> hooks;
+  /// Unless this is empty, the last result is a finding of NaN detection, which picks one of these texts.
+  std::vector<std::string> nan_reports;
   /// The program reads these folded constants, which stay alive while any program holds them.
   std::vector<std::shared_ptr<struct Constant>> constants;
 

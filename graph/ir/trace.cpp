@@ -29,11 +29,11 @@ void add_labels(std::unordered_map<const Storage*, std::string>& known, Recorder
 }  // namespace
 
 bool Guards::hold() const {
-  const auto is_as_frozen = [](const auto& seen) {
-    return (data_of(seen.first).edge.node == nullptr) == seen.second;
+  const auto is_as_seen = [](const Parameter& seen) {
+    return (data_of(seen.array).edge.node == nullptr) == seen.is_frozen && seen.array.dtype() == seen.dtype;
   };
   return std::ranges::all_of(flags, [](const auto& seen) { return *seen.first == seen.second; }) &&
-         std::ranges::all_of(parameters, is_as_frozen);
+         std::ranges::all_of(parameters, is_as_seen);
 }
 
 Trace::Trace(TraceOptions options)
@@ -45,7 +45,9 @@ Trace::Trace(TraceOptions options)
   program_.values.clear();
   program_.externals.clear();
   program_.results.clear();
+  program_.nan_reports.clear();
   program_.draws = 0;
+  reports_nans = options.reports_nans;
 }
 
 std::size_t Trace::add_external(const TensorType& type, External external) {
@@ -98,6 +100,7 @@ std::vector<Array> Trace::add_arguments(std::span<const TensorType> types, std::
 bool Trace::has_named_arrays() {
   twins_.clear();
   random_key_ = {};
+  nan_reports = {};
   return !std::ranges::all_of(arrays, &std::weak_ptr<ArrayData>::expired);
 }
 
@@ -129,7 +132,7 @@ const Array& Trace::capture(const Array& array) {
   Twin& twin = twins_[&data];
   if (twin.concrete.defined()) return twin.symbolic;
   if (data.is_parameter && !executes_immediately)
-    guards_.parameters.emplace_back(array, data.edge.node == nullptr);
+    guards_.parameters.push_back({array, data.edge.node == nullptr, data.type.dtype});
   twin = {.concrete = array,
           .symbolic =
               ArrayAccess::wrap({.type = data.type.with(Layout::row_major),
@@ -270,9 +273,19 @@ Program Trace::finish(std::span<const Array> results) {
   std::vector<ValueRef> refs = refs_of(results);
   Program program = program_;
   program.results = std::move(refs);
+  if (nan_reports.earliest.defined()) {
+    program.results.push_back(program.whole(value_of(nan_reports.earliest)));
+    program.nan_reports = nan_reports.texts;
+  }
   note_writes(program);
   name_externals(program);
   return program;
+}
+
+std::optional<ValueRef> Trace::take_nan_finding() {
+  if (!nan_reports.earliest.defined()) return std::nullopt;
+  program_.nan_reports = std::move(nan_reports.texts);
+  return program_.whole(value_of(std::exchange(nan_reports.earliest, {})));
 }
 
 Program Trace::take_program() {

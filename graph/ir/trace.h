@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -40,8 +41,12 @@ class HostConstants {
 /// Records the host state that a trace saw, and that its operators depend on.
 struct Guards {
   std::map<std::shared_ptr<const Switch>, bool> flags;
-  /// Pairs each parameter with whether it was frozen.
-  std::vector<std::pair<Array, bool>> parameters;
+  struct Parameter {
+    Array array;
+    bool is_frozen;
+    DType dtype;
+  };
+  std::vector<Parameter> parameters;
 
   [[nodiscard]] bool hold() const;
 };
@@ -50,6 +55,8 @@ struct TraceOptions {
   Recorder::Purpose purpose = Recorder::Purpose::run;
   /// See `Recorder::executes_immediately`.
   bool executes_immediately = false;
+  /// See `Recorder::reports_nans`.
+  bool reports_nans = false;
   /// Points to the constants of the function's earlier traces, which must outlive the recording.
   HostConstants* constants = nullptr;
   /// The trace overwrites this earlier program. Reusing its memory saves a third of the allocations.
@@ -84,6 +91,8 @@ class Trace final : public Recorder {
   /// that runs at once, before anything is recorded.
   /// Returns what the function is to be given, which differs only for a view.
   Array mark_argument(const Array& array);
+  /// Returns the value of NaN detection's finding, if the trace has one. Call it before `take_program`.
+  std::optional<ValueRef> take_nan_finding();
   /// These methods end a trace that runs at once. The program has no results or names yet.
   Program take_program();
   std::vector<Twin> take_twins();

@@ -84,13 +84,13 @@ class TracingRunner {
       results.clear();
       const Program& program = traced.close({});
       if (has_effects(program)) {
-        run(traced, program, lock, where);
+        run(traced, program, lock, false, where);
       } else {
         traced.deliver({}, options_);
       }
       throw;
     }
-    run(traced, traced.close(results), lock, where);
+    run(traced, traced.close(results), lock, true, where);
     return results;
   }
 
@@ -113,7 +113,7 @@ class TracingRunner {
 
   /// Queueing the run may wait for room in the engine, so this unlocks first, unless the next trace could
   /// then meet an array that is still symbolic.
-  void run(TracedCall& traced, const Program& program, Lock& lock, Where where) {
+  void run(TracedCall& traced, const Program& program, Lock& lock, bool checks_for_nans, Where where) {
     take_fingerprint(program, print_);
     const std::shared_ptr<const Entry> plan = plan_for(*traced.trace(), program, where);
     std::vector<StoragePtr> numbers;
@@ -125,7 +125,9 @@ class TracingRunner {
       externals.push_back(source < count ? program.externals[source].storage : numbers[source - count]);
     traced.recycle();
     if (!traced.touches_handles()) lock.unlock();
-    traced.deliver(plan->executable->launch(std::move(externals), where), options_);
+    std::vector<Array> results = plan->executable->launch(std::move(externals), where);
+    traced.deliver(results, options_);
+    if (checks_for_nans) plan->executable->check_for_nans(results);
   }
 
   std::shared_ptr<Entry> plan_for(const Trace& trace, const Program& program, Where where) {
@@ -191,11 +193,12 @@ class TraceOnceRunner {
     bool moves_operands = call_settings().moves_operands;
     DType precision = call_settings().precision;
     Numerics settings = numerics();
+    bool is_watched = detects_nans();
     friend bool operator==(const Signature&, const Signature&) = default;
   };
 
   void trace(const Body& body, const Signature& signature, Where where) {
-    const auto trace = std::make_shared<Trace>(TraceOptions{.constants = &constants_});
+    const auto trace = std::make_shared<Trace>(TraceOptions{.reports_nans = true, .constants = &constants_});
     Program program;
     ResultEdges edges;
     {
@@ -217,7 +220,7 @@ class TraceOnceRunner {
     std::string key = exact_fingerprint(program) + (signature.taping ? "taped" : "");
     for (const External& external : program.externals)
       key += fmt::to_string(fmt::ptr(external.storage.get()));
-    for (const auto& [parameter, is_frozen] : guards_.parameters) key += is_frozen ? 'f' : 't';
+    for (const Guards::Parameter& each : guards_.parameters) key += each.is_frozen ? 'f' : 't';
     if (plans_.find(key) != nullptr) return;
     checked_call("compile", where, [&] {
       plans_.add(std::make_shared<CachedPlan>(std::move(key)), std::move(program), {.compile = options_},

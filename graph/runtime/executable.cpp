@@ -12,6 +12,7 @@
 #include "ops/core/lazy_copy.h"
 #include "ops/core/recorder.h"
 #include "ops/core/view.h"
+#include "ops/debug/findings.h"
 #include "ops/random/random.h"
 
 namespace sluice::detail {
@@ -111,6 +112,12 @@ std::vector<Array> Executable::launch(std::vector<StoragePtr> externals, Where w
   return results;
 }
 
+void Executable::check_for_nans(std::vector<Array>& results) const {
+  if (plan_->program.nan_reports.empty()) return;
+  throw_if_found(results.back(), plan_->program.nan_reports);
+  results.pop_back();
+}
+
 std::vector<Array> Executable::run(std::span<const Array> arguments, Where where) {
   refuse_forked_child(where);
   checked_call("compiled graph", where, [&] {
@@ -152,6 +159,7 @@ std::vector<Array> Executable::run(std::span<const Array> arguments, Where where
     argument.edge = edges_.refusal({argument.edge});
     argument.versions().differentiated = argument.edge_version = argument.versions().current;
   }
+  check_for_nans(results);
   return results;
 }
 

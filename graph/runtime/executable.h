@@ -22,6 +22,9 @@ class Executable {
   /// Queues a run on this storage, which has an entry for each of the plan's externals. It checks nothing,
   /// and leaves version counters and the tape alone.
   std::vector<Array> launch(std::vector<StoragePtr> externals, Where where);
+  /// If NaN detection has watched the plan, this takes its finding off the results of `launch`, waits for it,
+  /// and throws if the run made a NaN.
+  void check_for_nans(std::vector<Array>& results) const;
   [[nodiscard]] const Plan& plan() const { return *plan_; }
 
  private:

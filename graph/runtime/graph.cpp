@@ -19,7 +19,7 @@ std::vector<Array> CompiledGraph::operator()(const std::vector<Array>& inputs, W
 MemoryPlan CompiledGraph::memory_plan() const { return executable_->plan().memory; }
 std::string CompiledGraph::dump(DumpFormat format) const { return detail::dump(executable_->plan(), format); }
 
-Graph::Graph() : trace_(std::make_shared<detail::Trace>()) {}
+Graph::Graph() : trace_(std::make_shared<detail::Trace>(detail::TraceOptions{.reports_nans = true})) {}
 
 Array Graph::input(const std::string& name, const Shape& shape, const ArrayOptions& options, Where where) {
   return detail::checked_call("input", where, [&] {

@@ -79,6 +79,7 @@ TracedCall::TracedCall(std::span<const Array> arguments, CallHistory& history, W
     : history_(history),
       where_(where),
       trace_(std::make_shared<Trace>(TraceOptions{.executes_immediately = true,
+                                                  .reports_nans = true,
                                                   .constants = &history.constants,
                                                   .recycled = std::move(history.spare)})) {
   const RecordingScope scope(trace_);
@@ -164,6 +165,7 @@ void TracedCall::separate_captured(std::vector<ArrayDataPtr>& arrays) {
 }
 
 const Program& TracedCall::close(std::span<const Array> returned) {
+  const std::optional<ValueRef> nan_finding = trace_->take_nan_finding();
   program_ = trace_->take_program();
   twins_ = trace_->take_twins();
   for (const Trace::Twin& twin : twins_) data_of(twin.concrete).versions().from_arguments = 0;
@@ -203,6 +205,7 @@ const Program& TracedCall::close(std::span<const Array> returned) {
       (keeps[array->symbol->value] ? named : deferred_).push_back(std::move(array));
   }
   results_.emplace(std::move(named), program_);
+  if (nan_finding.has_value()) program_.results.push_back(*nan_finding);
   return program_;
 }
 

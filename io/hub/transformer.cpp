@@ -166,6 +166,7 @@ auto if_causal(const TransformerParts& parts, Where where, Body body) {
     require(parts.architecture.is_causal, "a {} model is an encoder, and does not predict the next token",
             parts.architecture.family);
     const WeightPrecision precision(parts);
+    const WatchEachCall by_operator;
     return body();
   });
 }
@@ -202,12 +203,14 @@ const TransformerSizes& Transformer::sizes() const { return parts_->architecture
 Array Transformer::operator()(const Array& tokens, const TransformerInputs& inputs, Where where) {
   const Call call(*this, tokens, where);
   return call.output(detail::composed("Transformer", {call.input()}, where, [&] {
+    const detail::WatchEachCall by_operator;
     return detail::ForwardPass(*parts_, call.input(), inputs, training() && parts_->options.dropout).run();
   }));
 }
 
 Array Transformer::forward(const Array& tokens) {
   return detail::composed("Transformer", {tokens}, caller(), [&] {
+    const detail::WatchEachCall by_operator;
     return detail::ForwardPass(*parts_, tokens, {}, training() && parts_->options.dropout).run();
   });
 }

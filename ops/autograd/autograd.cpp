@@ -11,6 +11,7 @@
 #include <unordered_set>
 
 #include "ops/autograd/gradients.h"
+#include "ops/autograd/hooks.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
@@ -18,22 +19,39 @@
 #include "ops/core/primitives.h"
 #include "ops/core/recorder.h"
 #include "ops/core/tape.h"
+#include "ops/debug/backward_watch.h"
 #include "ops/reduction/reduction.h"
 
 namespace sluice {
 namespace detail {
 namespace {
 
+/// Describes the backward pass of an optimiser's step, whose gradients are multiplied by a scalar.
+struct StepScale {
+  /// It is undefined in any other pass.
+  Array factor{};
+  /// The gradients pass through float16, so some steps are expected to overflow.
+  bool may_overflow = false;
+};
+
 class ReverseWalk {
  public:
   /// The walk leaves out the nodes whose sequence numbers are below `oldest`.
   ReverseWalk(std::span<const TapeEdge> outputs, std::span<const Array> inputs, const GradOptions& options,
-              std::uint64_t oldest = 0)
-      : options_(options), oldest_(oldest) {
+              std::uint64_t oldest = 0, StepScale scale = {})
+      : options_(options), oldest_(oldest), scale_(std::move(scale)) {
     visits_.reserve(3 * inputs.size());
     for (const Array& input : inputs) visit(data_of(input).edge.node).is_goal = true;
     find_ancestors(outputs);
     for (Visit* each : order_) choose_inputs(*each);
+  }
+
+  /// Turns on NaN detection for this pass, if the thread has it on. `report_nans` must follow the pass.
+  void watch_for_nans(const Where& where) {
+    if (can_watch_for_nans()) watch_ = std::make_unique<BackwardWatch>(scale_.may_overflow, where);
+  }
+  void report_nans() const {
+    if (watch_ != nullptr) watch_->finish();
   }
 
   void run(std::span<const TapeEdge> outputs, std::span<const Array> seeds) {
@@ -79,9 +97,13 @@ class ReverseWalk {
   }
 
   /// Returns the gradient at the edge, or an undefined array if no gradient reached it.
-  [[nodiscard]] Array gradient_at(const TapeEdge& edge) const {
-    const RecycledVector<Array>& gradients = visits_.at(edge.node.get()).gradients;
-    return gradients.empty() ? Array() : gradients[edge.output];
+  /// Every use of the edge must have been walked.
+  [[nodiscard]] Array gradient_at(const TapeEdge& edge) {
+    Visit& goal = visits_.at(edge.node.get());
+    if (goal.gradients.empty()) return {};
+    call_hooks(goal);
+    if (watch_ != nullptr) watch_->deliver(*edge.node, goal.gradients[edge.output]);
+    return goal.gradients[edge.output];
   }
 
  private:
@@ -90,6 +112,7 @@ class ReverseWalk {
     /// Copies the node's sequence number, so that sorting does not touch the nodes.
     std::uint64_t sequence;
     bool is_goal = false;
+    bool has_called_hooks = false;
     /// Marks the node's outputs that the differentiated output depends on.
     Slots reached = 0;
     /// Marks the inputs that lead to a goal.
@@ -172,7 +195,9 @@ class ReverseWalk {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (is_outside(node.inputs[i])) continue;
       const Visit& source = visits_.at(node.inputs[i].node.get());
-      if (source.is_goal || source.wanted != 0) current.wanted |= slots(i);
+      // A step, like PyTorch's `backward`, also reaches the hooks that are on the way to no goal.
+      const bool is_hooked = scale_.factor.defined() && source.node->has_hooks;
+      if (source.is_goal || source.wanted != 0 || is_hooked) current.wanted |= slots(i);
     }
     if (current.wanted == 0) return;
     const Saved needed = node.op->saves(current.wanted);
@@ -230,7 +255,40 @@ class ReverseWalk {
     return taped;
   }
 
+  /// Passes the node's gradients, which must be complete, through its hooks.
+  void call_hooks(Visit& current) {
+    if (current.gradients.empty() || !current.node->has_hooks ||
+        std::exchange(current.has_called_hooks, true))
+      return;
+    for (const std::shared_ptr<const GradientHook>& hook : hooks_of(*current.node)) {
+      Array& gradient = current.gradients[hook->output];
+      if (!gradient.defined()) continue;
+      const Array before = gradient;
+      gradient = hook->apply_to(before, scale_.factor, scale_.may_overflow);
+      if (watch_ != nullptr) watch_->hook_replaced(*current.node, before, gradient, hook->where);
+    }
+  }
+
+  /// Returns the gradient of each wanted input, in that input's shape and type. Any may be undefined.
+  [[nodiscard]] std::vector<Array> apply_rule(const Visit& current, std::span<const Array> given) const {
+    const TapeNode& node = *current.node;
+    std::vector<Array> gradients = node.op->gradient({.input_types = node.input_types,
+                                                      .inputs = inputs_,
+                                                      .outputs = outputs_,
+                                                      .gradients = given,
+                                                      .wanted = current.wanted});
+    gradients.resize(node.inputs.size());
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      const TensorType& type = node.input_types[i];
+      const bool flows =
+          contains(current.wanted, i) && node.inputs[i].node != nullptr && gradients[i].defined();
+      gradients[i] = flows ? astype(sum_to(gradients[i], type.shape), type.dtype) : Array();
+    }
+    return gradients;
+  }
+
   void step_back(Visit& current) {
+    call_hooks(current);
     if (current.wanted == 0 || current.gradients.empty()) return;
     TapeNode& node = *current.node;
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
@@ -242,17 +300,14 @@ class ReverseWalk {
     }
 
     const Attribution attribution(node.where);
-    const std::vector<Array> gradients = node.op->gradient({.input_types = node.input_types,
-                                                            .inputs = inputs_,
-                                                            .outputs = outputs_,
-                                                            .gradients = current.gradients,
-                                                            .wanted = current.wanted});
+    const auto rule = [&](std::span<const Array> given) { return apply_rule(current, given); };
+    const std::vector<Array> gradients =
+        watch_ == nullptr ? rule(current.gradients)
+                          : watch_->run_rule(node, rule, current.gradients, inputs_, outputs_);
     inputs_.clear();
     outputs_.clear();
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (!contains(current.wanted, i) || node.inputs[i].node == nullptr || !gradients[i].defined()) continue;
-      accumulate(node.inputs[i],
-                 astype(sum_to(gradients[i], node.input_types[i].shape), node.input_types[i].dtype));
+      if (gradients[i].defined()) accumulate(node.inputs[i], gradients[i]);
     }
     if (!current.is_goal) current.gradients = RecycledVector<Array>();
     // A node that saved nothing, such as a view of a weight, may be on other threads' tapes too.
@@ -269,6 +324,8 @@ class ReverseWalk {
 
   GradOptions options_;
   std::uint64_t oldest_;
+  StepScale scale_;
+  std::unique_ptr<BackwardWatch> watch_;
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<const TapeNode*, Visit> visits_{&memory_};
   /// These are the inputs and outputs of the node whose gradient rule is running.
@@ -315,7 +372,10 @@ auto in_graph_of(const Array& output, std::span<const Array> inputs, const GradO
     const RecordingScope scope(recorder_for({&output, 1}));
     const NoImplicitConversions placed;
     require(recorder_for(inputs).get() == active_recorder(), "an input is symbolic, but the output is not");
-    if (Recorder* recorder = active_recorder()) recorder->differentiates = true;
+    if (Recorder* recorder = active_recorder()) {
+      recorder->differentiates = true;
+      if (!recorder->executes_immediately) recorder->depend_on(parameter_hooks_switch());
+    }
     std::vector<Array> goals;
     std::ranges::transform(inputs, std::back_inserter(goals), checked_operand);
     return walk(
@@ -325,7 +385,7 @@ auto in_graph_of(const Array& output, std::span<const Array> inputs, const GradO
 }
 
 std::vector<Array> differentiate(const Array& output, std::span<const Array> inputs,
-                                 const GradOptions& options) {
+                                 const GradOptions& options, Where where) {
   const TapeEdge start = checked_start(output, inputs);
   ReverseWalk walk({&start, 1}, inputs, options);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -345,6 +405,7 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
   const NoGrad restores_taping;
   set_taping(options.differentiable);
   const Array seed = ones(output.shape(), {.dtype = output.dtype(), .device = output.device()});
+  walk.watch_for_nans(where);
   walk.run({&start, 1}, {&seed, 1});
 
   std::vector<Array> gradients;
@@ -357,6 +418,7 @@ std::vector<Array> differentiate(const Array& output, std::span<const Array> inp
     if (!returned.insert(&data_of(gradient).versions()).second) gradient = copy(gradient);
     gradients.push_back(options.differentiable ? gradient : alias_of(gradient));
   }
+  walk.report_nans();
   return gradients;
 }
 
@@ -402,14 +464,17 @@ void stream_gradients(const Array& output, const std::vector<Array>& parameters,
   in_graph_of(output, parameters, {}, where,
               [&](const Array& loss, std::span<const Array> goals, const GradOptions& options) {
                 const TapeEdge start = checked_start(loss, goals);
-                ReverseWalk walk({&start, 1}, goals, options);
+                const bool may_overflow = loss.dtype() == DType::float16 || start.node->through_float16;
+                ReverseWalk walk({&start, 1}, goals, options, 0, {scale, may_overflow});
                 require(walk.reaches_a_goal(), "the loss depends on none of the optimiser's parameters");
                 if (Recorder* recorder = active_recorder();
                     recorder != nullptr && !recorder->executes_immediately) {
                   for (const Array& goal : goals) recorder->trained.push_back(data_of(goal).edge);
                 }
                 const NoGrad constant;
+                walk.watch_for_nans(where);
                 walk.stream(start, astype(reshape(scale, loss.shape()), loss.dtype()), goals, sink);
+                walk.report_nans();
               });
 }
 
@@ -437,7 +502,11 @@ NoGrad::~NoGrad() { detail::set_taping(was_recording_); }
 
 std::vector<Array> grad(const Array& output, const std::vector<Array>& inputs, const GradOptions& options,
                         Where where) {
-  return detail::in_graph_of(output, inputs, options, where, detail::differentiate);
+  return detail::in_graph_of(
+      output, inputs, options, where,
+      [&](const Array& result, std::span<const Array> goals, const GradOptions& chosen) {
+        return detail::differentiate(result, goals, chosen, where);
+      });
 }
 
 }  // namespace sluice

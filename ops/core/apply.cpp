@@ -19,6 +19,7 @@ namespace sluice::detail {
 namespace {
 
 thread_local const Where* attributed_to = nullptr;
+thread_local NanWatch* nan_watch = nullptr;
 
 /// Marks an error that already names a call and a source line.
 struct CallError final : Error {
@@ -149,6 +150,8 @@ std::vector<Array> dispatch(Recorder* recorder, const OpPtr& op, std::span<const
   for (const TensorType& type : output_types) check_shape(type.shape);
   check_targets(targets, output_types);
 
+  NanWatch* const watch = nan_watch;
+  if (watch != nullptr) watch->before(*op, inputs);
   const std::shared_ptr<TapeNode> tape = begin_taping(op, traits, inputs, targets, where);
   std::vector<Array> outputs;
   if (traits.view) {
@@ -162,6 +165,10 @@ std::vector<Array> dispatch(Recorder* recorder, const OpPtr& op, std::span<const
     if (target.defined()) ++data_of(target).versions().current;
   }
   finish_taping(*op, traits, tape, outputs, targets);
+  if (watch != nullptr) {
+    if (tape != nullptr && !tape->blocks_gradient) tape->call_name = watch->name();
+    watch->after(*op, inputs, outputs);
+  }
   return outputs;
 }
 
@@ -199,6 +206,16 @@ std::vector<Array> dispatch_with_views(Recorder* recorder, const OpPtr& op, std:
   return outputs;
 }
 
+std::vector<Array> dispatch_watched(Recorder* recorder, const OpPtr& op, std::span<const Array> inputs,
+                                    std::span<const Array> targets, Where where) {
+  const std::unique_ptr<NanWatch> watch = detects_nans() ? watch_call(op->name(), where) : nullptr;
+  std::vector<Array> outputs = dispatch_with_views(recorder, op, inputs, targets, where);
+  if (watch == nullptr) return outputs;
+  watch->after(*op, inputs, outputs);  // a view that was written has taken its stand-in's place
+  watch->finish();
+  return outputs;
+}
+
 }  // namespace
 
 std::vector<Array> apply_into(const OpPtr& op, std::span<const Array> inputs, std::span<const Array> targets,
@@ -206,13 +223,32 @@ std::vector<Array> apply_into(const OpPtr& op, std::span<const Array> inputs, st
   where = attributed(where);
   refuse_forked_child(where);
   return checked_call(op->name(), where, [&] {
-    if (Recorder* active = active_recorder()) return dispatch_with_views(active, op, inputs, targets, where);
+    if (Recorder* active = active_recorder()) return dispatch_watched(active, op, inputs, targets, where);
     std::shared_ptr<Recorder> recorder = recorder_for(inputs);
     if (recorder == nullptr) recorder = recorder_for(targets);
-    if (recorder == nullptr) return dispatch_with_views(nullptr, op, inputs, targets, where);
+    if (recorder == nullptr) return dispatch_watched(nullptr, op, inputs, targets, where);
     const RecordingScope scope(recorder);
-    return dispatch_with_views(recorder.get(), op, inputs, targets, where);
+    return dispatch_watched(recorder.get(), op, inputs, targets, where);
   });
+}
+
+NanWatch::NanWatch(std::shared_ptr<const std::string> name)
+    : name_(std::move(name)), before_(std::exchange(nan_watch, this)) {}
+
+NanWatch::~NanWatch() { nan_watch = before_; }
+
+bool NanWatch::is_active() { return nan_watch != nullptr; }
+
+WatchEachCall::WatchEachCall() : before_(std::exchange(nan_watch, nullptr)) {}
+WatchEachCall::~WatchEachCall() { nan_watch = before_; }
+
+WatchedCall::WatchedCall(std::string_view name, const Where& where)
+    : watch_(detects_nans() ? watch_call(name, where) : nullptr) {}
+
+WatchedCall::~WatchedCall() = default;
+
+void WatchedCall::finish() const {
+  if (watch_ != nullptr) watch_->finish();
 }
 
 Composition::Composition(std::span<const Array> operands, const Where& where)
@@ -231,6 +267,8 @@ Attribution::~Attribution() { attributed_to = before_; }
 void rethrow_for_call(std::string_view name, Where where, bool renames) {
   where = attributed(where);
   try {
+    throw;
+  } catch (const NanError&) {
     throw;
   } catch (const CallError& error) {
     if (!renames) throw;

@@ -5,7 +5,9 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -63,6 +65,62 @@ decltype(auto) checked_call(std::string_view name, Where where, Checks checks) {
   }
 }
 
+/// Is what NaN detection throws. It names its own call and line, so `rethrow_for_call` leaves it as it is.
+struct NanError final : Error {
+  using Error::Error;
+};
+
+/// Sees the operators that this thread calls while it exists, and gives their tape nodes its name, if any.
+class NanWatch {
+ public:
+  explicit NanWatch(std::shared_ptr<const std::string> name);
+  virtual ~NanWatch();
+  NanWatch(const NanWatch&) = delete;
+  NanWatch& operator=(const NanWatch&) = delete;
+
+  static bool is_active();
+  [[nodiscard]] const std::shared_ptr<const std::string>& name() const { return name_; }
+  virtual void before(const Op& /*op*/, std::span<const Array> /*inputs*/) {}
+  virtual void after(const Op& /*op*/, std::span<const Array> /*inputs*/,
+                     std::span<const Array> /*outputs*/) {}
+  /// Checks the outputs that anything else still holds.
+  virtual void finish() {}
+
+ private:
+  std::shared_ptr<const std::string> name_;
+  NanWatch* before_;
+};
+
+/// Holds a watch over a public call. It holds none if detection is off, or if the call is a part of another.
+class WatchedCall {
+ public:
+  WatchedCall(std::string_view name, const Where& where);
+  ~WatchedCall();
+  WatchedCall(const WatchedCall&) = delete;
+  WatchedCall& operator=(const WatchedCall&) = delete;
+
+  void finish() const;
+
+ private:
+  std::unique_ptr<NanWatch> watch_;
+};
+
+/// Lets each call in its scope be watched by itself. It serves a `composed` body that is a whole model, whose
+/// name alone would say too little.
+class WatchEachCall {
+ public:
+  WatchEachCall();
+  ~WatchEachCall();
+  WatchEachCall(const WatchEachCall&) = delete;
+  WatchEachCall& operator=(const WatchEachCall&) = delete;
+
+ private:
+  NanWatch* before_;
+};
+
+/// Returns a watch over a public call, or null. It is defined in ops/debug/, since it calls operators.
+std::unique_ptr<NanWatch> watch_call(std::string_view name, const Where& where);
+
 /// Holds the attribution and the recording scope in which `composed` runs its body.
 class Composition {
  public:
@@ -79,7 +137,15 @@ template <typename Body>
 decltype(auto) composed(std::string_view name, std::span<const Array> operands, Where where, Body body) {
   try {
     const Composition scope(operands, where);
-    return body();
+    const WatchedCall watched(name, where);
+    if constexpr (std::is_void_v<decltype(body())>) {
+      body();
+      watched.finish();
+    } else {
+      decltype(auto) result = body();
+      watched.finish();
+      return result;
+    }
   } catch (const Error&) {
     rethrow_for_call(name, where, true);
   }

@@ -1,10 +1,14 @@
-// This file decides which device new arrays and operators go to.
+// This file holds the scopes and the process-wide settings that apply to operators.
 #include "ops/core/call_settings.h"
 
 #include <sluice/array.h>
+#include <sluice/debug.h>
 #include <sluice/numerics.h>
 
 #include <atomic>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
 
 #include "engine/gpu/stream.h"
 #include "ops/kernel/elements.h"
@@ -63,5 +67,22 @@ MixedPrecision::~MixedPrecision() { detail::call_settings().precision = before_;
 
 Numerics numerics() { return shared_settings.load(std::memory_order_relaxed); }
 void set_numerics(const Numerics& settings) { shared_settings = settings; }
+
+constinit std::atomic<bool> detail::all_threads_detect_nans{false};
+
+namespace {
+
+[[maybe_unused]] const bool has_read_nan_switch = []() noexcept {
+  const char* value = std::getenv("SLUICE_DETECT_NANS");  // NOLINT(concurrency-mt-unsafe): Sluice sets none
+  if (value != nullptr && *value != '\0' && std::string_view(value) != "0") set_detect_nans(true);
+  return true;
+}();
+
+}  // namespace
+
+void set_detect_nans(bool on) { detail::all_threads_detect_nans = on; }
+
+DetectNans::DetectNans(bool on) : before_(std::exchange(detail::call_settings().detects_nans, on)) {}
+DetectNans::~DetectNans() { detail::call_settings().detects_nans = before_; }
 
 }  // namespace sluice

@@ -4,6 +4,7 @@
 #include <sluice/device.h>
 #include <sluice/dtype.h>
 
+#include <atomic>
 #include <optional>
 
 namespace sluice::detail {
@@ -18,6 +19,10 @@ struct CallSettings {
   int priority = 0;
   /// This is the dtype of the innermost `MixedPrecision` scope.
   DType precision = DType::float32;
+  /// This is set inside a `DetectNans` scope.
+  std::optional<bool> detects_nans{};
+  /// The operators are the library's own, such as an optimiser's, which may use NaN as a signal.
+  bool is_internal = false;
 
   /// Returns whether a call may have to move or cast its operands, which rules out `try_inline`.
   [[nodiscard]] bool changes_operands() const { return moves_operands || precision != DType::float32; }
@@ -28,6 +33,11 @@ constexpr int node_priority(int priority, bool background) { return priority + (
 
 extern thread_local constinit CallSettings thread_settings;
 inline CallSettings& call_settings() { return thread_settings; }
+
+extern constinit std::atomic<bool> all_threads_detect_nans;
+inline bool detects_nans() {
+  return thread_settings.detects_nans.value_or(all_threads_detect_nans.load(std::memory_order_relaxed));
+}
 
 /// Restores this thread's settings when the scope ends.
 class ScopedSettings {
@@ -42,11 +52,12 @@ class ScopedSettings {
 };
 
 /// Makes operators take their operands unchanged while in scope, even inside an `OnDevice` or a
-/// `MixedPrecision`.
+/// `MixedPrecision`. NaN detection does not watch them.
 struct NoImplicitConversions : ScopedSettings {
   NoImplicitConversions() {
     call_settings().moves_operands = false;
     call_settings().precision = DType::float32;
+    call_settings().is_internal = true;
   }
 };
 

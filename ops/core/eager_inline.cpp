@@ -74,7 +74,8 @@ bool is_plain(const Array& operand) {
 
 Array try_inline(const Op& op, std::uint64_t code, const Array& first, const Array* second) {
   if (!is_plain(first) || (second != nullptr && !is_plain(*second)) || call_settings().changes_operands() ||
-      active_recorder() != nullptr || Timeline::is_recording() || memo_is_gone || is_forked_child()) {
+      active_recorder() != nullptr || Timeline::is_recording() || memo_is_gone || is_forked_child() ||
+      detects_nans()) {
     return {};
   }
   const ArrayData& a = data_of(first);

@@ -19,6 +19,12 @@ using Switch = std::atomic<bool>;
 
 using Decomposition = std::function<std::vector<Array>()>;
 
+/// Holds what NaN detection may report about a call or a graph. See ops/debug/findings.h.
+struct NanReports {
+  std::vector<std::string> texts;
+  Array earliest;
+};
+
 class Recorder : public std::enable_shared_from_this<Recorder> {
  public:
   struct Draw {
@@ -79,6 +85,9 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   std::vector<TapeEdge> trained;
   /// An in-place write has hidden a dependence on an argument. Only a `grad` for an argument is affected.
   bool lost_argument_gradients = false;
+  /// Whoever runs the graph reads its reports. NaN detection leaves any other graph alone.
+  bool reports_nans = false;
+  NanReports nan_reports;
   /// Tracks the graph's symbolic arrays.
   std::vector<std::weak_ptr<ArrayData>> arrays;
 };

@@ -1,15 +1,19 @@
 // The autograd tape records how arrays were computed, eagerly or in a graph. `grad` walks it backwards.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "ops/core/array_data.h"
 #include "ops/core/op.h"
 
 namespace sluice::detail {
+
+struct GradientHook;
 
 /// Holds an operand that is saved for a gradient rule. It has no edge, so the tape has no cycles.
 struct SavedValue {
@@ -48,6 +52,11 @@ struct TapeNode {
   /// These are empty if nothing was saved, or if `grad` has released the saved values.
   RecycledVector<SavedValue> saved_inputs;
   RecycledVector<SavedValue> saved_outputs;
+  /// This says, without a lock, whether `hooks` has any. See ops/autograd/hooks.h.
+  std::atomic<bool> has_hooks = false;
+  std::vector<std::shared_ptr<const GradientHook>> hooks;
+  /// Under NaN detection, this names the public function that called the operator.
+  std::shared_ptr<const std::string> call_name;
 };
 
 /// Returns the `sequence` that the next node will get.

@@ -1,6 +1,7 @@
 #include "train/program.h"
 
 #include <fmt/format.h>
+#include <sluice/debug.h>
 #include <sluice/ops/random.h>
 
 #include <atomic>
@@ -35,6 +36,7 @@ int Program::run(int argc, const char* const* argv, const std::function<void(con
   if (options.check_seed.has_value()) configure_default_engine({.check_seed = *options.check_seed});
   seed(options.seed);
   set_numerics(numerics_of(options));
+  if (options.detect_nans) set_detect_nans(true);
   std::atomic<int> status = 0;
   const auto rank = [&](const parallel::Communicator& world) {
     check_outputs(options, flags);

@@ -82,6 +82,21 @@ foreach device : ['cpu', 'gpu', 'simulated']
   test('compiler_' + device, compiler_tests, args: ['--threads', '4', '--device', device], timeout: 300)
 endforeach
 
+debug_tests = executable('debug_tests',
+  'debug/hooks_test.cpp',
+  'debug/nan_test.cpp',
+  'debug/trace_test.cpp',
+  'nn/float64_test.cpp',
+  dependencies: [array_test_support, json],
+  override_options: ['optimization=0'])
+foreach name, arguments : array_test_runs
+  test('debug_' + name, debug_tests, args: arguments, timeout: 300)
+endforeach
+test('debug_from_environment', debug_tests, args: '[SLUICE_DETECT_NANS]', env: {'SLUICE_DETECT_NANS': '1'})
+foreach device : ['cpu', 'gpu', 'simulated']
+  test('torch_layers_' + device, find_program('../torch/layers.py'), args: [debug_tests, '--device', device], timeout: 300)
+endforeach
+
 exact_tests = executable('exact_tests', 'exact_test.cpp', dependencies: array_test_support, override_options: ['optimization=0'])
 foreach name, arguments : array_test_runs
   test('exact_' + name, exact_tests, args: arguments, env: {'SLUICE_EXACT_ALLOCATIONS': '1'}, timeout: 120)

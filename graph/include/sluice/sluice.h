@@ -5,6 +5,7 @@
 #include <sluice/autograd.h>
 #include <sluice/compile.h>
 #include <sluice/custom.h>
+#include <sluice/debug.h>
 #include <sluice/dlpack.h>
 #include <sluice/engine.h>
 #include <sluice/fft.h>

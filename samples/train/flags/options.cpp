@@ -155,6 +155,7 @@ void add_speed_flags(Flags& flags, Options& options) {
                    "The same seed and thread count give the same bits");
   flags.add_optional("check-seed", options.check_seed, {.min = 0},
                      "Run in the slow checking mode, with the schedule that this chooses");
+  flags.add_switch("detect-nans", options.detect_nans, "Stop at the first NaN, and name its operator; slow");
   flags.add_toggle("test-io", options.test_io, "1: only time one epoch's loading");
 }
 

@@ -54,6 +54,7 @@ struct Options {
   std::string tf32 = "convolutions";
   bool deterministic = false;
   std::optional<int> check_seed{};
+  bool detect_nans = false;
   std::string memory_budget{};
   bool replay = true;
   std::string profile{};
