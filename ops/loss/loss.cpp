@@ -222,6 +222,13 @@ Array cross_entropy(const Array& logits, const Array& labels, const CrossEntropy
       where, [&] {
         const double smoothing = options.smoothing;
         require(smoothing >= 0 && smoothing <= 1, "the smoothing must be from 0 to 1, but is {}", smoothing);
+        const Shape& shape = logits.shape();
+        const bool is_channels_first =
+            shape.rank() > 2 && labels.shape() != detail::axes_of(shape, 0, shape.rank() - 1) &&
+            labels.shape() == detail::joined({shape[0]}, detail::axes_of(shape, 2, shape.rank()));
+        require(!is_channels_first,
+                "the labels {} fit the logits {} only if axis 1 holds the classes; pass {{.axis = 1}}",
+                labels.shape(), shape);
         const Labelled rows(logits, labels);
         const Array counts = options.ignored_label ? rows.labels != *options.ignored_label : Array();
         const Array losses = row_losses(rows, counts, options);

@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper, parser  # noqa: E402
 
 COORDINATES = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+READS_VALUES = ("NonMaxSuppression", "Range", "selection", "late")
 random = np.random.default_rng(1)
 
 
@@ -564,7 +565,7 @@ def main(program):
     with tempfile.TemporaryDirectory() as folder:
         for index, (model, *runs) in enumerate(cases):
             op = model.graph.name
-            prefix = "test_" if op in ("Range", "selection", "late") else ""  # these read values
+            prefix = "test_" if op in READS_VALUES else ""
             path = Path(folder, f"{prefix}{op}_{runs[0].dtype}_{index}.onnx")
             onnx.save(model, path)
             for run, (x, expected) in enumerate(zip(runs[::2], runs[1::2], strict=True)):

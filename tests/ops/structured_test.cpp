@@ -141,6 +141,11 @@ TEST_CASE("the operators on bits take numbers of any size, and work in place") {
   CHECK(error_of([] { return ~ones({1}); }).starts_with("~: needs booleans or integers, but got float32"));
 }
 
+TEST_CASE("cross-entropy names its option for logits in PyTorch's order") {
+  CHECK(fails_with("pass {.axis = 1}",
+                   [] { return cross_entropy(zeros({2, 3, 4}), zeros({2, 4}, {DType::int64})); }));
+}
+
 TEST_CASE("a class of weight 0 adds nothing to cross-entropy, even if it is ruled out") {
   const Array logits = parameter(array({0, -INFINITY, 0, 0}, {2, 2}));
   const Array loss = cross_entropy(logits, whole({1, 0}), {.class_weights = array({2, 0})});
