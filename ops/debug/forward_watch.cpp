@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ops/core/checks.h"
 #include "ops/core/primitives.h"
 #include "ops/creation/fill.h"
 #include "ops/debug/findings.h"
