@@ -47,7 +47,8 @@ std::string explain_status(const Fault& fault, Routine routine, const Shape& bat
   if (routine == Routine::trsm)
     return fmt::format("{} is singular, as the diagonal of its triangle is 0 in row {}", matrix, info - 1);
   if (routine == Routine::potrf)
-    return fmt::format("{} is not positive definite, as its leading minor of order {} is not", matrix, info);
+    return fmt::format("{} is not positive definite, as its leading minor of order {} is not positive",
+                       matrix, info);
   return "the iteration did not converge for " + matrix;
 }
 
