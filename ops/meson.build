@@ -12,7 +12,7 @@ vector_args = [
   '-DHWY_DISABLED_TARGETS=(~(HWY_SCALAR|HWY_EMU128|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_AVX2|HWY_AVX3))',
 ]
 
-updates = static_library('updates', 'optimizer/adaptive_cpu.cpp', 'optimizer/sgd_cpu.cpp',
+updates = static_library('updates', 'optimizer/adaptive_cpu.cpp', 'optimizer/rows_cpu.cpp', 'optimizer/sgd_cpu.cpp',
   include_directories: visible_headers,
   cpp_args: vector_args + ['-ffp-contract=off', '-fno-trapping-math'],
   dependencies: highway)
@@ -55,6 +55,7 @@ units = {
   'core': [
     'autograd/autograd.cpp',
     'autograd/hooks.cpp',
+    'autograd/lookups.cpp',
     'core/apply.cpp',
     'core/array.cpp',
     'core/call_settings.cpp',
@@ -186,7 +187,9 @@ units = {
     'normalization/rows.cpp',
     'optimizer/adaptive.cpp',
     'optimizer/gate.cpp',
+    'optimizer/row_sparse.cpp',
     'optimizer/sgd.cpp',
+    'optimizer/update.cpp',
     'pooling/grid_sample.cpp',
     'pooling/pooling.cpp',
     'pooling/resample.cpp',

@@ -135,7 +135,7 @@ template class ConvTranspose<Size3>;
 Embedding::Embedding(std::int64_t count, std::int64_t width, const EmbeddingOptions& options, Where where)
     : weight_(add_parameter(
           "weight", randn(parameter_shape("Embedding", {count, width}, where), {options.dtype}, where),
-          options_in(options.dtype), where)) {}
+          options_in(options.dtype, {.sparse = options.sparse}), where)) {}
 
 Array Embedding::forward(const Array& x) { return embedding(x, weight_, caller()); }
 

@@ -3,7 +3,6 @@
 
 #include "graph/optim/optimizer.h"
 #include "ops/core/checks.h"
-#include "ops/optimizer/adaptive.h"
 
 namespace sluice {
 namespace detail {
@@ -11,20 +10,20 @@ namespace {
 
 using Groups = std::vector<optim::Group>;
 
-float checked_share(const char* name, double value) {
+double checked_share(const char* name, double value) {
   require(value >= 0 && static_cast<float>(value) < 1, "{} must be at least 0 and below 1, but is {}", name,
           value);
-  return static_cast<float>(value);
+  return value;
 }
 
-float checked_epsilon(double value) {
+double checked_epsilon(double value) {
   require(std::isfinite(value) && static_cast<float>(value) > 0,
           "epsilon must be finite and above 0, but is {}", value);
-  return static_cast<float>(value);
+  return value;
 }
 
 void add_zeros(OptimizerState::Slot& slot, const Shape& shape, int count = 1) {
-  while (count-- > 0) slot.state.push_back(zeros(shape, {.device = slot.weight.device()}));
+  while (count-- > 0) slot.state.push_back(zeros(shape, {slot.weight.dtype(), slot.weight.device()}));
 }
 
 class AdamOptimizer final : public OptimizerState {
@@ -44,10 +43,10 @@ class AdamOptimizer final : public OptimizerState {
     }
   }
 
-  [[nodiscard]] OpPtr formula(float weight_decay, bool scales) const override {
-    AdamRule rule = rule_;
-    (is_decoupled_ ? rule.decoupled_decay : rule.weight_decay) = weight_decay;
-    return std::make_shared<const AdamUpdate>(rule, scales);
+  [[nodiscard]] UpdateRule rule(double weight_decay) const override {
+    AdamRuleOf<double> decaying = rule_;
+    (is_decoupled_ ? decaying.decoupled_decay : decaying.weight_decay) = weight_decay;
+    return decaying;
   }
   [[nodiscard]] std::vector<std::string> state_names() const override {
     return {"adam_mean", "adam_square", "adam_clock"};
@@ -55,7 +54,7 @@ class AdamOptimizer final : public OptimizerState {
   [[nodiscard]] bool is_per_element(std::size_t part) const override { return part < 2; }
 
  private:
-  AdamRule rule_;
+  AdamRuleOf<double> rule_;
   bool is_decoupled_;
 };
 
@@ -66,16 +65,18 @@ class RmsPropOptimizer final : public OptimizerState {
         rule_{.alpha = checked_share("alpha", rms.alpha),
               .epsilon = checked_epsilon(rms.epsilon),
               .weight_decay = 0,
-              .momentum = checked_share("the momentum", rms.momentum),
+              // The kernels of both types must agree on whether there is a velocity.
+              .momentum =
+                  static_cast<float>(checked_share("the momentum", rms.momentum)) != 0 ? rms.momentum : 0,
               .centered = rms.centered} {
     const int arrays = 1 + (rule_.centered ? 1 : 0) + (rule_.momentum != 0 ? 1 : 0);
     for (Slot& slot : slots_) add_zeros(slot, slot.weight.shape(), arrays);
   }
 
-  [[nodiscard]] OpPtr formula(float weight_decay, bool scales) const override {
-    RmsPropRule rule = rule_;
-    rule.weight_decay = weight_decay;
-    return std::make_shared<const RmsPropUpdate>(rule, scales);
+  [[nodiscard]] UpdateRule rule(double weight_decay) const override {
+    RmsPropRuleOf<double> decaying = rule_;
+    decaying.weight_decay = weight_decay;
+    return decaying;
   }
   [[nodiscard]] std::vector<std::string> state_names() const override {
     std::vector<std::string> names{"rms_square"};
@@ -85,7 +86,7 @@ class RmsPropOptimizer final : public OptimizerState {
   }
 
  private:
-  RmsPropRule rule_;
+  RmsPropRuleOf<double> rule_;
 };
 
 }  // namespace

@@ -9,7 +9,6 @@
 
 #include "graph/optim/optimizer.h"
 #include "ops/core/checks.h"
-#include "ops/optimizer/sgd.h"
 
 namespace sluice {
 namespace detail {
@@ -23,7 +22,7 @@ Array positive_norm(const Array& x) { return maximum(sqrt(sum(square(x))), 1e-20
 Array orthogonalized(const Array& matrix, int iterations) {
   const bool is_tall = matrix.shape()[0] > matrix.shape()[1];
   Array x = (is_tall ? transpose(matrix) : matrix) / positive_norm(matrix);
-  const Array identity = eye(x.shape()[0], {.device = x.device()});
+  const Array identity = eye(x.shape()[0], {x.dtype(), x.device()});
   for (int i = 0; i < iterations; ++i) {
     const Array gram = linear(x, x);
     x = matmul((3.4445 * identity) - (4.7750 * gram) + (2.0315 * matmul(gram, gram)), x);
@@ -47,13 +46,11 @@ class MuonOptimizer final : public OptimizerState {
               weight.shape());
       matrices_.insert(data_of(weight).storage.get());
     }
-    for (Slot& slot : slots_) slot.state = {zeros(slot.weight.shape(), {.device = slot.weight.device()})};
+    for (Slot& slot : slots_) slot.state = {zeros_like(slot.weight)};
   }
 
-  [[nodiscard]] OpPtr formula(float weight_decay, bool scales) const override {
-    const SgdRule rule{
-        .momentum = static_cast<float>(muon_.sgd_momentum), .weight_decay = weight_decay, .nesterov = true};
-    return std::make_shared<const SgdUpdate>(rule, scales);
+  [[nodiscard]] UpdateRule rule(double weight_decay) const override {
+    return SgdRuleOf<double>{.momentum = muon_.sgd_momentum, .weight_decay = weight_decay, .nesterov = true};
   }
   [[nodiscard]] std::vector<std::string> state_names() const override { return {"muon_velocity"}; }
   [[nodiscard]] std::string name() const override { return "Muon"; }
@@ -62,10 +59,10 @@ class MuonOptimizer final : public OptimizerState {
   [[nodiscard]] std::string describe(const Slot& slot) const override {
     if (!is_matrix(slot)) return OptimizerState::describe(slot);
     return fmt::format("muon(momentum={}, weight_decay={}, iterations={}, normalize={})", muon_.momentum,
-                       slot.weight_decay, muon_.iterations, muon_.normalize);
+                       static_cast<float>(slot.weight_decay), muon_.iterations, muon_.normalize);
   }
 
-  void update(const Slot& slot, const Array& given, const Array& gate, bool scales) const override {
+  void update(const Slot& slot, const SlotGradient& given, const Array& gate, bool scales) const override {
     if (!is_matrix(slot) || slot.weight.size() == 0) return OptimizerState::update(slot, given, gate, scales);
     const NoGrad constant;
     const MixedPrecision full(DType::float32);
@@ -74,7 +71,7 @@ class MuonOptimizer final : public OptimizerState {
     const std::int64_t rows = weight.shape()[0];
     const std::int64_t columns = weight.size() / rows;
 
-    const Array gradient = scales ? given * gate : given;
+    const Array gradient = scales ? given.value * gate : given.value;
     // Tiny values are flushed to 0, or a dead unit's velocity would stick among the slow subnormal numbers.
     const Array exact = (muon_.momentum * velocity) + gradient;
     const Array new_velocity = where(abs(exact) < 0x1p-100, 0, exact);
@@ -104,7 +101,7 @@ class MuonOptimizer final : public OptimizerState {
 
 optim::Muon::Muon(const Group& matrices, const Group& others, const MuonOptions& options,
                   const StepOptions& step, Where where)
-    : Optimizer(
-          detail::make_optimizer<detail::MuonOptimizer>("Muon", {matrices, others}, options, step, where)) {}
+    : Optimizer(detail::make_optimizer<detail::MuonOptimizer>(
+          "Muon", {detail::without_sparse(matrices), others}, options, step, where)) {}
 
 }  // namespace sluice

@@ -1,7 +1,6 @@
 #include <sluice/ops/creation.h>
 
 #include "graph/optim/optimizer.h"
-#include "ops/optimizer/sgd.h"
 
 namespace sluice {
 namespace detail {
@@ -12,32 +11,31 @@ class SgdOptimizer final : public OptimizerState {
   SgdOptimizer(const std::vector<optim::Group>& groups, const optim::SgdOptions& sgd,
                const optim::StepOptions& step)
       : OptimizerState(groups, sgd.learning_rate, sgd.weight_decay, step), rule_(checked_rule(sgd)) {
-    for (Slot& slot : slots_) slot.state = {zeros(slot.weight.shape(), {.device = slot.weight.device()})};
+    for (Slot& slot : slots_) {
+      // Only the lazy update works without a velocity, which would double the memory of a large table.
+      if (!slot.is_sparse || rule_.momentum != 0) slot.state = {zeros_like(slot.weight)};
+    }
   }
 
-  [[nodiscard]] OpPtr formula(float weight_decay, bool scales) const override {
-    return make_recycled<SgdUpdate>(with_decay(weight_decay), scales);
-  }
+  [[nodiscard]] UpdateRule rule(double weight_decay) const override { return with_decay(weight_decay); }
   [[nodiscard]] std::vector<std::string> state_names() const override { return {"sgd_velocity"}; }
-  [[nodiscard]] std::optional<SgdRule> rule_for_servers() const override { return with_decay(1); }
+  [[nodiscard]] std::optional<SgdRule> rule_for_servers() const override { return with_decay(1).as<float>(); }
 
  private:
-  [[nodiscard]] SgdRule with_decay(float weight_decay) const {
+  [[nodiscard]] SgdRuleOf<double> with_decay(double weight_decay) const {
     return {.momentum = rule_.momentum, .weight_decay = weight_decay, .nesterov = rule_.nesterov};
   }
 
-  SgdRule rule_;
+  SgdRuleOf<double> rule_;
 };
 
 }  // namespace
 
-SgdRule checked_rule(const optim::SgdOptions& options) {
+SgdRuleOf<double> checked_rule(const optim::SgdOptions& options) {
   check_setting("learning rate", options.learning_rate);
   check_setting("momentum", options.momentum);
   check_setting("weight decay", options.weight_decay);
-  return {.momentum = static_cast<float>(options.momentum),
-          .weight_decay = static_cast<float>(options.weight_decay),
-          .nesterov = options.nesterov};
+  return {.momentum = options.momentum, .weight_decay = options.weight_decay, .nesterov = options.nesterov};
 }
 
 }  // namespace detail

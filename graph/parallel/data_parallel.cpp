@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
 #include "engine/scheduler/pushing.h"
 #include "engine/scheduler/scheduler.h"
 #include "graph/parallel/packing.h"
+#include "graph/parallel/row_exchange.h"
 #include "ops/comm/communicate.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
@@ -48,6 +50,7 @@ class DataParallelStep::Pass {
         updates_(optimizer, loss),
         gradients_(optimizer.slots().size()),
         uses_(optimizer.slots().size(), 1),
+        has_lone_slots_(std::ranges::any_of(optimizer.slots(), travels_alone)),
         travelling_(step.routes_.size()),
         complete_from_(step.routes_.size()) {
     for (const Bucket& bucket : step.plan_.buckets) {
@@ -58,6 +61,7 @@ class DataParallelStep::Pass {
   void take(std::size_t slot, SlotGradient gradient) {
     if (!gradient.value.defined() || gradient.is_used.defined()) uses_[slot] = 0;
     if (gradient.is_used.defined()) device_uses_.emplace_back(slot, gradient.is_used);
+    if (travels_alone(optimizer_.slots()[slot])) lone_gradients_[slot] = std::exchange(gradient, {});
     gradients_[slot] = gradient.value.defined() ? std::move(gradient.value) : idle_gradient(slot);
     --missing_[step_.bucket_of_[slot]];
     while (complete_from_ > 0 && missing_[complete_from_ - 1] == 0) depart(--complete_from_);
@@ -72,7 +76,9 @@ class DataParallelStep::Pass {
 
   void finish() {
     const InBackground beside;
+    optimizer_.knows_norm = needs_sums();
     if (!step_.shards_.empty()) return update_shards();
+    reduce_lone_gradients();
     // A sum's last bit may depend on a host's cores, and replicas must not drift apart.
     if (needs_sums())
       updates_.decide(findings_, parallel::broadcast(sum(updates_.squares()), step_.store_.world));
@@ -80,6 +86,25 @@ class DataParallelStep::Pass {
   }
 
  private:
+  void reduce_lone_gradients() {
+    const parallel::Communicator& world = step_.store_.world;
+    std::vector<std::size_t> tables;
+    std::vector<RowSparse> rows;
+    for (const auto& [index, own] : lone_gradients_) {
+      const Slot& slot = optimizer_.slots()[index];
+      if (slot.is_sparse) {
+        tables.push_back(index);
+        rows.push_back(own.value.defined() ? RowSparse{own.rows, own.value} : padding_rows(slot.weight, 0));
+      } else {
+        hand_over(index,
+                  parallel::all_reduce(own.value.defined() ? own.value : zeros_like(slot.weight), world));
+      }
+    }
+    rows = all_gather_rows(std::move(rows), world);
+    for (std::size_t i = 0; i < tables.size(); ++i)
+      updates_.add(tables[i], {.value = rows[i].values, .is_used = is_used(tables[i]), .rows = rows[i].rows});
+  }
+
   /// The first layers go first, since the next forward pass starts with them while the others still travel.
   void update_shards() {
     if (needs_sums()) {
@@ -115,8 +140,8 @@ class DataParallelStep::Pass {
   /// Returns the gradient of a parameter unused by this rank's loss. It cancels the servers' weight decay.
   [[nodiscard]] Array idle_gradient(std::size_t index) const {
     const Slot& slot = optimizer_.slots()[index];
-    if (!step_.store_.is_async()) return zeros(slot.weight.shape(), {.device = slot.weight.device()});
-    return slot.weight * (-static_cast<double>(slot.weight_decay) / optimizer_.ranks);
+    if (!step_.store_.is_async()) return zeros(shape_in_bucket(slot), {.device = slot.weight.device()});
+    return slot.weight * (-slot.weight_decay / optimizer_.ranks);
   }
 
   [[nodiscard]] Array summed(const Array& own) const {
@@ -140,7 +165,8 @@ class DataParallelStep::Pass {
 
   /// Returns whether the summed gradients decide the step. Finite gradients can overflow float16 in transit.
   [[nodiscard]] bool needs_sums() const {
-    return updates_.scales() || (step_.store_.codec.kind == Codec::Kind::float16 && !step_.store_.is_async());
+    return updates_.scales() || has_lone_slots_ ||
+           (step_.store_.codec.kind == Codec::Kind::float16 && !step_.store_.is_async());
   }
 
   static Slice range_of(std::size_t slot) {
@@ -197,10 +223,10 @@ class DataParallelStep::Pass {
     route.sum(flat, transit.part);
     if (!is_last) return;
     const std::vector<Array> sums =
-        unpack(to_device(flat, first.weight.device()),
-               for_bucket(optimizer_, bucket, [](const Slot& slot) { return slot.weight.shape(); }));
+        unpack(to_device(flat, first.weight.device()), for_bucket(optimizer_, bucket, shape_in_bucket));
     for (std::size_t i = 0; i < sums.size(); ++i) {
-      if (!optimizer_.slots()[bucket.begin + i].is_frozen()) hand_over(bucket.begin + i, sums[i]);
+      const Slot& slot = optimizer_.slots()[bucket.begin + i];
+      if (!slot.is_frozen() && !travels_alone(slot)) hand_over(bucket.begin + i, sums[i]);
     }
   }
 
@@ -218,6 +244,9 @@ class DataParallelStep::Pass {
   /// Holds the summed gradients that have come back before the findings.
   std::vector<std::pair<std::size_t, Array>> early_;
   std::vector<Array> squares_;
+  bool has_lone_slots_;
+  /// Holds this rank's gradient for each slot that travels alone and is not frozen.
+  std::map<std::size_t, SlotGradient> lone_gradients_;
   // The next two vectors have one entry for each bucket.
   std::vector<std::size_t> missing_;
   std::vector<Array> travelling_;
@@ -291,7 +320,8 @@ std::vector<std::vector<Array>> DataParallelStep::whole_state(const OptimizerSta
   return states;
 }
 
-void DataParallelStep::minimize(OptimizerState& optimizer, const Array& loss, Where where) {
+void DataParallelStep::minimize(OptimizerState& optimizer, const Objective& objective, Where where) {
+  const Array& loss = objective.loss;
   require(!optimizer.scales(loss) || (store_.codec.is_summable() && !store_.is_async()),
           "float16 needs loss scaling, which dist_async and 1- or 2-bit compression cannot do; use bfloat16");
   for (const Slot& slot : optimizer.slots()) {
@@ -304,7 +334,8 @@ void DataParallelStep::minimize(OptimizerState& optimizer, const Array& loss, Wh
   const PushBatch together(default_scheduler());
   Pass pass(*this, optimizer, loss);
   optimizer.backward(
-      loss, [&](std::size_t slot, SlotGradient gradient) { pass.take(slot, std::move(gradient)); }, where);
+      objective, [&](std::size_t slot, SlotGradient gradient) { pass.take(slot, std::move(gradient)); },
+      where);
   const NoGrad constant;
   const Attribution attribution(where);
   pass.finish();

@@ -9,13 +9,23 @@
 
 namespace sluice::detail {
 
+/// Returns whether a slot's gradient is reduced on its own after the backward pass, as buckets hold only
+/// dense float32 arrays. One float stands in for it in its bucket.
+inline bool travels_alone(const OptimizerState::Slot& slot) {
+  return slot.is_sparse || slot.weight.dtype() != DType::float32;
+}
+
+inline Shape shape_in_bucket(const OptimizerState::Slot& slot) {
+  return travels_alone(slot) ? Shape{1} : slot.weight.shape();
+}
+
 /// Implements a data-parallel step, which overlaps the reduction of gradient buckets with the backward pass.
 class DataParallelStep final : public SharedStep {
  public:
   /// Under `dist_async`, the constructor also sends the weights to the servers.
   DataParallelStep(OptimizerState& optimizer, Store store, BucketPlan plan, bool is_sharded);
 
-  void minimize(OptimizerState& optimizer, const Array& loss, Where where) override;
+  void minimize(OptimizerState& optimizer, const Objective& objective, Where where) override;
   [[nodiscard]] std::vector<nn::Buffer> residuals(const OptimizerState& optimizer) const override;
   void fetch_state(const OptimizerState& optimizer) const override;
   void publish_state(const OptimizerState& optimizer) const override;

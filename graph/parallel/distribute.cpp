@@ -46,7 +46,8 @@ std::string describe(const nn::Module& model, const OptimizerState& optimizer,
   };
   for (const nn::Parameter& each : model.parameters()) add("parameter", each.name, each.value);
   for (const nn::Buffer& each : model.buffers()) add("buffer", each.name, each.value);
-  for (const auto& slot : optimizer.slots()) add("trained parameter", slot.name, slot.weight);
+  for (const auto& slot : optimizer.slots())
+    add(slot.is_sparse ? "sparse parameter" : "trained parameter", slot.name, slot.weight);
   const auto& [micro_batches, clip_norm, loss_scale, max_skipped_steps] = optimizer.options();
   text += fmt::format("{} micro-batch(es)\nclipping at {}\nthe loss scale {}\n", micro_batches, clip_norm,
                       loss_scale.has_value() ? fmt::to_string(*loss_scale) : "automatic");
@@ -89,14 +90,25 @@ void copy_from_first_rank(const nn::Module& model, const OptimizerState& optimiz
   for (Array& array : state.others) array.assign(broadcast(array, world));
 }
 
+void require_bucketed(const OptimizerState& optimizer, const char* what) {
+  for (const auto& slot : optimizer.slots()) {
+    require(!detail::travels_alone(slot), "{} takes only dense float32 parameters, but {:?} is {}", what,
+            slot.name, slot.is_sparse ? "sparse" : "float64");
+  }
+}
+
 void check_shardable(const detail::Store& store, const OptimizerState& optimizer) {
   require(optimizer.is_elementwise(), "{} updates whole matrices, so it cannot be sharded", optimizer.name());
+  require_bucketed(optimizer, "a sharded optimiser");
   require(!store.uses_servers(), "a sharded optimiser cannot use parameter servers");
   require(store.codec.kind == detail::Codec::Kind::none, "a sharded optimiser cannot compress its gradients");
 }
 
 void check_fit(const detail::Store& store, const OptimizerState& optimizer) {
   const optim::StepOptions& step = optimizer.options();
+  require(!optimizer.needs_closure() || !store.communicates(),
+          "{} decides each step on the host, where replicas could drift apart, so it cannot be distributed",
+          optimizer.name());
   require(!store.is_async() || !numerics().deterministic,
           "dist_async applies gradients as they arrive, so it cannot be deterministic");
   require(step.loss_scale.value_or(1) == 1 || store.codec.is_summable(),
@@ -105,6 +117,7 @@ void check_fit(const detail::Store& store, const OptimizerState& optimizer) {
       !store.is_async() || (step.clip_norm == 0 && step.loss_scale.value_or(1) == 1),
       "dist_async updates each bucket as it arrives, so it can neither clip by the norm nor scale the loss");
   if (!store.is_async()) return;
+  require_bucketed(optimizer, "dist_async");
   require(optimizer.rule_for_servers().has_value(),
           "dist_async's servers run only Sgd, not {}; choose a synchronous store", optimizer.name());
   const OptimizerState::Slot& first = optimizer.slots()[0];
@@ -137,7 +150,9 @@ void distribute(const nn::Module& model, optim::Optimizer& optimizer, const Comm
       copy_from_first_rank(model, state, world);
     }
     std::vector<detail::TensorType> types;
-    for (const auto& slot : state.slots()) types.push_back(detail::data_of(slot.weight).type);
+    for (const auto& slot : state.slots())
+      types.push_back(
+          {.shape = detail::shape_in_bucket(slot), .dtype = DType::float32, .device = slot.weight.device()});
     state.ranks = store.ranks_per_update();
     if (!store.codec.is_summable()) store.codec = {.kind = store.codec.kind, .is_scaled = true};
     state.shared = std::make_unique<detail::DataParallelStep>(

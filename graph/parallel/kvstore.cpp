@@ -10,6 +10,7 @@
 #include "graph/parallel/buckets.h"
 #include "graph/parallel/packing.h"
 #include "graph/parallel/route.h"
+#include "graph/parallel/row_exchange.h"
 #include "ops/comm/communicate.h"
 #include "ops/comm/flat.h"
 #include "ops/core/apply.h"
@@ -94,20 +95,66 @@ class KVStore::State {
                        {entry.stored, entry.velocity});
   }
 
-  void pull(const std::string& key, const std::vector<Array>& outs) {
-    Entry& entry = find(key, outs);
-    if (detail::active_recorder() != nullptr) entry.settled = true;  // the graph pins it to its device
-    if (store_.is_async()) {
-      const Array flat =
-          ask(entry, Verb::pull, zeros({detail::flat_size(entry.stored.size())}, {.device = cpu()}));
-      detail::unpack_into(flat, {&entry.stored, 1});
+  void push_rows(const std::string& key, const std::vector<optim::Gradient>& values) {
+    Entry& entry = find(key);
+    require(!values.empty(), "needs at least one value");
+    const Shape shape = entry.stored.shape();
+    std::vector<detail::RowSparse> terms;
+    std::vector<Array> senders;
+    for (const auto& [given, rows] : values) {
+      require(given.defined() && rows.defined(), "needs values and their rows, but one is undefined");
+      require(given.dtype() == DType::float32, "needs float32, but got {}", to_string(given.dtype()));
+      senders.push_back(terms.emplace_back(detail::checked_rows(rows, given, shape)).values);
     }
-    for (Array out : outs) out.assign(entry.stored);
+    if (!std::exchange(entry.settled, true)) settle(entry, senders);
+    const Device home = entry.stored.device();
+    for (auto& [rows, given] : terms) {
+      rows = to_device(rows, home);
+      given = to_device(given, home);
+    }
+    detail::RowSparse total = detail::concatenate_rows(terms);
+    if (store_.is_async()) {
+      require(
+          !rule_.has_value() || (rule_->momentum == 0 && rule_->weight_decay == 0),
+          "dist_async's servers update every row, so they are lazy only without momentum and weight decay");
+      return push(key, {detail::to_dense(total, shape[0])});
+    }
+    total = detail::all_gather_rows({total}, store_.world)[0];
+    if (!rule_.has_value()) {
+      entry.stored.assign(detail::to_dense(total, shape[0]));
+      return;
+    }
+    if (!entry.velocity.defined() && rule_->momentum != 0) entry.velocity = lasting_zeros(shape, home);
+    total = detail::coalesce(total, shape[0]);
+    const Array rate = to_device(rate_, home);
+    const std::span<const Array> state(&entry.velocity, entry.velocity.defined() ? 1 : 0);
+    detail::apply_update(rule_->as<double>(), false,
+                         {entry.stored, state, total.values, total.rows, rate, rate});
+  }
+
+  void pull(const std::string& key, const std::vector<Array>& outs) {
+    const Array& stored = current(find(key, outs));
+    for (Array out : outs) out.assign(stored);
+  }
+
+  /// Also writes the rows into `out`, if that is given.
+  Array pull_rows(const std::string& key, const Array& row_ids, const Array* out) {
+    Entry& entry = out != nullptr ? find(key, {*out}) : find(key);
+    const Shape shape = entry.stored.shape();
+    require(shape.rank() > 0, "the key {:?} holds a scalar, which has no rows", key);
+    detail::require_integers(row_ids, "row ids");
+    const Array& stored = current(entry);
+    const Array table = reshape(stored, {shape[0], detail::axes_of(shape, 1, shape.rank()).size()});
+    const Array rows = reshape(embedding(to_device(row_ids, stored.device()), table),
+                               detail::joined(row_ids.shape(), detail::axes_of(shape, 1, shape.rank())));
+    if (out == nullptr) return to_device(rows, row_ids.device());
+    (*out)(to_device(row_ids, out->device())) = to_device(rows, out->device());
+    return {};
   }
 
   void set_optimizer(const optim::SgdOptions& options) {
     require(detail::active_recorder() == nullptr, "call it outside the compiled function");
-    rule_ = detail::checked_rule(options);
+    rule_ = detail::checked_rule(options).as<float>();
     const Array rate = full({}, options.learning_rate, {.device = cpu()});
     rate_ = rate_.defined() ? rate_.assign(rate) : rate;
   }
@@ -123,17 +170,33 @@ class KVStore::State {
     bool settled = false;
   };
 
-  Entry& find(const std::string& key, const std::vector<Array>& arrays) {
+  Entry& find(const std::string& key) {
     const auto found = entries_.find(key);
     require(found != entries_.end(), "the key {:?} has not been initialised", key);
+    return found->second;
+  }
+
+  Entry& find(const std::string& key, const std::vector<Array>& arrays) {
+    Entry& entry = find(key);
     require(!arrays.empty(), "needs at least one array");
-    const Shape& shape = found->second.stored.shape();
+    const Shape& shape = entry.stored.shape();
     for (const Array& array : arrays) {
       require(array.shape() == shape && array.dtype() == DType::float32,
               "the key {:?} holds float32 {}, but got {} {}", key, shape, to_string(array.dtype()),
               array.shape());
     }
-    return found->second;
+    return entry;
+  }
+
+  /// Returns the stored value, for a pull.
+  const Array& current(Entry& entry) const {
+    if (detail::active_recorder() != nullptr) entry.settled = true;  // the graph pins it to its device
+    if (store_.is_async()) {
+      const Array flat =
+          ask(entry, Verb::pull, zeros({detail::flat_size(entry.stored.size())}, {.device = cpu()}));
+      detail::unpack_into(flat, {&entry.stored, 1});
+    }
+    return entry.stored;
   }
 
   /// Spreads the keys, by size, over the devices that push to them.
@@ -141,7 +204,7 @@ class KVStore::State {
     if (store_.sums_on_host() || store_.communicates()) return;
     const auto load = [&](const Array& value) -> std::int64_t& { return loads_[to_string(value.device())]; };
     const Array& least = *std::ranges::min_element(values, {}, load);
-    load(least) += least.size();
+    load(least) += entry.stored.size();
     const detail::RecordingScope eager(nullptr);
     entry.stored = to_device(entry.stored, least.device());
   }
@@ -200,6 +263,26 @@ void KVStore::pushpull(const Key& key, const std::vector<Array>& values, const s
     state_->push(key.name_, values);
     state_->pull(key.name_, outs.empty() ? values : outs);
   });
+}
+
+void KVStore::row_sparse_push(const Key& key, const std::vector<optim::Gradient>& values, int priority,
+                              Where where) {
+  std::vector<Array> arrays;
+  for (const auto& [given, rows] : values) arrays.insert(arrays.end(), {given, rows});
+  store_call("row_sparse_push", arrays, priority, where, [&] { state_->push_rows(key.name_, values); });
+}
+
+Array KVStore::row_sparse_pull(const Key& key, const Array& row_ids, int priority, Where where) {
+  Array rows;
+  store_call("row_sparse_pull", {&row_ids, 1}, priority, where,
+             [&] { rows = state_->pull_rows(key.name_, row_ids, nullptr); });
+  return rows;
+}
+
+void KVStore::row_sparse_pull(const Key& key, const Array& out, const Array& row_ids, int priority,
+                              Where where) {
+  store_call("row_sparse_pull", std::vector{out, row_ids}, priority, where,
+             [&] { state_->pull_rows(key.name_, row_ids, &out); });
 }
 
 void KVStore::set_optimizer(const optim::SgdOptions& options, Where where) {

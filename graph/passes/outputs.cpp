@@ -32,7 +32,8 @@ std::vector<ValueId> values_written_in_place(const Program& program, const Dataf
   while (flow.producer[chain.back()] != kNoStep) {
     const Step& step = program.steps[flow.producer[chain.back()]];
     if (!step.op->traits().updates_part) break;
-    const ValueId old = step.inputs[std::countr_zero(step.op->in_place(0))].value;
+    const auto output = std::ranges::find(step.outputs, chain.back()) - step.outputs.begin();
+    const ValueId old = step.inputs[std::countr_zero(step.op->in_place(output))].value;
     if (!can_overwrite(program, flow, old, chain.back())) break;
     if (old == external.value) return chain;
     if (flow.escapes[old]) break;

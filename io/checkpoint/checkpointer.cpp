@@ -286,6 +286,10 @@ void Checkpointer::track(const std::string& name, const optim::Optimizer& optimi
   state_->track(name, optimizer, where);
 }
 
+void Checkpointer::track(const std::string& name, const optim::MovingAverage& average, Where where) {
+  state_->track(name, average, where);
+}
+
 void Checkpointer::track(const std::string& name, Array& array, Where where) {
   detail::checked_call("track", where, [&] { with_values(name, array); });
   state_->track(name, &array, where);

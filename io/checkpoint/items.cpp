@@ -7,8 +7,10 @@
 #include <array>
 #include <map>
 
+#include "graph/optim/moving_average.h"
 #include "graph/optim/optimizer.h"
 #include "io/checkpoint/format.h"
+#include "ops/core/checks.h"
 #include "ops/random/random.h"
 
 namespace sluice::detail {
@@ -38,6 +40,21 @@ Item number_item(const std::string& name, Number* number) {
           }};
 }
 
+/// Gives items distinct names under a prefix, as parameters of two modules may have the same name.
+class ItemNames {
+ public:
+  explicit ItemNames(std::string prefix) : prefix_(std::move(prefix)) {}
+
+  std::string operator()(const std::string& part) {
+    const int use = ++uses_[part];
+    return prefix_ + part + (use == 1 ? "" : fmt::format("#{}", use));
+  }
+
+ private:
+  std::string prefix_;
+  std::map<std::string, int> uses_;
+};
+
 }  // namespace
 
 std::vector<Item> items_of(const std::string& name, const optim::Optimizer& optimizer) {
@@ -47,15 +64,28 @@ std::vector<Item> items_of(const std::string& name, const optim::Optimizer& opti
                            .value = scalar(state.rate()),
                            .kind = Item::Kind::common,
                            .put = [&state](const Array& saved) { state.set_rate(saved.item<double>()); }}};
-  std::map<std::string, int> uses;  // parameters of two modules may have the same name
-  const auto name_of = [&](const std::string& part) {
-    const int use = ++uses[part];
-    return prefix + part + (use == 1 ? "" : fmt::format("#{}", use));
-  };
+  ItemNames name_of(prefix);
   for (const auto& [part, value, put] : state.common_state())
     items.push_back({.name = name_of(part), .value = value, .kind = Item::Kind::common, .put = put});
-  for (const auto& [part, value] : state.own_state())
-    items.push_back({.name = name_of(part), .value = value});
+  for (const auto& [part, value, put] : state.own_state())
+    items.push_back({.name = name_of(part), .value = value, .put = put});
+  return items;
+}
+
+std::vector<Item> items_of(const std::string& name, const optim::MovingAverage& average) {
+  const MovingAverageState& state = MovingAverageAccess::state(average);
+  require(
+      !state.is_in_use,
+      "the model holds the moving average {:?}, and not the weights that it trains; end the scope of use() "
+      "first, or call save_weights",
+      name);
+  ItemNames name_of(fmt::format("{}average/{}/", kStatePrefix, name));
+  std::vector<Item> items{{.name = name_of("updates"), .value = state.updates, .kind = Item::Kind::common}};
+  for (const MovingAverageState::Entry& entry : state.entries) {
+    items.push_back({.name = name_of("mean/" + entry.name),
+                     .value = entry.average,
+                     .kind = entry.is_buffer ? Item::Kind::own : Item::Kind::common});
+  }
   return items;
 }
 

@@ -4,6 +4,7 @@
 #include <sluice/metrics.h>
 #include <sluice/nn/module.h>
 #include <sluice/optim.h>
+#include <sluice/optim/moving_average.h>
 
 #include <cstdint>
 #include <functional>
@@ -30,6 +31,7 @@ struct Item {
 };
 
 std::vector<Item> items_of(const std::string& name, const optim::Optimizer& optimizer);
+std::vector<Item> items_of(const std::string& name, const optim::MovingAverage& average);
 std::vector<Item> items_of(const std::string& name, const Array& array);
 std::vector<Item> items_of(const std::string& name, const metrics::Metric& metric);
 std::vector<Item> items_of(const std::string& name, std::int64_t* number);

@@ -12,6 +12,7 @@
 
 #include "ops/autograd/gradients.h"
 #include "ops/autograd/hooks.h"
+#include "ops/autograd/lookups.h"
 #include "ops/core/apply.h"
 #include "ops/core/call_settings.h"
 #include "ops/core/checks.h"
@@ -61,7 +62,11 @@ class ReverseWalk {
 
   /// Runs the backward pass, and hands over the gradients of `goals`; see `stream_gradients`.
   void stream(const TapeEdge& output, const Array& seed, std::span<const Array> goals,
-              const GradientSink& sink) {
+              const std::vector<bool>& sparse, const GradientSink& sink) {
+    for (std::size_t i = 0; i < goals.size(); ++i) {
+      if (sparse[i])
+        lookups_.add_table(goals[i], watch_ != nullptr || data_of(goals[i]).edge.node->has_hooks);
+    }
     const std::vector<Completion> completions = last_needs(goals);
     auto next = completions.begin();
     accumulate(output, seed);
@@ -73,11 +78,15 @@ class ReverseWalk {
         const Array& goal = goals[index];
         Array gradient = gradient_at(data_of(goal).edge);
         visits_.at(data_of(goal).edge.node.get()).gradients = RecycledVector<Array>();
-        if (!gradient.defined() && reaches(data_of(goal).edge))
-          gradient = zeros(goal.shape(), {.device = goal.device()});
+        if (sparse[index] && reaches(data_of(goal).edge)) {
+          RowSparse rows = lookups_.gradient_of(goal, gradient);
+          sink(index, std::move(rows.values), std::move(rows.rows));
+          continue;
+        }
+        if (!gradient.defined() && reaches(data_of(goal).edge)) gradient = zeros_like(goal);
         // Without its base, a reshaped gradient may be the only handle to its storage.
         if (gradient.defined() && data_of(gradient).view != nullptr) gradient = alias_of(gradient);
-        sink(index, std::move(gradient));
+        sink(index, std::move(gradient), {});
       }
     }
   }
@@ -301,12 +310,14 @@ class ReverseWalk {
 
     const Attribution attribution(node.where);
     const auto rule = [&](std::span<const Array> given) { return apply_rule(current, given); };
-    const std::vector<Array> gradients =
-        watch_ == nullptr ? rule(current.gradients)
-                          : watch_->run_rule(node, rule, current.gradients, inputs_, outputs_);
+    std::vector<Array> gradients;
+    if (!lookups_.keep(node, inputs_, current.gradients[0])) {
+      gradients = watch_ == nullptr ? rule(current.gradients)
+                                    : watch_->run_rule(node, rule, current.gradients, inputs_, outputs_);
+    }
     inputs_.clear();
     outputs_.clear();
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (gradients[i].defined()) accumulate(node.inputs[i], gradients[i]);
     }
     if (!current.is_goal) current.gradients = RecycledVector<Array>();
@@ -333,6 +344,7 @@ class ReverseWalk {
   std::vector<Array> outputs_;
   /// Lists the nodes that the output depends on, oldest first.
   std::vector<Visit*> order_;
+  TableLookups lookups_;
 };
 
 Array checked_operand(const Array& array) {
@@ -459,8 +471,9 @@ std::vector<Array> pull_back(const ArrayFunction& function, std::span<const Arra
   return gradients;
 }
 
-void stream_gradients(const Array& output, const std::vector<Array>& parameters, const Array& scale,
-                      const GradientSink& sink, Where where) {
+void stream_gradients(const Array& output, const std::vector<Array>& parameters,
+                      const std::vector<bool>& sparse, const Array& scale, const GradientSink& sink,
+                      Where where) {
   in_graph_of(output, parameters, {}, where,
               [&](const Array& loss, std::span<const Array> goals, const GradOptions& options) {
                 const TapeEdge start = checked_start(loss, goals);
@@ -473,7 +486,7 @@ void stream_gradients(const Array& output, const std::vector<Array>& parameters,
                 }
                 const NoGrad constant;
                 walk.watch_for_nans(where);
-                walk.stream(start, astype(reshape(scale, loss.shape()), loss.dtype()), goals, sink);
+                walk.stream(start, astype(reshape(scale, loss.shape()), loss.dtype()), goals, sparse, sink);
                 walk.report_nans();
               });
 }

@@ -11,14 +11,17 @@
 namespace sluice::detail {
 
 /// Receives the gradient of the parameter at `index`. The gradient is an undefined array if the output does
-/// not depend on that parameter. Nothing is recorded on the tape during the call.
-using GradientSink = std::function<void(std::size_t index, Array gradient)>;
+/// not depend on that parameter. If `rows` is defined, the two are a `RowSparse`. Nothing is recorded on the
+/// tape during the call.
+using GradientSink = std::function<void(std::size_t index, Array gradient, Array rows)>;
 
 /// Differentiates `output` times `scale`, a scalar on its device, and hands over each gradient in the middle
 /// of the backward pass, as soon as it is complete and nothing later reads its parameter. The sink may
-/// therefore write into the parameter, but not into the gradient. The parameters must be distinct.
-void stream_gradients(const Array& output, const std::vector<Array>& parameters, const Array& scale,
-                      const GradientSink& sink, Where where);
+/// therefore write into the parameter, but not into the gradient. The parameters must be distinct. Those
+/// that `sparse` marks get row-sparse gradients.
+void stream_gradients(const Array& output, const std::vector<Array>& parameters,
+                      const std::vector<bool>& sparse, const Array& scale, const GradientSink& sink,
+                      Where where);
 
 using ArrayFunction = std::function<std::vector<Array>(std::span<const Array>)>;
 

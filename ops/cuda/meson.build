@@ -24,6 +24,7 @@ program_families = [
   'reduction/reduction',
   'recurrent/recurrence',
   'optimizer/adaptive',
+  'optimizer/rows',
   'optimizer/sgd',
 ]
 cuda_program_kernels = files('fold_kernel.cpp', 'tiling.cpp', 'trial/trial.cpp', '../expression/source_cuda.cpp',

@@ -16,8 +16,10 @@ void StepGate::describe(Attributes& attributes) const {
 }
 
 std::vector<TensorType> StepGate::infer(std::span<const TensorType> inputs) const {
-  require_float32(inputs.first(kSkips));
-  return {inputs[kLosses].with(Shape{}), inputs[kSkips]};
+  require_float32(inputs.first(kSquares));
+  require(inputs[kSquares].dtype == inputs[kNorm].dtype, "the squares are {}, but the norm is {}",
+          to_string(inputs[kSquares].dtype), to_string(inputs[kNorm].dtype));
+  return {inputs[kNorm], inputs[kSkips], inputs[kNorm]};
 }
 
 }  // namespace sluice::detail

@@ -6,7 +6,8 @@
 
 namespace sluice::detail::cuda {
 
-template struct Launcher<ForEach<DecideStep>>;
+template struct Launcher<ForEach<DecideStep<float>>>;
+template struct Launcher<ForEach<DecideStep<double>>>;
 template struct Launcher<ForEach<StepWeights>>;
 template struct Launcher<Together<ForEach<StepWeights>>>;
 

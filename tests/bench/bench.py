@@ -27,7 +27,7 @@ from measuring import (
     timed,
 )
 from model_files import onnx
-from speed import branches, fusion, lstm, operators, shapes, transformer
+from speed import branches, fusion, lstm, operators, shapes, sparse, transformer
 from splits import splits
 
 HERE = Path(__file__).resolve().parent
@@ -314,6 +314,7 @@ def main():
             shapes,
             eager,
             indexing,
+            sparse,
             engine,
             planning,
             compiling,

@@ -19,6 +19,7 @@ if have_samples
       override_options: ['optimization=0']),
     executable('branches', 'branches.cpp', dependencies: [sluice_internals], override_options: ['optimization=1']),
     executable('fusion', 'fusion.cpp', dependencies: [sluice_internals], override_options: ['optimization=0']),
+    executable('sparse', 'sparse.cpp', dependencies: [sluice_internals], override_options: ['optimization=0']),
     executable('shapes', 'shapes.cpp', dependencies: [sluice_internals], override_options: ['optimization=0']),
     executable('model_file', 'model_file.cpp', dependencies: [sluice_internals], override_options: ['optimization=0']),
     executable('decoding', 'decoding.cpp', dependencies: [sluice, fmt], override_options: ['optimization=3']),

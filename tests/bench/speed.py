@@ -1,4 +1,4 @@
-"""The parts of bench.py for sequence models, single operators, fusion, branches and changing shapes."""
+"""The parts of bench.py for sequence models, single operators, fusion, sparse tables, branches and shapes."""
 
 import json
 import os
@@ -96,6 +96,20 @@ def fusion(args):
         }
         ours, theirs = (1 / result.figure for result in take_turns(contestants, args.rounds).values())
         yield row(f"Hand-written {title} and its gradient", ours, theirs, "calls/s", "`torch.compile`")
+
+
+def sparse(args):
+    for name, title, peer in ("sgd", "SGD", "PyTorch"), ("adam", "Adam", "PyTorch's `SparseAdam`"):
+        contestants = {
+            mode: from_json("seconds", program(args, "sparse", name, mode)) for mode in ("eager", "compiled")
+        }
+        contestants[peer] = from_json("seconds", [args.python, HERE / "torch_sparse.py", name], TUNED_MALLOC)
+        eager, compiled, theirs = (
+            1 / result.figure for result in take_turns(contestants, args.rounds).values()
+        )
+        work = f"Sparse {title} on 8,192 rows of a table of two million, eager"
+        yield row(work, eager, theirs, "steps/s", peer)
+        yield row("The same, compiled", compiled, theirs, "steps/s", peer)
 
 
 def branches(args):

@@ -39,6 +39,27 @@ TEST_CASE_METHOD(OnSimulatedGrid, "each optimiser follows its formula on a GPU, 
   CHECK((counters.replays > replays) == compiled);
 }
 
+TEST_CASE_METHOD(OnSimulatedGrid, "lazy updates and float64 ones follow their formulas on a GPU") {
+  const Formula formula = GENERATE(from_range(formulas()));
+  const bool compiled = GENERATE(false, true);
+  CAPTURE(formula.name, compiled);
+  CHECK(error_of_sparse_training(formula, {.clip_norm = 10}, compiled) < 1e-5);
+  CHECK(error_of_sparse_training(formula, {.micro_batches = 2}, compiled, DType::float64) < 1e-12);
+  CHECK(error_of_training(formula, {.clip_norm = 20}, compiled, 1027, DType::float64) < 1e-12);
+}
+
+TEST_CASE_METHOD(OnSimulatedGrid,
+                 "on a GPU, a gradient's row outside the table is named and stops the step") {
+  const Array table = parameter(zeros({4, 2}));
+  optim::Sgd sgd({{"table", table, {.sparse = true}}});
+  const std::string error = error_of([&] {
+    sgd.step({{.values = ones({2, 2}), .rows = array(std::vector<std::int64_t>{1, 4})}});
+    wait_all();
+  });
+  CHECK(error.find("the row 4 is outside") != std::string::npos);
+  CHECK(values(table) == Floats(8, 0));
+}
+
 TEST_CASE_METHOD(OnSimulatedGrid, "Adam's kernel has no race on its count of steps") {
   const std::int64_t size = GENERATE(0, 1, 1024, 2051);
   const detail::AdamUpdate update(

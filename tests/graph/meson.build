@@ -57,6 +57,18 @@ foreach name, arguments : array_test_runs
   test('models_' + name, model_tests, args: arguments, timeout: 300)
 endforeach
 
+optimizer_tests = executable('optimizer_tests',
+  'optim/lbfgs_test.cpp',
+  'optim/sparse_test.cpp',
+  'optim/stepping_test.cpp',
+  '../parallel/jobs.cpp',
+  '../support/optimizers.cpp',
+  dependencies: array_test_support,
+  override_options: ['optimization=0'])
+foreach name, arguments : array_test_runs
+  test('optimizers_' + name, optimizer_tests, args: arguments, timeout: 300)
+endforeach
+
 inference_tests = executable('inference_tests',
   'inference/no_data_test.cpp',
   'inference/packed_test.cpp',

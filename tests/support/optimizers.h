@@ -16,6 +16,8 @@ struct PlainWeight {
   double square = 0;
   double velocity = 0;
   int steps = 0;
+  /// Adam then adds epsilon before the bias correction.
+  bool is_sparse = false;
 };
 
 struct Formula {
@@ -31,8 +33,9 @@ inline void plain_adam(PlainWeight& w, double gradient, double rate) {
   ++w.steps;
   w.mean = (0.8 * w.mean) + (0.2 * gradient);
   w.square = (0.95 * w.square) + (0.05 * gradient * gradient);
+  const double correction = std::sqrt(1 - std::pow(0.95, w.steps));
   w.value -= rate * (w.mean / (1 - std::pow(0.8, w.steps))) /
-             (std::sqrt(w.square / (1 - std::pow(0.95, w.steps))) + 0.01);
+             ((std::sqrt(w.square) / correction) + (w.is_sparse ? 0.01 / correction : 0.01));
 }
 
 inline Formula rms_prop_formula(const char* name, double momentum, bool centered) {
@@ -90,6 +93,13 @@ inline std::vector<Formula> formulas() {
 /// changes. One step has a NaN loss, and the first parameter is frozen for the first three. Returns the
 /// relative error at the end.
 double error_of_training(const Formula& formula, const optim::StepOptions& options, bool compiled,
-                         std::int64_t largest_size);
+                         std::int64_t largest_size, DType dtype = DType::float32);
+
+/// Trains a sparse table and a dense bias, and the same in double, where only the rows that a step looked up
+/// move. Each micro-batch looks the table up twice, with repeats. One step has a NaN loss, one leaves the
+/// table out, and one also uses all of it. Returns the largest error of the weights and of the gradients'
+/// norms.
+double error_of_sparse_training(const Formula& formula, const optim::StepOptions& options, bool compiled,
+                                DType dtype = DType::float32);
 
 }  // namespace sluice::testing

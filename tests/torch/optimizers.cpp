@@ -57,39 +57,102 @@ std::vector<Case> cases() {
   };
 }
 
-void train(const Case& each, bool compiled, double clip_norm) {
+/// The float64 runs hand the optimiser gradients, and the others a loss.
+void train(const Case& each, bool compiled, double clip_norm, sl::DType dtype) {
   sl::seed(1);
-  const sl::Array x = sl::randn({16, 5});
-  const sl::Array y = sl::randn({16, 3});
-  const sl::Array w = sl::parameter(sl::randn({5, 3}) * 0.5);
-  const sl::Array b = sl::parameter(sl::randn({3}));
+  const sl::Array x = sl::randn({16, 5}, {dtype});
+  const sl::Array y = sl::randn({16, 3}, {dtype});
+  const sl::Array w = sl::parameter(sl::randn({5, 3}, {dtype}) * 0.5);
+  const sl::Array b = sl::parameter(sl::randn({3}, {dtype}));
   optim::Optimizer optimizer = each.make(
       {{.parameters = {{"w", w}}}, {.parameters = {{"b", b}}, .rate_factor = 2, .weight_decay = 0.05}},
       {.clip_norm = clip_norm});
-  std::function<void()> step = [&] { optimizer.minimize(mean(square(tanh(matmul(x, w)) + b - y))); };
+  optim::MovingAverage average(optimizer.parameters(), {.decay = 0.8});
+  std::function<void()> step = [&] {
+    const sl::Array loss = mean(square(tanh(matmul(x, w)) + b - y));
+    dtype == sl::DType::float64 ? optimizer.step(grad(loss, {w, b})) : optimizer.minimize(loss);
+    average.update();
+  };
   if (compiled) step = sl::compile(step);
 
   std::vector<double> rates;
-  std::vector<std::vector<float>> ws{w.to_vector<float>()};
-  std::vector<std::vector<float>> bs{b.to_vector<float>()};
+  std::vector<double> norms;
+  std::vector<std::vector<double>> ws{w.to_vector<double>()};
+  std::vector<std::vector<double>> bs{b.to_vector<double>()};
   for (int number = 0; number < kSteps; ++number) {
     optimizer.set_learning_rate(rates.emplace_back(each.schedule(number)));
     step();
-    ws.push_back(w.to_vector<float>());
-    bs.push_back(b.to_vector<float>());
+    norms.push_back(optimizer.gradient_norm().item<double>());
+    ws.push_back(w.to_vector<double>());
+    bs.push_back(b.to_vector<double>());
   }
   fmt::print(R"({{"optimizer": "{}", "arguments": {}, "schedule": "{}", "compiled": {}, "clip_norm": {}, )",
              each.optimizer, each.arguments, each.schedule_name, compiled, clip_norm);
-  fmt::println(R"("x": {}, "y": {}, "rates": {}, "w": {}, "b": {}}})", x.to_vector<float>(),
-               y.to_vector<float>(), rates, ws, bs);
+  average.copy_to_model();
+  fmt::print(R"("kind": "dense", "dtype": "{}", "norms": {}, "average": {}, )", to_string(dtype), norms,
+             w.to_vector<double>());
+  fmt::println(R"("x": {}, "y": {}, "rates": {}, "w": {}, "b": {}}})", x.to_vector<double>(),
+               y.to_vector<double>(), rates, ws, bs);
+}
+
+/// The loss is small, as a mean over a batch is, so that the place of Adam's epsilon shows.
+void train_table(const std::string& name, bool compiled, sl::DType dtype) {
+  sl::seed(2);
+  const sl::Array table = sl::parameter(sl::randn({30, 4}, {dtype}));
+  const std::vector<sl::nn::Parameter> parameters{{"table", table, {.sparse = true}}};
+  optim::Optimizer optimizer = name == "SGD"
+                                   ? optim::Optimizer(optim::Sgd(parameters, {.learning_rate = 1000}))
+                                   : optim::Adam(parameters, {.learning_rate = kRate});
+  std::function<void(const sl::Array&)> step = [&](const sl::Array& ids) {
+    optimizer.minimize(1e-4 * mean(square(embedding(ids, table) - 3)));
+  };
+  if (compiled) step = sl::compile(step);
+  const sl::Array ids = sl::astype(sl::rand({kSteps, 8}) * 30, sl::DType::int64);
+  fmt::print(
+      R"({{"kind": "sparse", "optimizer": "{}", "compiled": {}, "dtype": "{}", "ids": {}, "first": {}, )",
+      name, compiled, to_string(dtype), ids.to_vector<std::int64_t>(), table.to_vector<double>());
+  for (int number = 0; number < kSteps; ++number) step(take(ids, number));
+  fmt::println(R"("last": {}}})", table.to_vector<double>());
+}
+
+/// Prints the loss at every evaluation on Rosenbrock's function, which takes the search through all its
+/// cases.
+void search(bool line_search, double rate, bool compiled) {
+  const sl::Array x = sl::parameter(sl::linspace(-1.5, 2, 6, {sl::DType::float64}));
+  optim::Lbfgs lbfgs({{"x", x}}, {.learning_rate = rate,
+                                  .max_iterations = 8,
+                                  .max_evaluations = 1000,
+                                  .history = 5,
+                                  .line_search = line_search});
+  std::function<sl::Array()> loss = [&] {
+    const sl::Array head = slice(x, 0, {.stop = -1});
+    return sum((100 * square(slice(x, 0, {.start = 1}) - square(head))) + square(1 - head));
+  };
+  if (compiled) loss = sl::compile(loss);
+  std::vector<double> losses;
+  for (int call = 0; call < 3; ++call) {
+    lbfgs.minimize([&] {
+      sl::Array value = loss();
+      losses.push_back(value.item<double>());
+      return value;
+    });
+  }
+  fmt::print(R"({{"kind": "search", "optimizer": "LBFGS", "dtype": "float64", "compiled": {}, )", compiled);
+  fmt::println(R"("line_search": {}, "rate": {}, "losses": {}, "last": {}}})", line_search, rate, losses,
+               x.to_vector<double>());
 }
 
 }  // namespace
 
 int main() {
-  for (const Case& each : cases()) {
-    for (const bool compiled : {false, true}) {
-      for (const double clip_norm : {0.0, 0.5}) train(each, compiled, clip_norm);
+  for (const bool compiled : {false, true}) {
+    for (const sl::DType dtype : {sl::DType::float32, sl::DType::float64}) {
+      for (const Case& each : cases()) {
+        for (const double clip_norm : {0.0, 0.5}) train(each, compiled, clip_norm, dtype);
+      }
+      for (const char* name : {"SGD", "SparseAdam"}) train_table(name, compiled, dtype);
     }
+    for (const double rate : {1.0, 0.01, 30.0}) search(true, rate, compiled);
+    search(false, 0.5, compiled);
   }
 }

@@ -4,6 +4,7 @@
 #include <sluice/array.h>
 #include <sluice/nn/module.h>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -20,7 +21,8 @@ struct StepOptions {
   /// A step uses the mean gradient of this many losses: pass all but the last to `accumulate`, and the last
   /// to `minimize`. A step with fewer or more losses also uses their mean.
   int micro_batches = 1;
-  /// If not 0, the gradients are scaled down until their joint L2 norm is at most this.
+  /// If not 0, the gradients are scaled down until their joint L2 norm is at most this. Infinity clips
+  /// nothing, but makes the ranks of a distributed optimiser measure the norm.
   double clip_norm = 0;
   /// The backward pass works on gradients this many times larger, which keeps small ones from
   /// vanishing in 16 bits.
@@ -41,21 +43,55 @@ struct Group {
   std::optional<double> weight_decay{};
 };
 
+/// Holds the gradient of one parameter, which is dense or row-sparse.
+struct Gradient {
+  /// Has the parameter's shape if `rows` is undefined, and otherwise the shape of `take(parameter, rows)`. If
+  /// it is undefined, the parameter has no gradient.
+  Array values;
+  /// Holds the row that each of the `values` belongs to, as integers from 0. They may be in any order, and
+  /// the values of a repeated row are summed. Every other row's gradient is 0.
+  Array rows{};
+};
+
+/// Works like `grad`, but gives each `sparse` parameter a row-sparse gradient. A parameter that is frozen,
+/// not trainable or unused gets none. Throws if the loss depends on none of the others.
+std::vector<Gradient> gradients(const Array& loss, const std::vector<nn::Parameter>& parameters,
+                                Where where = Where::current());
+
 /// An optimiser takes the trainable parameters among those given, and updates those that are not frozen.
 /// Create it outside a compiled function, and use it inside or outside. Copies refer to the same optimiser,
 /// which one thread may use at a time.
 ///
-/// Making one throws if a setting is out of range, or if it would take no parameter, or one that is not
-/// float32.
+/// A parameter's state and arithmetic have its type. Making an optimiser throws if a setting is out of range,
+/// or if it would take no parameter, or one that is neither float32 nor float64.
 class Optimizer {
  public:
   /// Differentiates `loss` and updates the parameters that it depends on; the others are not touched. If the
   /// loss or the gradients' norm is not finite, the whole step is skipped and counted. Throws unless the loss
   /// has one element and depends on a parameter that is not frozen.
   void minimize(const Array& loss, Where where = Where::current());
-  /// Differentiates `loss` and keeps the gradients for the next `minimize`. Throws unless `micro_batches` is
-  /// above 1.
+  /// Takes a step on the loss that `closure` computes, and returns that loss, detached, as it was before the
+  /// step. `Lbfgs` calls the closure many times, and the other optimisers once.
+  Array minimize(const std::function<Array()>& closure, Where where = Where::current());
+  /// Differentiates `loss` and keeps the gradients for the next step. Throws unless `micro_batches` is above
+  /// 1.
   void accumulate(const Array& loss, Where where = Where::current());
+
+  /// Works like `minimize`, but takes the gradients instead of a loss: one for each of `parameters()`, with
+  /// no loss scale. They are averaged with accumulated ones and over the ranks, and clipped. A parameter
+  /// whose gradient is undefined is not touched, and a tied one takes the first of its gradients. Throws if
+  /// their number or a shape is wrong.
+  void step(const std::vector<Array>& gradients, Where where = Where::current());
+  /// Takes gradients that may be row-sparse. Only a `sparse` parameter is updated lazily.
+  void step(const std::vector<Gradient>& gradients, Where where = Where::current());
+
+  /// Returns the parameters that the optimiser was given, group after group, including those that it does not
+  /// update.
+  [[nodiscard]] const std::vector<nn::Parameter>& parameters() const;
+  /// Returns a scalar with the joint L2 norm of the gradients of the last step queued, before clipping and
+  /// without the loss scale. It is 0 before the first step. Distributed ranks need not measure the norm of
+  /// their mean gradient, so there it throws unless `clip_norm` is set.
+  [[nodiscard]] Array gradient_norm(Where where = Where::current()) const;
 
   /// Returns the dynamic loss scale, as it will be once the steps queued so far have run.
   [[nodiscard]] Array dynamic_loss_scale(Where where = Where::current()) const;
@@ -107,6 +143,8 @@ struct AdamOptions {
 ///     m = beta1·m + (1 − beta1)·g
 ///     v = beta2·v + (1 − beta2)·g²
 ///     weight −= rate·(m / (1 − beta1^t)) / (sqrt(v / (1 − beta2^t)) + epsilon)
+///
+/// A `sparse` parameter follows PyTorch's `SparseAdam`, which adds epsilon to sqrt(v) before the correction.
 class Adam : public Optimizer {
  public:
   explicit Adam(const std::vector<nn::Parameter>& parameters, const AdamOptions& options = {},
@@ -177,11 +215,47 @@ struct MuonOptions {
 ///
 /// The `others`, which are usually the vectors, the embeddings and the last layer, follow `Sgd` with
 /// Nesterov's momentum. Either group may be empty. Making one also throws if one of the `matrices` has under
-/// two axes.
+/// two axes. They are updated whole, even if they are `sparse`.
 class Muon : public Optimizer {
  public:
   Muon(const Group& matrices, const Group& others, const MuonOptions& options = {},
        const StepOptions& step = {}, Where where = Where::current());
+};
+
+struct LbfgsOptions {
+  /// Sets the length of the first step that each iteration tries, as a multiple of the quasi-Newton step.
+  double learning_rate = 1;
+  /// One call of `minimize` runs at most this many iterations.
+  int max_iterations = 20;
+  /// It starts no iteration once it has evaluated the loss this many times. 0 means 1.25 times
+  /// `max_iterations`.
+  int max_evaluations = 0;
+  /// It also stops once no element of the gradient is larger than this.
+  double gradient_tolerance = 1e-7;
+  /// It also stops once an iteration changes the loss, or every weight, by less than this.
+  double change_tolerance = 1e-9;
+  /// The curvature is estimated from this many past steps, each of which takes twice the parameters' memory.
+  int history = 100;
+  /// Searches along each direction for a point that meets the strong Wolfe conditions. Otherwise the first
+  /// step that is tried is taken.
+  bool line_search = true;
+};
+
+/// Implements L-BFGS, as `torch.optim.LBFGS` does, for a smooth loss that is the same function at every call,
+/// such as that of a physics-informed network. It takes only a closure:
+///
+///     optim::Lbfgs lbfgs(model.parameters(), {.max_iterations = 500});
+///     lbfgs.minimize([&] { return mean(square(model(x) - y)); });
+///
+/// The search reads each loss, so `minimize` waits, and cannot be compiled or distributed. The closure may be
+/// a compiled function. The search backs away from a point where the loss or its gradient is not finite, and
+/// throws if it starts at one. If the closure throws, the weights return to the last accepted point.
+/// `gradient_norm` is that at the weights where the search stopped. Parameters are updated whole, even if
+/// they are `sparse`.
+class Lbfgs : public Optimizer {
+ public:
+  explicit Lbfgs(const std::vector<nn::Parameter>& parameters, const LbfgsOptions& options = {},
+                 Where where = Where::current());
 };
 
 }  // namespace sluice::optim

@@ -17,6 +17,7 @@
 #include <sluice/numerics.h>
 #include <sluice/ops.h>
 #include <sluice/optim.h>
+#include <sluice/optim/moving_average.h>
 #include <sluice/optim/schedule.h>
 #include <sluice/parallel.h>
 #include <sluice/predictor.h>

@@ -110,6 +110,8 @@ struct ConvTranspose3d : ConvTranspose<Size3> { using ConvTranspose::ConvTranspo
 struct EmbeddingOptions {
   /// See `LinearOptions`.
   DType dtype = DType::float32;
+  /// Makes an optimiser update only the rows that a step looked up. See `ParameterOptions::sparse`.
+  bool sparse = false;
 };
 
 /// Takes integers. Has "weight" (count, width), which starts normal with variance 1.

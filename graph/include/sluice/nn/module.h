@@ -19,6 +19,12 @@ struct ParameterOptions {
   bool decay = true;
   /// Sets whether optimisers may ever change the parameter. To stop them temporarily, freeze it.
   bool trainable = true;
+  /// Gives the parameter a row-sparse gradient, which has only the rows that `embedding`, `take` or `x(ids)`
+  /// looked up along its first axis. Optimisers then update those rows lazily, and neither decay nor move the
+  /// others, so a step's cost does not depend on the number of rows. Any other use of the parameter counts as
+  /// a lookup of every row. A hook on the parameter gets a dense gradient, at a dense one's cost, and only
+  /// the looked-up rows of its result are used.
+  bool sparse = false;
 };
 
 struct Parameter {

@@ -28,6 +28,11 @@ struct DistributeOptions {
 ///
 /// In the synchronous stores, a loss or a gradient that is not finite on one rank skips the step on all,
 /// and a parameter that no rank's loss uses stays untouched.
+///
+/// The gradients of `sparse` and of float64 parameters are sent after the backward pass, uncompressed, and
+/// work neither with `dist_async` nor with `shard`. Of a `sparse` one only the rows are sent. Each step waits
+/// until the ranks have told their numbers of rows, except in a graph that is traced once, where the numbers
+/// must be equal.
 void distribute(const nn::Module& model, optim::Optimizer& optimizer, const Communicator& world,
                 const DistributeOptions& options = {}, Where where = Where::current());
 

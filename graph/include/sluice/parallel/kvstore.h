@@ -14,8 +14,8 @@ namespace sluice::parallel {
 
 /// Implements MXNet's key-value store, for float32 arrays. Every rank makes one and calls it in the same
 /// order, except that under `dist_async` only the ranks of one process need agree after `init`. No call
-/// blocks, and all but `init` and `set_optimizer` can be compiled. Copies refer to the same store, which one
-/// thread may use at a time.
+/// but `row_sparse_push` blocks, and all but `init` and `set_optimizer` can be compiled. Copies refer to the
+/// same store, which one thread may use at a time.
 ///
 /// Of the work that is ready, that of higher `priority` runs first. Transfers between ranks keep the
 /// order of the calls. A push or a pull throws unless its key has been initialised, and its arrays have that
@@ -51,6 +51,22 @@ class KVStore {
   /// Pushes and then pulls. If `outs` is empty, the result is written into `values`.
   void pushpull(const Key& key, const std::vector<Array>& values, const std::vector<Array>& outs = {},
                 int priority = 0, Where where = Where::current());
+
+  /// Works like `push`, for values that are row-sparse. The optimiser is lazy: it updates only the rows that
+  /// some rank has pushed. Rows are never compressed. Ranks may push different numbers of them, so the call
+  /// waits until all have told theirs, except in a graph that is traced once, where the numbers must be
+  /// equal. The servers of `dist_async` update every row, so there it throws if the optimiser has momentum or
+  /// weight decay.
+  void row_sparse_push(const Key& key, const std::vector<optim::Gradient>& values, int priority = 0,
+                       Where where = Where::current());
+  /// Returns some rows of the stored value, as `take(stored, row_ids)` would, on the device of `row_ids`.
+  /// They are integers from 0, of any shape, and may repeat. Only those rows are copied, except that
+  /// `dist_async` fetches the whole value from its servers.
+  [[nodiscard]] Array row_sparse_pull(const Key& key, const Array& row_ids, int priority = 0,
+                                      Where where = Where::current());
+  /// Writes those rows into `out`, which has the key's shape, and leaves its other rows as they are.
+  void row_sparse_pull(const Key& key, const Array& out, const Array& row_ids, int priority = 0,
+                       Where where = Where::current());
 
   /// Sets the optimiser, which `dist_async` requires. Call it again to change the settings; the velocities
   /// are kept. A compiled function follows a new learning rate, but keeps the other settings as traced.

@@ -15,6 +15,7 @@
 #include <sluice/metrics.h>
 #include <sluice/nn/module.h>
 #include <sluice/optim.h>
+#include <sluice/optim/moving_average.h>
 #include <sluice/parallel/communicator.h>
 
 #include <cstdint>
@@ -61,6 +62,9 @@ class Checkpointer {
   /// Tracks an optimiser's state, learning rate, loss scale, accumulated gradients and compression residuals.
   /// Its other options are not saved, so the program must set them.
   void track(const std::string& name, const optim::Optimizer& optimizer, Where where = Where::current());
+  /// Tracks a moving average's values and its count of updates. `save` and `restore` throw while it is in
+  /// use.
+  void track(const std::string& name, const optim::MovingAverage& average, Where where = Where::current());
   void track(const std::string& name, const metrics::Metric& metric, Where where = Where::current());
   /// These track variables, which must outlive the checkpointer. Each rank gets back its own array or number,
   /// but rank 0's text. An array must have one shape on all ranks, and `restore` overwrites it in place.
