@@ -99,6 +99,7 @@ class LbfgsOptimizer final : public OptimizerState {
     const auto evaluate = [&] {
       const ScopedSettings restores;
       call_settings() = callers;
+      if (evaluations > 0) call_settings().detects_nans = false;  // the line search backs off from a NaN
       const ScopedTaping taped(true);
       const Array loss = closure();
       LinePoint point{};

@@ -120,6 +120,23 @@ TEST_CASE("in an optimiser's step a hook sees no scale, and reaches arrays that 
   CHECK(values(by_output) == Floats{1});
 }
 
+TEST_CASE("a hook on a row-sparse table sees the sum of its lookups, also under NaN detection") {
+  const DetectNans detects(GENERATE(false, true));
+  nn::Embedding table(3, 1, {.sparse = true});
+  Array weight = table.parameters()[0].value;
+  weight.assign(0);
+  optim::Sgd sgd(table.parameters(), {.learning_rate = 1});
+  Array seen;
+  register_hook(weight, [&](const Array& g) { return (seen = g) * 10; });
+  const Step step = [&](const Array& ids) {
+    sgd.minimize(sum(table(ids)));
+    return ids;
+  };
+  in_mode(step, GENERATE(false, true))(astype(array({2, 0, 2}), DType::int64));
+  CHECK(values(seen) == Floats{1, 0, 2});
+  CHECK(values(weight) == Floats{-10, 0, -20});
+}
+
 TEST_CASE("a hook that could never run, or returns another shape, is refused") {
   const Array w = parameter(ones({2, 2}));
   const auto refusal = [](const Array& x) {

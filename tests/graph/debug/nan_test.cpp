@@ -154,6 +154,17 @@ TEST_CASE("an overflow under a loss scale is no alarm, but a singular gradient b
   CHECK(verdict(step, zeros({2, 2})).starts_with("the gradient of sqrt made an infinity" + here(8)));
 }
 
+TEST_CASE("a trial step of a line search is no alarm, but its starting point is") {
+  Array w = parameter(full({1}, 0.5, {DType::float64}));
+  optim::Lbfgs lbfgs({{"w", w}});
+  const auto loss = [&] { return sum((100 * w) - log(w)); };  // a first step of length 1 leaves the domain
+  const Step step = [&](const Array&) { return lbfgs.minimize(loss); };
+  CHECK(verdict(step, w).empty());
+  CHECK(std::abs(w.item<double>() - 0.01) < 1e-4);
+  w.assign(-1);
+  CHECK(verdict(step, w).starts_with("log made a NaN"));
+}
+
 TEST_CASE("detection changes no result of a whole network") {
   const Floats expected = train_mixed_network({.steps = 2});
   const DetectNans on;
