@@ -6,6 +6,10 @@ utf8proc = dependency('libutf8proc', include_type: 'system')
 png = dependency('libpng', version: '>=1.6', include_type: 'system')
 
 parts += static_library('hsl', 'image/hsl.cpp', include_directories: visible_headers, cpp_args: parser_args, dependencies: highway)
+parts += static_library('sample_data', 'data/sample_data.cpp',
+  include_directories: visible_headers,
+  cpp_args: '-DSLUICE_DATA_FOLDER="@0@"'.format(get_option('datadir') / 'sluice/data'),
+  override_options: cold)
 
 units = {
   'arrays': [

@@ -13,10 +13,14 @@ void in_the_library() {}
 
 }  // namespace
 
-void* load_module(const char* file, const char* entry_point, Symbols symbols) {
+std::string library_path() {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(&in_the_library), &library);
-  const auto path = std::filesystem::path(library.dli_fname).replace_filename(file);
+  return library.dli_fname;
+}
+
+void* load_module(const char* file, const char* entry_point, Symbols symbols) {
+  const auto path = std::filesystem::path(library_path()).replace_filename(file);
   if (!std::filesystem::exists(path)) return nullptr;
   void* module = dlopen(path.c_str(), RTLD_NOW | (symbols == Symbols::shared ? RTLD_GLOBAL : RTLD_LOCAL));
   if (void* entry = module == nullptr ? nullptr : dlsym(module, entry_point)) return entry;

@@ -2,8 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace sluice::detail {
+
+/// Returns the path by which the library was loaded.
+std::string library_path();
 
 /// Says whether libraries that are loaded later can see a module's symbols and those of its dependencies.
 enum class Symbols : std::uint8_t { hidden, shared };

@@ -42,4 +42,9 @@ std::shared_ptr<Dataset> open_record_dataset(const std::filesystem::path& path,
 std::shared_ptr<Dataset> open_idx_dataset(const std::filesystem::path& images,
                                           const std::filesystem::path& labels);
 
+/// Returns the path of a file or folder among the data that comes with Sluice: "fashion-mnist", which holds
+/// IDX files, or "kjv/genesis-to-judges.txt". It is found from the library's own place, whatever the current
+/// folder. A build without the samples has no data, so opening the path then fails.
+std::filesystem::path sample_data(const std::filesystem::path& name);
+
 }  // namespace sluice::io
