@@ -158,6 +158,25 @@ units = {
     'onnx/read/validate.cpp',
     'onnx/read/windows.cpp',
   ],
+  'train': [
+    'train/best.cpp',
+    'train/checkpoints/checkpoint_files.cpp',
+    'train/checkpoints/checkpoints.cpp',
+    'train/feed.cpp',
+    'train/fit.cpp',
+    'train/loop.cpp',
+    'train/outputs.cpp',
+    'train/report/chart.cpp',
+    'train/report/console.cpp',
+    'train/report/history.cpp',
+    'train/report/inspection.cpp',
+    'train/report/journal.cpp',
+    'train/report/report.cpp',
+    'train/skips.cpp',
+    'train/stop.cpp',
+    'train/tally.cpp',
+    'train/trainer.cpp',
+  ],
 }
 optimization = {'arrays': without_loops, 'data': [], 'text': without_loops}
 foreach name, sources : units

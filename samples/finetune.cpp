@@ -12,8 +12,6 @@
 
 #include "models/models.h"
 #include "tools/source.h"
-#include "train/checkpoint/checkpoint_files.h"
-#include "train/fit.h"
 #include "train/flags/image_flags.h"
 
 namespace sluice::tools {
@@ -82,9 +80,7 @@ Source checked_source(const Options& options, const training::Options& run) {
   const std::vector<std::filesystem::path> inputs = source.files();
   for (const std::string& output : {run.metrics, run.report, run.profile, run.graph_dot, run.memory_svg})
     check_not_input(output, inputs);
-  if (run.model_prefix.empty()) return source;
-  const training::CheckpointFiles files(run.model_prefix);
-  for (const std::filesystem::path& output : files.displaced_by({})) check_not_input(output, inputs);
+  for (const std::string& output : training::files_of_run(run.model_prefix)) check_not_input(output, inputs);
   return source;
 }
 
@@ -167,23 +163,14 @@ nn::Sequential with_new_head(io::Model body, const Shape& image, int classes) {
 }
 
 /// Holds all but the head still, with the statistics of batch norm.
-void freeze_body(nn::Module& net, const std::string& head, training::Feed& feed) {
+void freeze_body(nn::Module& net, const std::string& head) {
   net.freeze();
   net.unfreeze(head);
-  std::vector<nn::Module*> still;
+  net.train();
   for (const nn::Buffer& buffer : net.buffers()) {
     const bool in_model = buffer.name.starts_with("body.");
-    still.push_back(&net.child(in_model ? "body" : buffer.name.substr(0, buffer.name.rfind('.'))));
+    net.child(in_model ? "body" : buffer.name.substr(0, buffer.name.rfind('.'))).eval();
   }
-  net.eval();
-  // Before each step, as validation leaves the whole network in evaluation mode.
-  feed.batch = [&net, still, batch = feed.batch](std::int64_t epoch, std::int64_t index) {
-    if (!net.training()) {
-      net.train();
-      for (nn::Module* module : still) module->eval();
-    }
-    return batch(epoch, index);
-  };
 }
 
 void finetune(const Run& run, const Options& options, const Source& source) {
@@ -212,14 +199,13 @@ void finetune(const Run& run, const Options& options, const Source& source) {
       source.network.empty() ? source.graph.filename().string() : source.network, net, options.top_k);
   task.training = options.images.benchmark ? training::benchmark_feed(run, shape, classes)
                                            : training::training_feed(run, data.training, classes);
-  training::complete_classification(task, run, data, classes);
   if (!source.network.empty()) {
     task.metadata.insert({{"network", source.network},
                           {"num_layers", std::to_string(source.depth)},
                           {"num_classes", std::to_string(classes)}});
   }
-  if (options.freeze) freeze_body(net, head, task.training);
-  training::fit(run, task);
+  if (options.freeze) freeze_body(net, head);
+  training::fit_images(run, task, data, classes);
 }
 
 }  // namespace

@@ -10,9 +10,9 @@
 #include <random>
 
 #include <nlohmann/json.hpp>
-#include "train/checkpoint/checkpoint_files.h"
 #include "train/examples.h"
 #include "train/fit.h"
+#include "train/language.h"
 #include "train/optimizers.h"
 
 namespace {
@@ -59,10 +59,9 @@ void add_flags(Flags& flags, TuningOptions& tuning, Options& options) {
 
 /// Returns whether the run goes on from a checkpoint of the run that writes to this folder.
 bool resumes_into(const fs::path& output, const Options& options) try {
-  const CheckpointFiles files(options.model_prefix);
-  if (!options.resume && !options.load_epoch) return false;
-  const fs::path start =
-      (options.load_epoch ? files.find_epoch(*options.load_epoch) : files.find_newest()).path;
+  const std::string start = checkpoint_to_resume(
+      {.prefix = options.model_prefix, .resume = options.resume, .load_epoch = options.load_epoch});
+  if (start.empty()) return false;
   const auto flags = nlohmann::json::parse(io::describe_arrays(start).metadata.at("flags"));
   return fs::equivalent(flags.at("output").get<std::string>(), output);
 } catch (const std::exception&) {
@@ -152,8 +151,10 @@ class Batches {
       std::ranges::copy(example.targets, targets.begin() + (samples * length));
       own += targets_in(example);
     }
-    return {{array(inputs, {rows_, length}), array(targets, {rows_, length}), Batch::Counts{samples, own}},
-            total};
+    Batch batch{array(inputs, {rows_, length}), array(targets, {rows_, length})};
+    batch.samples = samples;
+    batch.weight = static_cast<double>(own);
+    return {batch, total};
   }
 
  private:
@@ -221,8 +222,8 @@ void tune(const Run& run, const TuningOptions& tuning) {
   // targets.
   Array factor = ones({});
   const auto mean_loss = [&](const Batch& batch, bool trains) {
-    const std::vector<Array> inputs = split(batch.inputs, parts, 0);
-    const std::vector<Array> targets = split(batch.targets, parts, 0);
+    const std::vector<Array> inputs = split(batch[0], parts, 0);
+    const std::vector<Array> targets = split(batch[1], parts, 0);
     Array total = zeros({});
     for (int part = 0; part < parts; ++part) {
       const Array loss = model.loss(model(inputs[part]), targets[part],
@@ -230,21 +231,20 @@ void tune(const Run& run, const TuningOptions& tuning) {
       if (trains) part + 1 < parts ? optimizer.accumulate(loss * factor) : optimizer.minimize(loss * factor);
       total = total + detach(loss);
     }
-    return total / maximum(sum(batch.targets != kIgnored), 1);
+    return total / maximum(sum(batch[1] != kIgnored), 1);
   };
   const auto training_batch = [&](int64_t epoch, int64_t index) {
     const auto [batch, targets] = data.first.at(epoch, index);
     factor.assign(full({}, static_cast<double>(parts) * run.world.size() / static_cast<double>(targets)));
     return batch;
   };
-  Task task{.name = model.sizes().family,
-            .model = model,
+  Task task{.model = model,
+            .optimizers = {optimizer},
             .training = {data.first.count(), training_batch},
             .loss = [&](const Batch& batch) { return mean_loss(batch, false); },
             .step = [&](const Batch& batch) { return mean_loss(batch, true); },
-            .optimizers = {optimizer},
-            .perplexity = true,
-            .validates_first = true};
+            .metrics = {perplexity()},
+            .name = model.sizes().family};
   if (data.second.count() > 0)
     task.validation = {data.second.count(),
                        [&](int64_t /*epoch*/, int64_t index) { return data.second.at(0, index).first; }};
@@ -265,7 +265,8 @@ int main(int argc, char** argv) {
                    .lr_schedule = "linear",
                    .wd = 0,
                    .clip_norm = 1,
-                   .disp_batches = 10});
+                   .disp_batches = 10,
+                   .validate_first = true});
   TuningOptions tuning;
   add_flags(program.flags, tuning, program.options);
   program.adapt_defaults = [&] {

@@ -23,53 +23,52 @@ install_subdir('data', install_dir: data_folder)
 run_command('mkdir', '-p', fs.parent(meson.current_build_dir() / to_data), check: true)
 run_command('ln', '-sfnr', bundled_data, meson.current_build_dir() / to_data, check: true)
 
-# The networks and the training loop. Nothing here is hot, and CLI11 is slow to optimise.
-training_library = static_library('training',
-  'models/fastnet.cpp',
-  'models/inception.cpp',
-  'models/mobilenet.cpp',
-  'models/models.cpp',
-  'models/plain.cpp',
-  'models/resnet.cpp',
-  'models/resnet_v1.cpp',
-  'models/resnext.cpp',
-  'train/report/chart.cpp',
-  'train/checkpoint/checkpoint_files.cpp',
-  'train/checkpoint/checkpoints.cpp',
-  'train/classifier.cpp',
-  'train/flags/config.cpp',
-  'train/report/console.cpp',
-  'train/examples.cpp',
-  'train/files.cpp',
-  'train/fit.cpp',
-  'train/flags/flags.cpp',
-  'train/report/history.cpp',
-  'train/flags/image_flags.cpp',
-  'train/images.cpp',
-  'train/report/inspection.cpp',
-  'train/report/journal.cpp',
-  'train/language.cpp',
-  'train/optimizers.cpp',
-  'train/flags/options.cpp',
-  'train/checkpoint/outputs.cpp',
-  'train/program.cpp',
-  'train/report/report.cpp',
-  'train/skips.cpp',
-  'train/stop.cpp',
-  'train/tally.cpp',
-  'train/text.cpp',
-  'train/trainer.cpp',
-  cpp_args: parser_args + ['-DSLUICE_BUNDLED_DATA="@0@"'.format(to_data), '-DSLUICE_EXPORTS_ONNX=@0@'.format(have_onnx)],
-  dependencies: [sluice, cli11, fmt, json, toml],
-  override_options: ['optimization=1'])
-training = declare_dependency(link_with: training_library, include_directories: '.', dependencies: [sluice, fmt])
+# Nothing here is hot. CLI11 and toml++ are slow to compile, so one unit holds them, and it is not optimised.
+units = {
+  'flags': ['train/flags/flags.cpp', 'train/flags/config.cpp'],
+  'models': [
+    'models/fastnet.cpp',
+    'models/inception.cpp',
+    'models/mobilenet.cpp',
+    'models/models.cpp',
+    'models/plain.cpp',
+    'models/resnet.cpp',
+    'models/resnet_v1.cpp',
+    'models/resnext.cpp',
+  ],
+  'program': [
+    'train/checkpoint/outputs.cpp',
+    'train/classifier.cpp',
+    'train/files.cpp',
+    'train/fit.cpp',
+    'train/flags/options.cpp',
+    'train/images.cpp',
+    'train/optimizers.cpp',
+    'train/program.cpp',
+    'train/report/console.cpp',
+  ],
+  'readers': ['train/examples.cpp', 'train/flags/image_flags.cpp', 'train/language.cpp', 'train/text.cpp'],
+}
+sample_units = {}
+foreach name, sources : units
+  sample_units += {name: static_library('samples_' + name, sources,
+    cpp_args: parser_args + ['-DSLUICE_BUNDLED_DATA="@0@"'.format(to_data), '-DSLUICE_EXPORTS_ONNX=@0@'.format(have_onnx)],
+    dependencies: [sluice, cli11, fmt, json, toml],
+    override_options: one_unit + (name == 'flags' ? ['optimization=0'] : cold))}
+endforeach
+# ./run builds train_mnist first, so it waits for none of the other programs' readers.
+classifying = declare_dependency(
+  link_with: [sample_units['program'], sample_units['models'], sample_units['flags']],
+  include_directories: '.',
+  dependencies: [sluice, fmt])
+training = declare_dependency(link_with: sample_units['readers'], dependencies: classifying)
 
 installed_programs = [im2rec]
 training_programs = {}
 foreach name : ['finetune_lm', 'train_cifar10', 'train_gan', 'train_gpt', 'train_imagenet', 'train_lstm', 'train_mnist']
   training_programs += {name: executable(name, name + '.cpp',
-    dependencies: [training, json],
-    override_options: ['optimization=1'],
+    dependencies: [name == 'train_mnist' ? classifying : training, json],
+    override_options: cold,
     kwargs: installed_program)}
   installed_programs += training_programs[name]
 endforeach

@@ -2,8 +2,12 @@
 // ones. Each has its own optimiser. See docs/training.md.
 #include <sluice/sluice.h>
 
+#include <cerrno>
+#include <fstream>
 #include <limits>
+#include <system_error>
 
+#include "train/checkpoint/outputs.h"
 #include "train/files.h"
 #include "train/fit.h"
 #include "train/flags/words.h"
@@ -42,16 +46,30 @@ struct Gan : nn::Module {
   }
 };
 
-/// A PNG file of the images side by side.
-void save_grid(const Array& images, const OutputFile& file) {
+void write_picture(const std::string& path, const std::vector<std::uint8_t>& png, std::ios::openmode mode) {
+  std::ofstream file(path, mode | std::ios::binary);
+  file.write(reinterpret_cast<const char*>(png.data()), std::ssize(png));
+  file.close();
+  if (!file) throw Error("--picture: cannot write " + path + ": " + std::generic_category().message(errno));
+}
+
+/// Throws unless the picture can be written, and changes no file.
+void check_picture(const std::string& path) {
+  std::error_code reported_by_write;
+  const bool is_new = !std::filesystem::exists(std::filesystem::symlink_status(path, reported_by_write));
+  write_picture(path, {}, std::ios::app);
+  if (is_new) remove_file(path);
+}
+
+/// Writes a PNG file of the images side by side.
+void save_grid(const Array& images, const std::string& path) {
   const Array rows = swapaxes(reshape(images, {kGrid, kGrid, kSide, kSide}), 1, 2);
   const std::vector<std::uint8_t> png =
       io::encode_png({.height = kGrid * kSide,
                       .width = kGrid * kSide,
                       .channels = 1,
                       .pixels = round((rows + 1) * 127.5).to_vector<std::uint8_t>()});
-  file.write(
-      [&](std::ostream& out) { out.write(reinterpret_cast<const char*>(png.data()), std::ssize(png)); });
+  write_picture(path, png, std::ios::trunc);
 }
 
 }  // namespace
@@ -80,7 +98,8 @@ int main(int argc, char** argv) {
         .dataset = open_mnist(folder, "train"),
         .loader = {
             .image_shape = {1, kSide, kSide}, .shorter_side = kSide, .mean = {127.5F}, .stddev = {127.5F}}};
-    const OutputFile picture("picture", run.world.rank() == 0 && !run.options.test_io ? picture_path : "");
+    const bool draws = !picture_path.empty() && run.world.rank() == 0 && !run.options.test_io;
+    if (draws) check_picture(picture_path);
     Gan gan;
     nn::initialize(gan, nn::init::normal(0.02));
     optim::Optimizer generating = start_optimizer(gan.generator, run.options, run.world);
@@ -89,8 +108,8 @@ int main(int argc, char** argv) {
     metrics::Mean discriminator_loss;
 
     const auto step = [&](const Batch& batch) {
-      const Array fake = gan.generator(randn({batch.inputs.shape()[0], kNoise}));
-      const Array fooled = gan.loss(batch.inputs, true) + gan.loss(detach(fake), false);
+      const Array fake = gan.generator(randn({batch[0].shape()[0], kNoise}));
+      const Array fooled = gan.loss(batch[0], true) + gan.loss(detach(fake), false);
       discriminating.minimize(fooled);
       const Array caught = gan.loss(fake, true);
       generating.minimize(caught);
@@ -99,21 +118,22 @@ int main(int argc, char** argv) {
       return detach(fooled) + detach(caught);
     };
     const Array shown = randn({kGrid * kGrid, kNoise});
-    const auto show = [&](std::int64_t /*epoch*/) {
-      if (picture.wanted()) save_grid(gan.generator(shown), picture);
+    const auto show = [&](Progress& /*progress*/) {
+      if (draws) save_grid(gan.generator(shown), picture_path);
     };
-    const auto save_onnx = [&](const std::string& path, const io::SaveOnnxOptions& onnx) {
-      io::save_onnx(path, gan.generator, shown, onnx);
+    const auto save_onnx = [&](const std::string& path, const auto& metadata) {
+      io::save_onnx(path, gan.generator, shown, {.metadata = metadata});
     };
-    fit(run, {.name = "gan",
-              .model = gan,
-              .training = training_feed(run, real, std::numeric_limits<std::int64_t>::max()),
-              .step = step,
+    // There is no validation, so only --summary calls the loss.
+    fit(run, {.model = gan,
               .optimizers = {generating, discriminating},
-              .call_model = [&] { gan.discriminator(gan.generator(shown)); },
+              .training = training_feed(run, real, std::numeric_limits<std::int64_t>::max()),
+              .loss = [&](const Batch& /*batch*/) { return gan.loss(gan.generator(shown), true); },
+              .step = step,
               .metrics = {{"generator_loss", generator_loss}, {"discriminator_loss", discriminator_loss}},
               .after_epoch = show,
+              .name = "gan",
               .save_onnx = save_onnx});
-    if (picture.wanted()) run.console.log("Saved samples to " + picture.path());
+    if (draws) run.console.log("Saved samples to " + picture_path);
   });
 }

@@ -1,4 +1,5 @@
 // A small transformer that learns a text's characters, and then writes more. See docs/training.md.
+#include <sluice/io/onnx.h>
 #include <sluice/sluice.h>
 
 #include <algorithm>
@@ -71,11 +72,11 @@ int main(int argc, char** argv) {
     const Corpus corpus(run, text);
     const Tokens prompt = encode_prompt(corpus, writing.prompt);
     Gpt model(corpus.alphabet.size(), corpus.seq_len, options);
-    const auto save_onnx = [&](const std::string& path, const io::SaveOnnxOptions& onnx) {
-      io::save_onnx(path, model, zeros({1, corpus.seq_len}, {.dtype = DType::int64}), onnx);
+    Task task{.model = model, .name = "gpt"};
+    task.loss = [&](const Batch& batch) { return model.loss(batch[0], batch[1]); };
+    task.save_onnx = [&](const std::string& path, const auto& metadata) {
+      io::save_onnx(path, model, zeros({1, corpus.seq_len}, {.dtype = DType::int64}), {.metadata = metadata});
     };
-    Task task{.name = "gpt", .model = model, .save_onnx = save_onnx};
-    task.loss = [&](const Batch& batch) { return model.loss(batch.inputs, batch.targets); };
     fit_language_model(run, corpus, task);
     if (run.world.rank() == 0 && writing.length > 0 && !run.options.test_io)
       write(model, corpus, prompt, writing);

@@ -39,14 +39,15 @@ int main(int argc, char** argv) {
     }
     const Corpus corpus(run, text);
     models::LstmModel model(corpus.alphabet.size(), run.options.batch_size, options, devices);
-    const auto save_onnx = [&](const std::string& path, const io::SaveOnnxOptions& onnx) {
-      model.save_onnx(path, {run.options.batch_size, corpus.seq_len}, onnx);
+    Task task{.model = model,
+              .before_epoch = [&](std::int64_t /*epoch*/) { model.forget(); },
+              .before_validation = [&] { model.forget(); },
+              .name = "lstm"};
+    std::vector<nn::Buffer> carried = model.carried();
+    for (nn::Buffer& each : carried) task.state.emplace_back(each.name, each.value);
+    task.save_onnx = [&](const std::string& path, const auto& metadata) {
+      model.save_onnx(path, {run.options.batch_size, corpus.seq_len}, {.metadata = metadata});
     };
-    fit_language_model(run, corpus,
-                       {.name = "lstm",
-                        .model = model,
-                        .before_pass = [&] { model.forget(); },
-                        .carried = model.carried(),
-                        .save_onnx = save_onnx});
+    fit_language_model(run, corpus, task);
   });
 }

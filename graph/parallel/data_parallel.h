@@ -30,6 +30,7 @@ class DataParallelStep final : public SharedStep {
   void fetch_state(const OptimizerState& optimizer) const override;
   void publish_state(const OptimizerState& optimizer) const override;
   [[nodiscard]] std::vector<std::vector<Array>> whole_state(const OptimizerState& optimizer) const override;
+  [[nodiscard]] bool is_async() const { return store_.is_async(); }
 
  private:
   class Pass;

@@ -299,6 +299,10 @@ void Checkpointer::track(const std::string& name, const metrics::Metric& metric,
   state_->track(name, metric, where);
 }
 
+void Checkpointer::track(const std::string& name, const nn::Module& module, Where where) {
+  state_->track(name, &module, where);
+}
+
 void Checkpointer::track(const std::string& name, std::int64_t& number, Where where) {
   state_->track(name, &number, where);
 }

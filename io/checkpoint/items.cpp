@@ -100,6 +100,16 @@ std::vector<Item> items_of(const std::string& name, const metrics::Metric& metri
   return items;
 }
 
+std::vector<Item> items_of(const std::string& name, const nn::Module* module) {
+  const std::string prefix = fmt::format("{}module/{}/", kStatePrefix, name);
+  std::vector<Item> items;
+  for (const nn::Parameter& each : module->parameters())
+    items.push_back({.name = prefix + each.name, .value = each.value, .kind = Item::Kind::common});
+  for (const nn::Buffer& each : module->buffers())
+    items.push_back({.name = prefix + each.name, .value = each.value});
+  return items;
+}
+
 std::vector<Item> items_of(const std::string& name, std::int64_t* number) {
   return {number_item(name, number)};
 }

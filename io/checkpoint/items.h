@@ -34,6 +34,7 @@ std::vector<Item> items_of(const std::string& name, const optim::Optimizer& opti
 std::vector<Item> items_of(const std::string& name, const optim::MovingAverage& average);
 std::vector<Item> items_of(const std::string& name, const Array& array);
 std::vector<Item> items_of(const std::string& name, const metrics::Metric& metric);
+std::vector<Item> items_of(const std::string& name, const nn::Module* module);
 std::vector<Item> items_of(const std::string& name, std::int64_t* number);
 std::vector<Item> items_of(const std::string& name, double* number);
 std::vector<Item> items_of(const std::string& name, std::string* text);

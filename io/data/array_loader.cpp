@@ -211,6 +211,8 @@ ArrayLoader::~ArrayLoader() = default;
 
 std::int64_t ArrayLoader::batches_per_epoch() const { return batcher_->batches_per_epoch(); }
 
+const LoaderOptions& ArrayLoader::options() const { return batcher_->source().options(); }
+
 ArrayLoader::Epoch ArrayLoader::epoch(std::int64_t number, Where where) { return {this, number, where}; }
 
 ArrayBatch ArrayLoader::batch(std::int64_t epoch, std::int64_t index, Where where) {

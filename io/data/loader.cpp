@@ -49,6 +49,8 @@ Loader::~Loader() = default;
 
 std::int64_t Loader::batches_per_epoch() const { return arrays_->batches_per_epoch(); }
 
+const LoaderOptions& Loader::options() const { return arrays_->options(); }
+
 Loader::Epoch Loader::epoch(std::int64_t number, Where where) { return {this, number, where}; }
 
 Batch Loader::batch(std::int64_t epoch, std::int64_t index, Where where) {

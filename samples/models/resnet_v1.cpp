@@ -9,6 +9,7 @@
 #include "models/models.h"
 
 namespace sluice::models {
+namespace post_activation {
 namespace {
 
 /// Applies two or three rounds of convolution, batch norm and ReLU. The shortcut joins before the last ReLU.
@@ -59,6 +60,7 @@ std::array<int, 4> units_per_stage(int layers) {
 }
 
 }  // namespace
+}  // namespace post_activation
 
 nn::Sequential resnet_v1(const ModelOptions& options) {
   const int layers = options.layers == 0 ? 18 : options.layers;
@@ -71,11 +73,11 @@ nn::Sequential resnet_v1(const ModelOptions& options) {
   net.append("relu", nn::Relu());
   net.append("maxpool", nn::MaxPool2d({.window = 3, .stride = 2, .padding = 1}));
   int number = 0;
-  for (const int units : units_per_stage(layers)) {
+  for (const int units : post_activation::units_per_stage(layers)) {
     const int filters = (bottleneck ? 256 : 64) << number++;
     nn::Sequential& stage = net.append(fmt::format("layer{}", number), nn::Sequential());
     for (int unit = 0; unit < units; ++unit) {
-      stage.append(Unit(channels, filters, number > 1 && unit == 0 ? 2 : 1, bottleneck));
+      stage.append(post_activation::Unit(channels, filters, number > 1 && unit == 0 ? 2 : 1, bottleneck));
       channels = filters;
     }
   }

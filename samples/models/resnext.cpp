@@ -7,6 +7,7 @@
 #include "models/models.h"
 
 namespace sluice::models {
+namespace grouped {
 namespace {
 
 /// Implements a bottleneck block of half the output's width, whose 3x3 convolution has 32 groups.
@@ -41,6 +42,7 @@ std::vector<int> units_per_stage(int layers) {
 }
 
 }  // namespace
+}  // namespace grouped
 
 nn::Sequential resnext(const ModelOptions& options) {
   const bool small = options.image_shape[1] <= 32;
@@ -50,11 +52,11 @@ nn::Sequential resnext(const ModelOptions& options) {
   if (!small) net.append(nn::MaxPool2d({.window = 3, .stride = 2, .padding = 1}));
   int channels = 64;
   int stage = 0;
-  for (const int units : units_per_stage(options.layers == 0 ? usual_depth : options.layers)) {
+  for (const int units : grouped::units_per_stage(options.layers == 0 ? usual_depth : options.layers)) {
     const int filters = 256 << stage++;
     for (int unit = 1; unit <= units; ++unit) {
       net.append(fmt::format("stage{}_unit{}", stage, unit),
-                 Unit(channels, filters, stage > 1 && unit == 1 ? 2 : 1));
+                 grouped::Unit(channels, filters, stage > 1 && unit == 1 ? 2 : 1));
       channels = filters;
     }
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sluice/io/onnx.h>
 #include <sluice/sluice.h>
 
 #include <algorithm>
@@ -13,6 +14,14 @@
 #include "train/report/json.h"
 
 namespace sluice::training {
+namespace {
+
+/// The program's default depth applies only to "resnet".
+int depth_of(const Run& run, const ClassifierOptions& options) {
+  return options.network == "resnet" || run.flags.given("num-layers") ? options.num_layers : 0;
+}
+
+}  // namespace
 
 void add_flags(Flags& flags, ClassifierOptions& options) {
   flags.add_choice("network", options.network, models::names(), "The network");
@@ -27,65 +36,73 @@ void add_flags(Flags& flags, ClassifierOptions& options) {
 }
 
 Task classification(std::string name, nn::Module& model, int top_k, double label_smoothing) {
-  Task task{.name = std::move(name), .model = model};
+  Task task{.model = model, .name = std::move(name)};
   std::vector<metrics::Accuracy> accuracies;
-  task.metrics.push_back({.name = "accuracy", .figure = accuracies.emplace_back()});
-  if (top_k > 0) {
-    task.metrics.push_back(
-        {.name = fmt::format("top_k_accuracy_{}", top_k), .figure = accuracies.emplace_back(top_k)});
-  }
+  task.metrics.emplace_back("accuracy", accuracies.emplace_back());
+  if (top_k > 0)
+    task.metrics.emplace_back(fmt::format("top_k_accuracy_{}", top_k), accuracies.emplace_back(top_k));
   task.loss = [&model, accuracies, label_smoothing](const Batch& batch) mutable {
-    const Array scores = astype(model(batch.inputs), DType::float32);
-    for (metrics::Accuracy& accuracy : accuracies) accuracy.add(scores, batch.targets);
-    return cross_entropy(scores, batch.targets, {.smoothing = label_smoothing});
+    const Array scores = astype(model(batch[0]), DType::float32);
+    for (metrics::Accuracy& accuracy : accuracies) accuracy.add(scores, batch[1]);
+    return cross_entropy(scores, batch[1], {.smoothing = label_smoothing});
   };
   return task;
 }
 
-void complete_classification(Task& task, const Run& run, const ClassifierData& data, int classes) {
-  const io::LoaderOptions& images = data.validation.loader;
+nn::Sequential make_network(const Run& run, const ClassifierOptions& options, const Shape& image_shape) {
+  if (options.top_k > options.num_classes)
+    throw Error(fmt::format("--top-k {} is more than the {} classes", options.top_k, options.num_classes));
+  return models::make(
+      options.network,
+      {.image_shape = image_shape, .classes = options.num_classes, .layers = depth_of(run, options)});
+}
+
+io::LoaderOptions with_loading_flags(io::LoaderOptions loader, const ClassifierOptions& options) {
+  loader.threads = options.data_nthreads;
+  loader.cache_bytes = static_cast<std::size_t>(options.data_cache_mib) << 20U;
+  return loader;
+}
+
+void describe_images(Task& task, const io::LoaderOptions& images, const std::vector<std::string>& classes) {
   const auto listed = [](const auto& numbers) { return fmt::to_string(fmt::join(numbers, ",")); };
-  task.metadata = {{"image_shape", listed(images.image_shape)},
-                   {"mean", listed(images.mean)},
-                   {"stddev", listed(images.stddev)},
-                   {"shorter_side", std::to_string(images.shorter_side)}};
-  if (!data.classes.empty()) task.metadata["classes"] = json_text(nlohmann::json(data.classes));
-  task.save_onnx = [&model = task.model, shape = data.training.loader.image_shape](
-                       const std::string& path, const io::SaveOnnxOptions& onnx) {
-    io::save_onnx(path, model, zeros({1, shape[0], shape[1], shape[2]}), onnx);
+  task.metadata.insert({{"image_shape", listed(images.image_shape)},
+                        {"mean", listed(images.mean)},
+                        {"stddev", listed(images.stddev)},
+                        {"shorter_side", std::to_string(images.shorter_side)}});
+  if (!classes.empty()) task.metadata["classes"] = json_text(nlohmann::json(classes));
+  task.save_onnx = [&model = task.model, shape = images.image_shape](const std::string& path,
+                                                                     const auto& metadata) {
+    io::save_onnx(path, model, zeros({1, shape[0], shape[1], shape[2]}), {.metadata = metadata});
   };
+}
+
+void describe_network(Task& task, const Run& run, const ClassifierOptions& options) {
+  task.metadata.insert({{"network", options.network},
+                        {"num_layers", std::to_string(depth_of(run, options))},
+                        {"num_classes", std::to_string(options.num_classes)}});
+}
+
+void fit_images(const Run& run, Task task, const ClassifierData& data, int classes) {
   if (data.validation.dataset) task.validation = validation_feed(run, data.validation, classes);
-  if (data.examples > 0) {
-    task.scheduled_batches =
-        std::max<std::int64_t>(data.examples / run.world.processes() / run.options.batch_size, 1);
-  }
+  describe_images(task, data.validation.loader, data.classes);
+  const std::int64_t per_epoch = data.examples / run.world.processes() / run.options.batch_size;
+  fit(run, std::move(task), data.examples > 0 ? std::max<std::int64_t>(per_epoch, 1) : 0);
 }
 
 void fit_classifier(const Run& run, const ClassifierOptions& options, ClassifierData data) {
   const int classes = options.num_classes;
-  if (options.top_k > classes) {
-    throw Error(fmt::format("--top-k {} is more than the {} classes", options.top_k, classes));
-  }
   const Shape shape = data.training.loader.image_shape;
-  data.training.loader.threads = data.validation.loader.threads = options.data_nthreads;
-  data.training.loader.cache_bytes = data.validation.loader.cache_bytes =
-      static_cast<std::size_t>(options.data_cache_mib) << 20U;
+  data.training.loader = with_loading_flags(data.training.loader, options);
+  data.validation.loader = with_loading_flags(data.validation.loader, options);
   if (data.examples == 0 && data.training.dataset) data.examples = std::ssize(*data.training.dataset);
   const Feed training = data.training.dataset ? training_feed(run, data.training, classes)
                                               : benchmark_feed(run, shape, classes);
 
-  // The program's default depth applies only to "resnet".
-  const int layers = options.network == "resnet" || run.flags.given("num-layers") ? options.num_layers : 0;
-  nn::Sequential model =
-      models::make(options.network, {.image_shape = shape, .classes = classes, .layers = layers});
+  nn::Sequential model = make_network(run, options, shape);
   Task task = classification(options.network, model, options.top_k, options.label_smoothing);
   task.training = training;
-  complete_classification(task, run, data, classes);
-  task.metadata.insert({{"network", options.network},
-                        {"num_layers", std::to_string(layers)},
-                        {"num_classes", std::to_string(classes)}});
-
-  fit(run, task);
+  describe_network(task, run, options);
+  fit_images(run, std::move(task), data, classes);
 }
 
 }  // namespace sluice::training

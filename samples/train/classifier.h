@@ -7,7 +7,6 @@
 
 #include "train/images.h"
 #include "train/program.h"
-#include "train/task.h"
 
 namespace sluice::training {
 
@@ -38,9 +37,21 @@ struct ClassifierData {
 /// Returns a cross-entropy task with no feeds. It logs "accuracy", and "top_k_accuracy_K" if `top_k` > 0.
 Task classification(std::string name, nn::Module& model, int top_k, double label_smoothing = 0);
 
-/// Adds everything but the training feed to a classification task: validation, the schedule's epoch length,
-/// the ONNX export, and metadata that describes the image preprocessing and names the classes.
-void complete_classification(Task& task, const Run& run, const ClassifierData& data, int classes);
+/// Builds the network that the flags choose. Throws if `--top-k` does not suit it.
+nn::Sequential make_network(const Run& run, const ClassifierOptions& options, const Shape& image_shape);
+
+/// Returns the options with the flags' threads and cache.
+io::LoaderOptions with_loading_flags(io::LoaderOptions loader, const ClassifierOptions& options);
+
+/// Gives the task what a user of the trained model needs: the ONNX export, and metadata that describes the
+/// preprocessing and names the classes.
+void describe_images(Task& task, const io::LoaderOptions& images,
+                     const std::vector<std::string>& classes = {});
+/// Adds the metadata from which the tools rebuild the network of the zoo.
+void describe_network(Task& task, const Run& run, const ClassifierOptions& options);
+
+/// Gives a classification task its validation feed and `describe_images`, and trains it.
+void fit_images(const Run& run, Task task, const ClassifierData& data, int classes);
 
 void fit_classifier(const Run& run, const ClassifierOptions& options, ClassifierData data);
 

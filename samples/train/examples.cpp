@@ -5,12 +5,12 @@
 #include <sluice/io/chat_template.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "train/files.h"
+#include "train/flags/words.h"
 
 namespace sluice::training {
 namespace {
@@ -19,11 +19,6 @@ using Json = nlohmann::json;
 using Names = std::initializer_list<std::string_view>;
 
 constexpr const char* kBlank = " \t\n";
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
 
 /// Returns the member that has one of the names in any letter case, or null. Throws if there are two.
 const Json* member(const Json& object, Names names) {

@@ -4,10 +4,9 @@
 #include <sluice/error.h>
 
 #include <cerrno>
+#include <fstream>
 #include <sstream>
 #include <system_error>
-
-#include "train/checkpoint/outputs.h"
 
 namespace sluice::training {
 
@@ -33,31 +32,6 @@ std::string read_text(const std::string& path) {
 std::filesystem::path bundled(const std::string& name) {
   const std::filesystem::path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   return (programs / SLUICE_BUNDLED_DATA / name).lexically_normal();
-}
-
-OutputFile::OutputFile(const char* flag, std::string path) : flag_(flag), path_(std::move(path)) {
-  std::error_code reported_by_write;
-  const bool is_new = !std::filesystem::exists(std::filesystem::symlink_status(path_, reported_by_write));
-  write([](std::ostream& /*out*/) {}, std::ios::app);
-  if (is_new) remove_file(path_);
-}
-
-void OutputFile::write(const std::function<void(std::ostream&)>& print, std::ios::openmode mode) const {
-  if (!wanted()) return;
-  std::ofstream out(path_, mode | std::ios::binary);
-  const bool is_open = out.is_open();
-  if (is_open) {
-    print(out);
-    out.close();
-  }
-  if (out) return;
-  const std::string cause = std::generic_category().message(errno);
-  if (is_open && mode == std::ios::trunc) remove_file(path_);
-  throw Error(fmt::format("--{}: cannot write {}: {}", flag_, path_, cause));
-}
-
-void OutputFile::clear() const {
-  if (holds_data(path_)) write([](std::ostream& /*out*/) {});
 }
 
 }  // namespace sluice::training

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 #include <sluice/ops.h>
 
-#include <set>
 #include <utility>
 
 #include "train/flags/words.h"
@@ -45,20 +44,9 @@ Feed load(const Run& run, std::shared_ptr<const io::Dataset> dataset, io::Loader
   options.batch_size = batch_of_rank(run.options, run.world);
   options.seed = run.options.seed;
   options.device = run.world.device();
-  const auto loader = std::make_shared<io::Loader>(std::move(dataset), options);
-  loader->batch(0, 0).images.wait();
-  return {.batches_per_epoch = loader->batches_per_epoch(),
-          .batch = [loader, skips = options.skip_bad_samples, &console = run.console,
-                    named = std::set<std::string>()](std::int64_t epoch, std::int64_t index) mutable {
-            const io::Batch batch = loader->batch(epoch, index);
-            if (skips && index + 1 == loader->batches_per_epoch()) {
-              batch.images.wait();
-              for (const std::string& fault : loader->skipped()) {
-                if (named.insert(fault).second) console.warn("Skipped " + fault);
-              }
-            }
-            return Batch{.inputs = batch.images, .targets = batch.labels};
-          }};
+  io::Loader loader(std::move(dataset), options);
+  loader.batch(0, 0).images.wait();
+  return {std::move(loader)};
 }
 
 void log_contents(Console& console, const std::string& path, std::size_t images,
@@ -115,16 +103,15 @@ Feed validation_feed(const Run& run, Images images, std::int64_t classes) {
   images.loader.augment = {};
   images.loader.last_batch = io::LastBatch::smaller;
   auto own = std::make_shared<Stretch>(images.dataset, classes, run.world.rank(), run.world.size());
-  if (own->size() == 0 && images.dataset->size() > 0) return {};
+  if (own->size() == 0 && images.dataset->size() > 0) return steps(0);  // the rank still joins the sums
   return load(run, std::move(own), std::move(images.loader));
 }
 
 Feed benchmark_feed(const Run& run, const Shape& image_shape, int classes) {
   const int samples = batch_of_rank(run.options, run.world);
-  Batch batch{.inputs = 2 * rand({samples, image_shape[0], image_shape[1], image_shape[2]}) - 1,
-              .targets = astype(classes * rand({samples}), DType::int64)};
-  return {.batches_per_epoch = 500,
-          .batch = [fixed = std::move(batch)](std::int64_t, std::int64_t) { return fixed; }};
+  return full_batch({2 * rand({samples, image_shape[0], image_shape[1], image_shape[2]}) - 1,
+                     astype(classes * rand({samples}), DType::int64)},
+                    500);
 }
 
 }  // namespace sluice::training

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "train/program.h"
-#include "train/task.h"
 
 namespace sluice::training {
 

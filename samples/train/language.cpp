@@ -4,6 +4,7 @@
 #include <sluice/sluice.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "train/files.h"
@@ -57,7 +58,7 @@ Corpus::Corpus(const Run& run, const TextOptions& options, const std::string& te
 
 Feed text_feed(std::span<const std::int64_t> tokens, int length, int rows, int shard, int shards) {
   const std::int64_t stretch = (std::ssize(tokens) - 1) / rows / shards;
-  const auto batch = [=](std::int64_t /*epoch*/, std::int64_t index) {
+  const auto cut = [=](std::int64_t /*epoch*/, std::int64_t index) {
     const std::int64_t count = std::min<std::int64_t>(length, stretch - (index * length));
     const auto windows = [&](int shift) {
       Tokens values;
@@ -67,9 +68,15 @@ Feed text_feed(std::span<const std::int64_t> tokens, int length, int rows, int s
       }
       return array(values, {rows, count});
     };
-    return Batch{.inputs = windows(0), .targets = windows(1)};
+    Batch batch{windows(0), windows(1)};
+    batch.weight = static_cast<double>(rows * count);
+    return batch;
   };
-  return {.batches_per_epoch = (stretch + length - 1) / length, .batch = batch};
+  return {(stretch + length - 1) / length, cut};
+}
+
+Metric perplexity() {
+  return {"perplexity", [](const Record& means) { return std::exp(means.at("loss")); }};
 }
 
 void fit_language_model(const Run& run, const Corpus& corpus, Task task) {
@@ -78,13 +85,13 @@ void fit_language_model(const Run& run, const Corpus& corpus, Task task) {
                      run.world.size());
   };
   const auto loss = [&](const Batch& batch) {
-    const Array scores = astype(task.model(batch.inputs), DType::float32);
-    return cross_entropy(scores, to_device(batch.targets, scores.device()));
+    const Array scores = astype(task.model(batch[0]), DType::float32);
+    return cross_entropy(scores, to_device(batch[1], scores.device()));
   };
   if (!task.loss) task.loss = loss;
   task.training = feed(corpus.training);
   task.validation = feed(corpus.held_out);
-  task.perplexity = true;
+  task.metrics.push_back(perplexity());
   nlohmann::json characters;
   for (std::int64_t token = 0; token < corpus.alphabet.size(); ++token)
     characters.push_back(corpus.alphabet.decode(token));
@@ -92,7 +99,7 @@ void fit_language_model(const Run& run, const Corpus& corpus, Task task) {
   const History history = fit(run, task);
   if (history.records.empty() || history.records.back().kind != Record::Kind::validation) return;
   run.console.log(fmt::format("Held-out perplexity: {:.3f} for {}, {:.3f} for a bigram model",
-                              history.records.back().readings.back().value, task.name,
+                              history.validation("perplexity"), task.name,
                               bigram_perplexity(corpus.training, corpus.held_out, corpus.alphabet.size())));
 }
 

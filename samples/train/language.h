@@ -5,7 +5,6 @@
 #include <string>
 
 #include "train/program.h"
-#include "train/task.h"
 #include "train/text.h"
 
 namespace sluice::training {
@@ -39,6 +38,9 @@ struct Corpus {
 /// holds the next `length` tokens, or what is left, of each segment of this shard, with the following tokens
 /// as targets. Each row thus continues where it ended in the previous batch.
 Feed text_feed(std::span<const std::int64_t> tokens, int length, int rows, int shard = 0, int shards = 1);
+
+/// Returns the metric "perplexity": e to the power of the mean loss.
+Metric perplexity();
 
 /// Trains a model that maps tokens (batch, time) to next-token logits (batch, time, alphabet). It adds the
 /// feeds, a loss if it has none, and the metadata "alphabet" to the task. The log ends with a bigram

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "train/checkpoint/outputs.h"
-#include "train/stop.h"
 
 namespace sluice::training {
 
@@ -31,8 +30,7 @@ int Program::run(int argc, const char* const* argv, const std::function<void(con
     return 0;
   }
   if (after_flags) after_flags();
-  check_checkpoints(options);
-  if (!options.model_prefix.empty() && !options.test_io) catch_stop_signals();
+  check_options(fit_options(options, flags));
   if (options.check_seed.has_value()) configure_default_engine({.check_seed = *options.check_seed});
   seed(options.seed);
   set_numerics(numerics_of(options));

@@ -4,7 +4,7 @@
 //   program.flags.add_number("width", width, {.min = 1}, "Units in a layer");
 //   return program.run(argc, argv, [&](const Run& run) {
 //     It model(width);
-//     fit(run, {.name = "it", .model = model, .training = ..., .loss = ...});
+//     fit(run, {.model = model, .training = ..., .loss = ..., .name = "it"});
 //   });
 #pragma once
 
@@ -28,6 +28,11 @@ struct Run {
   /// Only rank 0's console prints.
   Console& console;
   Stopwatch since_start{};
+};
+
+/// `fit` throws this on every rank once it has saved a run that a signal stopped.
+struct Stopped {
+  int signal;
 };
 
 class Program {

@@ -3,14 +3,18 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "io/train/report/chart.h"
+#include "io/train/report/history.h"
 #include "tests/samples/programs.h"
-#include "train/report/chart.h"
-#include "train/report/history.h"
 
 namespace sluice::training::testing {
 namespace {
 
 using Catch::Approx;
+using detail::Curve;
+using detail::draw_chart;
+using detail::pack;
+using detail::unpack_records;
 
 TEST_CASE_METHOD(Programs, "the JSON lines hold what the log holds") {
   const std::string devices = GENERATE("cpu", "cpu:0,cpu:1");
@@ -76,6 +80,16 @@ TEST_CASE("a chart puts each point where its axes say") {
   CHECK(std::stod(points[1]) ==
         Approx(std::stod(heights[0]) + (slope * (scaled(last) - tick(0)))).margin(0.5));
   CHECK(find_all(svg, R"(([\d.]+),[\d.]+ )").back() == find_all(svg, R"re(x="([\d.]+)"[^>]*>100<)re").back());
+}
+
+TEST_CASE("a chart leaves room for its longest label, and breaks its line where a value is not finite") {
+  const Lines svg{draw_chart(
+      {{.style = "train", .points = {{1, -1.25e-9}, {2, 0}, {3, INFINITY}, {4, 0}, {5, 0}}}}, 5, false)};
+  CHECK(find_all(svg, R"re(<polyline points="([\d.]+,[\d.]+ [\d.]+,[\d.]+ )")re").size() == 2);
+  CHECK(find_all(svg, R"(class="(gap))").size() == 1);
+  const Lines labels = find_all(svg, R"("end">([^<]*))");
+  REQUIRE(labels.at(0) == "-1.5e-09");
+  CHECK(std::stod(find_all(svg, R"re(x="([\d.]+)"[^>]*"end")re").at(0)) >= 7.5 * 8);
 }
 
 TEST_CASE("the history in a checkpoint is read with its elapsed times, and from release 1.0.0 without") {

@@ -31,13 +31,12 @@ TEST_CASE("each row of text goes on where it ended, and the shards cover the tex
   Tokens tokens(31);
   std::iota(tokens.begin(), tokens.end(), 0);
   const Feed second = text_feed(tokens, 3, 2, 1, 2);
-  REQUIRE(second.batches_per_epoch == 3);
-  CHECK(text_feed(tokens, 3, 2, 0, 2).batch(0, 0).inputs.to_vector<std::int64_t>() ==
-        Tokens{0, 1, 2, 7, 8, 9});
-  CHECK(second.batch(0, 0).inputs.to_vector<std::int64_t>() == Tokens{14, 15, 16, 21, 22, 23});
-  CHECK(second.batch(0, 1).inputs.to_vector<std::int64_t>() == Tokens{17, 18, 19, 24, 25, 26});
-  CHECK(second.batch(0, 1).targets.to_vector<std::int64_t>() == Tokens{18, 19, 20, 25, 26, 27});
-  CHECK(second.batch(0, 2).targets.to_vector<std::int64_t>() == Tokens{21, 28});
+  REQUIRE(second.batches_per_epoch() == 3);
+  CHECK(text_feed(tokens, 3, 2, 0, 2).batch(0, 0)[0].to_vector<std::int64_t>() == Tokens{0, 1, 2, 7, 8, 9});
+  CHECK(second.batch(0, 0)[0].to_vector<std::int64_t>() == Tokens{14, 15, 16, 21, 22, 23});
+  CHECK(second.batch(0, 1)[0].to_vector<std::int64_t>() == Tokens{17, 18, 19, 24, 25, 26});
+  CHECK(second.batch(0, 1)[1].to_vector<std::int64_t>() == Tokens{18, 19, 20, 25, 26, 27});
+  CHECK(second.batch(0, 2)[1].to_vector<std::int64_t>() == Tokens{21, 28});
 }
 
 }  // namespace

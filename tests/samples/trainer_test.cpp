@@ -6,15 +6,16 @@
 #include "models/models.h"
 #include "tests/samples/support.h"
 #include "train/classifier.h"
-#include "train/tally.h"
-#include "train/trainer.h"
+#include "train/optimizers.h"
 
 namespace sluice::training::testing {
 namespace {
 
 /// A ResNet-8 and Fashion-MNIST, the same at every call.
 struct Experiment {
-  explicit Experiment(const Options& options) : trainer(task, options) {}
+  explicit Experiment(const Options& options) : eager(options.eager) {
+    task.optimizers = {start_optimizer(model, options, {})};
+  }
 
   static nn::Sequential seeded_model() {
     seed(3);
@@ -23,21 +24,16 @@ struct Experiment {
 
   Batch batch(int index) {
     const io::Batch loaded = loader.batch(0, index);
-    return {.inputs = loaded.images, .targets = loaded.labels};
+    return {loaded.images, loaded.labels};
   }
 
-  /// The accuracy and the top-3 accuracy since the last call.
-  [[nodiscard]] std::vector<double> take_metrics() const {
-    Tally tally(task);
-    tally.take_metrics();
-    return {tally.readings().at(1).value, tally.readings().at(2).value};
-  }
-
-  std::vector<float> train(int steps, double rate) {
-    std::vector<float> losses(steps);
-    for (int step = 0; step < steps; ++step) {
-      losses[step] = trainer.train(batch(step), rate).item<float>();
-    }
+  std::vector<float> train(int count, double rate) {
+    std::vector<float> losses;
+    task.training = loader;
+    task.after_step = [&](const Progress& progress) { losses.push_back(progress.loss.item<float>()); };
+    task.optimizers[0].set_learning_rate(rate);
+    const History history = fit(task, {.max_steps = count, .eager = eager, .log = LogStyle::quiet});
+    accuracies = {history.training("accuracy"), history.training("top_k_accuracy_3")};
     return losses;
   }
 
@@ -58,7 +54,9 @@ struct Experiment {
       {.batch_size = 32, .image_shape = {1, 28, 28}}};
   nn::Sequential model = seeded_model();
   Task task = classification("resnet", model, 3);
-  Trainer trainer;
+  bool eager;
+  /// Holds the accuracy and the top-3 accuracy of the last call of `train`.
+  std::vector<double> accuracies;
 };
 
 TEST_CASE("the loss falls on real images") {
@@ -67,7 +65,7 @@ TEST_CASE("the loss falls on real images") {
   const float first = std::accumulate(losses.begin(), losses.begin() + 10, 0.0F) / 10;
   const float last = std::accumulate(losses.end() - 10, losses.end(), 0.0F) / 10;
   CHECK(last < 0.7 * first);
-  CHECK(experiment.take_metrics()[0] > 0.3);
+  CHECK(experiment.accuracies.at(0) > 0.3);
 }
 
 TEST_CASE("eager and compiled training agree") {
@@ -78,9 +76,7 @@ TEST_CASE("eager and compiled training agree") {
     CHECK_THAT(eager.train(2, rate), Catch::Matchers::Approx(compiled.train(2, rate)).margin(1e-4));
   }
   CHECK_THAT(eager.state(), Catch::Matchers::Approx(compiled.state()).epsilon(1e-3).margin(1e-4));
-  CHECK(eager.take_metrics() == compiled.take_metrics());
-  CHECK(compiled.trainer.memory_plan().has_value());
-  CHECK_FALSE(eager.trainer.memory_plan().has_value());
+  CHECK(eager.accuracies == compiled.accuracies);
 }
 
 TEST_CASE("evaluation leaves the model alone, and training goes on after it") {
@@ -89,13 +85,12 @@ TEST_CASE("evaluation leaves the model alone, and training goes on after it") {
   Experiment undisturbed({.eager = eager});
   experiment.train(2, 0.05);
   undisturbed.train(2, 0.05);
-  static_cast<void>(experiment.take_metrics());
 
   const std::vector<float> before = experiment.state();
   const Batch batch = experiment.batch(5);
-  experiment.trainer.evaluate(batch);
-  const std::vector<float> scores = experiment.model(batch.inputs).to_vector<float>();
-  const std::vector<std::int64_t> labels = batch.targets.to_vector<std::int64_t>();
+  const Record measured = evaluate(experiment.task, full_batch(batch.arrays), {.eager = eager});
+  const std::vector<float> scores = experiment.model(batch[0]).to_vector<float>();
+  const std::vector<std::int64_t> labels = batch[1].to_vector<std::int64_t>();
   std::vector<double> shares(2);
   for (std::size_t i = 0; i < labels.size(); ++i) {
     const std::span row(&scores[10 * i], 10);
@@ -103,7 +98,7 @@ TEST_CASE("evaluation leaves the model alone, and training goes on after it") {
     shares[0] += better < 1 ? 1.0 / 32 : 0;
     shares[1] += better < 3 ? 1.0 / 32 : 0;
   }
-  CHECK(experiment.take_metrics() == shares);
+  CHECK(std::vector{measured.at("accuracy"), measured.at("top_k_accuracy_3")} == shares);
   CHECK(experiment.state() == before);
   CHECK_THAT(experiment.train(2, 0.05), Catch::Matchers::Approx(undisturbed.train(2, 0.05)).margin(1e-4));
 }

@@ -8,7 +8,7 @@
 #include "models/models.h"
 #include "tests/samples/support.h"
 #include "train/classifier.h"
-#include "train/trainer.h"
+#include "train/optimizers.h"
 
 namespace sluice::training::testing {
 namespace {
@@ -67,18 +67,16 @@ TEST_CASE("a training step of each network reaches all its weights, and lowers t
   const int side = name == "alexnet" || name == "resnet_v1" || name.starts_with("mobilenet") ? 63 : 28;
   nn::Sequential net = models::make(name, {.image_shape = {3, side, side + 3}, .classes = 3});
   CHECK(net.parameters().back().name == models::head_of(name) + ".bias");
-  const Task task = classification(name, net, 0);
-  Trainer trainer(task, {.wd = 0, .clip_norm = 1});
+  Task task = classification(name, net, 0);
+  task.optimizers = {start_optimizer(net, {.lr = 1e-3, .wd = 0, .clip_norm = 1}, {})};
   std::vector<Array> before;
   for (const nn::Parameter& parameter : net.parameters()) before.push_back(copy(detach(parameter.value)));
-  const Batch batch{.inputs = noise({4, 3, side, side + 3}, 1),
-                    .targets = array(std::vector<std::int64_t>{0, 1, 2, 1}, {4})};
-  const auto step = [&] {
-    seed(1);  // for the same dropout
-    return trainer.train(batch, 1e-3).item<float>();
-  };
-  const float first = step();
-  CHECK(step() < first);
+  task.training =
+      full_batch({noise({4, 3, side, side + 3}, 1), array(std::vector<std::int64_t>{0, 1, 2, 1}, {4})});
+  task.before_epoch = [](std::int64_t /*epoch*/) { seed(1); };  // for the same dropout
+  const std::vector<double> losses =
+      fit(task, {.epochs = 2, .log = LogStyle::quiet}).curve(Record::Kind::train);
+  CHECK(losses.at(1) < losses.at(0));
   auto old = before.begin();
   for (const nn::Parameter& parameter : net.parameters()) {
     CAPTURE(parameter.name);

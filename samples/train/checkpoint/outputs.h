@@ -18,18 +18,4 @@ void survive_file_size_limit();
 /// Flushes stdout, and throws if anything that was printed there is lost.
 void finish_printing();
 
-/// Holds an exclusive lock on a file, which it creates and removes. The OS releases it if the process dies.
-class FileLock {
- public:
-  /// Throws `busy` if the lock is already held. On a file system without locks, it always succeeds.
-  FileLock(std::filesystem::path path, const std::string& busy);
-  ~FileLock();
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-
- private:
-  std::filesystem::path path_;
-  int file_ = -1;
-};
-
 }  // namespace sluice::training

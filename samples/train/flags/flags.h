@@ -3,6 +3,8 @@
 // file, and the command line overrides that file.
 #pragma once
 
+#include <sluice/train/history.h>
+
 #include <functional>
 #include <limits>
 #include <map>
@@ -18,14 +20,6 @@ template <typename Number>
 struct Bounds {
   Number min = std::numeric_limits<Number>::lowest();
   Number max = std::numeric_limits<Number>::max();
-};
-
-/// Holds a flag's value, as a command line would give it.
-struct Setting {
-  std::string name;
-  std::string value;
-  /// Is true if the value differs from the default.
-  bool changed = false;
 };
 
 /// Binds flags to variables, which must outlive this object and whose initial values are the defaults. Names
@@ -75,7 +69,7 @@ class Flags {
   [[nodiscard]] std::string describe() const;
   /// Returns the files that `--config` named.
   [[nodiscard]] const std::vector<std::string>& config_files() const;
-  /// Returns every flag, sorted by name.
+  /// Returns every flag, sorted by name, with its value as a command line would give it.
   [[nodiscard]] std::vector<Setting> settings() const;
 
  private:

@@ -4,11 +4,11 @@
 #include <sluice/error.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <regex>
 #include <sstream>
 
 #include "train/flags/words.h"
@@ -56,16 +56,17 @@ std::vector<Device> parse_devices(const std::string& list) {
 
 /// Parses a memory budget. Every unit is a power of 1024, however it is spelt.
 std::size_t parse_budget(const std::string& text) {
-  constexpr std::string_view kUnits = "bkmgt";
   const std::vector<std::string> items = items_of(text);
-  std::smatch parts;
-  if (items.size() == 1 &&
-      std::regex_match(items[0], parts,
-                       std::regex(R"(([0-9]{0,15}\.?[0-9]{1,9}) *(?:([kmgt])(?:i?b)?|b|bytes)?)"))) {
-    const auto power = static_cast<int>(parts[2].matched ? kUnits.find(parts.str(2)) : 0);
-    const double bytes = std::ldexp(std::stod(parts[1]), 10 * power);
-    if (bytes >= 1 && bytes < 0x1p63) return static_cast<std::size_t>(bytes);
+  const std::string size = items.size() == 1 ? items[0] : "";
+  const std::size_t digits = std::min(size.find_first_not_of("0123456789."), size.size());
+  const std::string unit = size.substr(std::min(size.find_first_not_of(' ', digits), size.size()));
+  const double number = number_from<double>(size.substr(0, digits)).value_or(0);
+  double bytes = unit.empty() || unit == "b" || unit == "bytes" ? number : 0;
+  for (int power = 0; const std::string letter : {"k", "m", "g", "t"}) {
+    power += 10;
+    if (unit == letter || unit == letter + "b" || unit == letter + "ib") bytes = std::ldexp(number, power);
   }
+  if (bytes >= 1 && bytes < 0x1p63) return static_cast<std::size_t>(bytes);
   throw Error(fmt::format("--memory-budget takes a size above 0, such as 256M or 1.5G, not '{}'", text));
 }
 
@@ -190,6 +191,45 @@ void add_device_flags(Flags& flags, Options& options) {
                    "Seconds to wait for a rank that is alive");
 }
 
+CompileOptions compile_options(const Options& options) {
+  for (const auto& [flag, value] : {std::pair{"memory-budget", &options.memory_budget},
+                                    {"graph-dot", &options.graph_dot},
+                                    {"memory-svg", &options.memory_svg}}) {
+    if (options.eager && !value->empty())
+      throw Error(fmt::format("--{} needs a compiled step, but this run is eager", flag));
+  }
+  return {.replay = options.replay,
+          .memory_budget = options.memory_budget.empty() ? 0 : parse_budget(options.memory_budget)};
+}
+
+RunInfo describe_flags(const Flags& flags) {
+  // Changing these on resume does not affect the weights. The run's length is compared separately.
+  constexpr auto kHarmless = std::to_array<std::string_view>(
+      {"data-cache-mib", "data-nthreads", "detect-nans", "disp-batches", "graph-dot",   "initializer",
+       "load-epoch",     "log-elapsed",   "max-steps",   "memory-svg",   "metrics",     "model-prefix",
+       "num-epochs",     "output",        "overwrite",   "patience",     "picture",     "profile",
+       "profile-steps",  "prompt",        "report",      "resume",       "save-period", "save-steps",
+       "summary",        "temperature",   "timeout",     "top-k",        "val-period",  "write"});
+  RunInfo info{.settings = flags.settings(),
+               .spellings = {{"checkpoints.prefix", "--model-prefix"},
+                             {"checkpoints.resume", "--resume"},
+                             {"checkpoints.load_epoch", "--load-epoch"},
+                             {"checkpoints.overwrite", "--overwrite"},
+                             {"checkpoints.every_epochs", "--save-period"},
+                             {"checkpoints.every_steps", "--save-steps"},
+                             {"inspect.profile", "--profile"},
+                             {"inspect.graph_dot", "--graph-dot"},
+                             {"inspect.memory_svg", "--memory-svg"},
+                             {"learning rate", "--lr"},
+                             {"metrics_file", "--metrics"}},
+               .first_line = "start with arguments " + flags.describe()};
+  for (Setting& setting : info.settings) {
+    setting.affects_weights = std::ranges::count(kHarmless, setting.name) == 0;
+    info.spellings[setting.name] = "--" + setting.name;
+  }
+  return info;
+}
+
 }  // namespace
 
 std::int64_t Options::total_steps(std::int64_t batches_per_epoch) const {
@@ -223,35 +263,39 @@ void check_outputs(const Options& options, const Flags& flags) {
                                    {"memory-svg", &options.memory_svg}}) {
     if (path->empty()) continue;
     if (options.test_io) throw Error(fmt::format("--{} needs training steps; leave out --test-io", flag));
-    const auto [user, is_first] = users.emplace(resolved(*path), flag);
-    if (!is_first) throw Error(fmt::format("--{} and --{} both name {}", user->second, flag, *path));
+    const auto user = users.find(resolved(*path));
+    if (user != users.end())
+      throw Error(fmt::format("--{} and --{} both name {}", user->second, flag, *path));
   }
 }
 
-void check_checkpoints(const Options& options) {
-  for (const auto& [flag, given] : {std::pair{"load-epoch", options.load_epoch.has_value()},
-                                    {"resume", options.resume},
-                                    {"save-period", options.save_period != 1},
-                                    {"save-steps", options.save_steps != 0}}) {
-    if (given && options.model_prefix.empty()) throw Error(fmt::format("--{} needs --model-prefix", flag));
-  }
-  if (options.resume && options.load_epoch.has_value())
-    throw Error("give --resume or --load-epoch, but not both");
-  if (options.model_prefix.ends_with('/')) {
-    throw Error(
-        fmt::format("--model-prefix takes the start of a file's name, as in {}model", options.model_prefix));
-  }
-}
-
-CompileOptions compile_options(const Options& options) {
-  for (const auto& [flag, value] : {std::pair{"memory-budget", &options.memory_budget},
-                                    {"graph-dot", &options.graph_dot},
-                                    {"memory-svg", &options.memory_svg}}) {
-    if (options.eager && !value->empty())
-      throw Error(fmt::format("--{} needs a compiled step, but this run is eager", flag));
-  }
-  return {.replay = options.replay,
-          .memory_budget = options.memory_budget.empty() ? 0 : parse_budget(options.memory_budget)};
+FitOptions fit_options(const Options& options, const Flags& flags) {
+  return {.epochs = options.num_epochs,
+          .max_steps = options.max_steps,
+          .checkpoints = {.prefix = options.model_prefix,
+                          .resume = options.resume,
+                          .load_epoch = options.load_epoch,
+                          .overwrite = options.overwrite,
+                          .every_epochs = options.save_period,
+                          .every_steps = options.save_steps,
+                          .exit_on_signal = false},
+          .report = options.report,
+          .metrics_file = options.metrics,
+          .eager = options.eager,
+          .precision = precision_of(options),
+          .compile = compile_options(options),
+          .validate_every = options.val_period,
+          .validate_first = options.validate_first,
+          .log = LogStyle::mxnet,
+          .log_every = options.disp_batches,
+          .inspect = {.summary = options.summary,
+                      .monitor = options.monitor,
+                      .profile = options.profile,
+                      .profile_steps = options.profile_steps,
+                      .graph_dot = options.graph_dot,
+                      .memory_svg = options.memory_svg,
+                      .elapsed = options.log_elapsed},
+          .info = describe_flags(flags)};
 }
 
 DType precision_of(const Options& options) {

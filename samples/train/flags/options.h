@@ -5,6 +5,7 @@
 #include <sluice/numerics.h>
 #include <sluice/parallel/communicator.h>
 #include <sluice/parallel/distribute.h>
+#include <sluice/train.h>
 
 #include <cstdint>
 #include <optional>
@@ -73,6 +74,8 @@ struct Options {
   double patience = parallel::LaunchOptions().patience_seconds;
   /// This has no flag. It splits the layers over the devices (model parallelism) instead of replicating them.
   bool spread_layers = false;
+  /// This has no flag either. It validates the model before the first step too.
+  bool validate_first = false;
   /// A program whose steps accumulate gradients adds this flag.
   int micro_batches = 1;
 
@@ -85,10 +88,9 @@ struct Options {
 /// A program that is `eager` by default gets no flags for a compiled step.
 void add_flags(Flags& flags, Options& options);
 
-/// These throw if the flags conflict.
+/// These throw if the flags conflict. `fit_options` leaves out the schedule and the rank.
 void check_outputs(const Options& options, const Flags& flags);
-void check_checkpoints(const Options& options);
-CompileOptions compile_options(const Options& options);
+FitOptions fit_options(const Options& options, const Flags& flags);
 DType precision_of(const Options& options);
 Numerics numerics_of(const Options& options);
 parallel::LaunchOptions launch_options(const Options& options);

@@ -89,6 +89,7 @@ class ArrayLoader {
   ~ArrayLoader();
 
   [[nodiscard]] std::int64_t batches_per_epoch() const;
+  [[nodiscard]] const LoaderOptions& options() const;
   [[nodiscard]] Epoch epoch(std::int64_t number, Where where = Where::current());
   [[nodiscard]] ArrayBatch batch(std::int64_t epoch, std::int64_t index, Where where = Where::current());
   [[nodiscard]] std::vector<std::string> skipped() const;

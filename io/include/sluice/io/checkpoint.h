@@ -66,6 +66,9 @@ class Checkpointer {
   /// use.
   void track(const std::string& name, const optim::MovingAverage& average, Where where = Where::current());
   void track(const std::string& name, const metrics::Metric& metric, Where where = Where::current());
+  /// Tracks the parameters and buffers of a second module, such as a target network, which must outlive the
+  /// checkpointer.
+  void track(const std::string& name, const nn::Module& module, Where where = Where::current());
   /// These track variables, which must outlive the checkpointer. Each rank gets back its own array or number,
   /// but rank 0's text. An array must have one shape on all ranks, and `restore` overwrites it in place.
   void track(const std::string& name, Array& array, Where where = Where::current());

@@ -112,6 +112,8 @@ class Loader {
   ~Loader();
 
   [[nodiscard]] std::int64_t batches_per_epoch() const;
+  /// Returns the options that the loader was made with.
+  [[nodiscard]] const LoaderOptions& options() const;
 
   /// Returns the batches of an epoch, for a range-based `for`. The loop may be left at any point. The loader
   /// must outlive the range, and not be moved meanwhile.
