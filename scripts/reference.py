@@ -20,9 +20,9 @@ INDEX = """# API reference
 
 `./run format` generates these pages from the public headers, so edit the headers and not the pages.
 
-All names are in the namespace `sluice`. `<sluice/sluice.h>` includes the core library, and `<sluice/io.h>`
-files and data. The signatures leave out the last argument of most functions, `Where`, which records your
-line for errors. The [conventions](../reference.md) hold throughout.
+All names are in the namespace `sluice`. `<sluice/sluice.h>` includes every header. The signatures leave out
+the last argument of most functions, `Where`, which records your line for errors.
+The [conventions](../reference.md) hold throughout.
 """
 # The index lists each header under the folder of the source tree that holds it.
 SECTIONS = {

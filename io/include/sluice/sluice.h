@@ -1,4 +1,4 @@
-// Includes everything except the file formats and the data loaders, which are in <sluice/io.h>.
+// Includes the whole library.
 #pragma once
 
 #include <sluice/array.h>
@@ -10,6 +10,7 @@
 #include <sluice/engine.h>
 #include <sluice/fft.h>
 #include <sluice/graph.h>
+#include <sluice/io.h>
 #include <sluice/linalg.h>
 #include <sluice/memory.h>
 #include <sluice/metrics.h>
