@@ -15,7 +15,7 @@ if have_cuda
     override_options: ['cuda_std=c++20', 'b_sanitize=none'])
 endif
 
-# The programs take one way to their data, installed or not: in the build it leads through a link.
+# `io::sample_data` takes one way to the data, installed or not: in the build it leads through a link.
 bundled_data = meson.current_source_dir() / 'data'
 data_folder = get_option('prefix') / get_option('datadir') / 'sluice'
 to_data = fs.relative_to(data_folder / 'data', get_option('prefix') / get_option('bindir'))
@@ -52,7 +52,7 @@ units = {
 sample_units = {}
 foreach name, sources : units
   sample_units += {name: static_library('samples_' + name, sources,
-    cpp_args: parser_args + ['-DSLUICE_BUNDLED_DATA="@0@"'.format(to_data), '-DSLUICE_EXPORTS_ONNX=@0@'.format(have_onnx)],
+    cpp_args: parser_args + '-DSLUICE_EXPORTS_ONNX=@0@'.format(have_onnx),
     dependencies: [sluice, cli11, fmt, json, toml],
     override_options: one_unit + (name == 'flags' ? ['optimization=0'] : cold))}
 endforeach

@@ -8,7 +8,6 @@
 #include <system_error>
 
 #include "train/checkpoint/outputs.h"
-#include "train/files.h"
 #include "train/fit.h"
 #include "train/flags/words.h"
 #include "train/images.h"
@@ -84,7 +83,7 @@ int main(int argc, char** argv) {
                    .wd = 0,
                    .disp_batches = 50,
                    .eager = true});
-  std::string folder = bundled("fashion-mnist");
+  std::string folder = io::sample_data("fashion-mnist");
   std::string picture_path = "gan_samples.png";
   program.flags.add_text("data-dir", folder, "Holds MNIST's training files under their usual names");
   program.flags.add_text("picture", picture_path,

@@ -1,6 +1,5 @@
 // Trains an image classifier on photographs of any size, from records or from a folder for each class.
 // With no --data-train, it shows the same pipeline at work on the bundled images. See docs/training.md.
-#include "train/files.h"
 #include "train/flags/image_flags.h"
 
 int main(int argc, char** argv) {
@@ -33,8 +32,8 @@ int main(int argc, char** argv) {
   return program.run(argc, argv, [&](const Run& run) {
     if (!uses_bundled()) return fit_image_files(run, classifier, images);
     ClassifierData data = image_pipelines(images);
-    data.training.dataset = open_mnist(bundled("fashion-mnist"), "train");
-    data.validation.dataset = open_mnist(bundled("fashion-mnist"), "t10k");
+    data.training.dataset = open_mnist(sluice::io::sample_data("fashion-mnist"), "train");
+    data.validation.dataset = open_mnist(sluice::io::sample_data("fashion-mnist"), "t10k");
     fit_classifier(run, classifier, data);
   });
 }

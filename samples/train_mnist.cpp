@@ -6,7 +6,6 @@
 #include <string>
 
 #include "train/classifier.h"
-#include "train/files.h"
 #include "train/fit.h"
 
 namespace {
@@ -59,7 +58,7 @@ int main(int argc, char** argv) {
   Program program("train_mnist", "Trains an image classifier on IDX files.",
                   {.num_epochs = 20, .batch_size = 64, .lr_step_epochs = {10}, .disp_batches = 100});
   ClassifierOptions options{.network = "mlp", .num_layers = 20};
-  std::string folder = bundled("fashion-mnist");
+  std::string folder = io::sample_data("fashion-mnist");
   add_flags(program.flags, options);
   program.flags.add_text("data-dir", folder,
                          "Holds MNIST's four files under their usual names, plain or gzipped");

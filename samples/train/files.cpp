@@ -4,6 +4,7 @@
 #include <sluice/error.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <system_error>
@@ -26,12 +27,6 @@ std::string read_text(const std::string& path) {
     before = byte;
   }
   return text;
-}
-
-// The build supplies the data's path relative to the programs, so that the two can be moved together.
-std::filesystem::path bundled(const std::string& name) {
-  const std::filesystem::path programs = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  return (programs / SLUICE_BUNDLED_DATA / name).lexically_normal();
 }
 
 }  // namespace sluice::training

@@ -28,7 +28,7 @@ std::string made_up_text(int distinct) {
 }  // namespace
 
 void add_flags(Flags& flags, TextOptions& options) {
-  if (options.data.empty()) options.data = bundled("kjv/genesis-to-judges.txt");
+  if (options.data.empty()) options.data = io::sample_data("kjv/genesis-to-judges.txt");
   flags.add_text("data", options.data, "A text file");
   flags.add_number("seq-len", options.seq_len, {.min = 1}, "Characters in each sample");
   flags.add_number("made-up", options.made_up, {.min = 0, .max = 1 << 20},
