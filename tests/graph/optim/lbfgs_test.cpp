@@ -47,7 +47,7 @@ TEST_CASE("L-BFGS backs away from values that are not finite, and from a closure
   CHECK(relative_error(values(x), {0.1, 0.1}) < 2e-3);
 
   check_throws([&] { lbfgs.minimize([&] { return sum(log(-x)); }); }, {"cannot start", "nan"});
-  check_throws([&] { lbfgs.minimize([&] { return x; }); }, {"one element"});
+  check_throws([&] { lbfgs.minimize([&] { return x * 2; }); }, {"one element"});
   check_throws([&] { lbfgs.minimize(loss()); }, {"Lbfgs", "a function that returns the loss"});
   check_throws([&] { lbfgs.step({x}); }, {"Lbfgs", "a function that returns the loss"});
   check_throws([&] { compile([&] { lbfgs.minimize(loss); })(); }, {"compile the closure"});
