@@ -162,7 +162,7 @@ std::string draw_chart(std::vector<Curve> curves, double steps, bool from_zero) 
                            x(point.x), y(point.y), curve.dotted ? 3 : 2, format_number(point.y),
                            format_number(point.x));
     }
-    svg += fmt::format("<g class=\"{}\"><polyline points=\"{}\"/>{}</g>\n", curve.style, line, marks);
+    svg += fmt::format("<g class=\"{}\">{}<polyline points=\"{}\"/></g>\n", curve.style, marks, line);
   }
   label((left + kRight) / 2, kBottom + 35, "middle",
         fmt::format("step{}{}", up.logarithmic ? " (y is logarithmic)" : "",
