@@ -94,6 +94,14 @@ units = {
     'model/model.cpp',
     'model/run.cpp',
   ],
+  'serving': [
+    'serving/batching.cpp',
+    'serving/file_kind.cpp',
+    'serving/image_batches.cpp',
+    'serving/inputs.cpp',
+    'serving/pipeline.cpp',
+    'serving/preprocessing.cpp',
+  ],
   'mxnet_write': [
     'mxnet/export/arrays.cpp',
     'mxnet/export/layers.cpp',

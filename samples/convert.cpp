@@ -1,7 +1,7 @@
 // Converts models and arrays between formats. The output's name chooses its format. See docs/tools.md.
 //
-//   convert net-symbol.json net.onnx --input-shape 1,3,224,224
-//   convert net-0010.params net.safetensors
+//   sluice convert net-symbol.json net.onnx --input-shape 1,3,224,224
+//   sluice convert net-0010.params net.safetensors
 #include <fmt/format.h>
 #include <sluice/io/mxnet.h>
 #include <sluice/io/onnx.h>
@@ -9,18 +9,23 @@
 #include <sluice/ops.h>
 
 #include <algorithm>
-
 #include <fstream>
 #include <nlohmann/json.hpp>
-#include "tools/array_inputs.h"
-#include "tools/file_kind.h"
+
+#include "tools/source.h"
+#include "tools/table_flags.h"
 #include "train/checkpoint/outputs.h"
+#include "train/flags/words.h"
 
 namespace sluice::tools {
 namespace {
 
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
+
+constexpr std::string_view kSymbolEnding = "-symbol.json";
+
+std::string extension_of(const fs::path& path) { return training::lower_case(path.extension().string()); }
 
 struct Options {
   Words files;
@@ -60,8 +65,10 @@ void add_flags(Flags& flags, Options& options) {
 Shape example_shape(const io::ModelInput& input, const Network& network) {
   Shape shape = input.shape.value_or(Shape{-1, -1, -1, -1});
   if (network.inputs.size() == 1 && shape.rank() == 4 && std::ranges::count(shape, -1) > 1) {
-    if (const std::optional<Shape> image = image_shape_of(network.metadata))
-      shape = {shape[0], (*image)[0], (*image)[1], (*image)[2]};
+    if (const std::optional<Shape> image = io::image_shape_of(network.metadata))
+      shape = shape[3] == (*image)[0] && shape[1] != (*image)[0]  // channels-last
+                  ? Shape{shape[0], (*image)[1], (*image)[2], (*image)[0]}
+                  : Shape{shape[0], (*image)[0], (*image)[1], (*image)[2]};
   }
   if (std::ranges::count(shape, -1) > 1) {
     throw Error(fmt::format(
@@ -109,9 +116,9 @@ void write_model(const Tool& tool, const Options& options, const fs::path& outpu
   const Source source = source_of(options);
   check_not_input(output, source.files());
   const bool is_onnx = extension_of(output) == ".onnx";
-  const fs::path params = prefix_of(output) + "-0000.params";
+  const fs::path params = output.string().substr(0, output.string().rfind(kSymbolEnding)) + "-0000.params";
   if (!is_onnx) check_not_input(params, source.files());
-  for (const fs::path& other : is_onnx ? std::vector<fs::path>() : params_beside(output)) {
+  for (const fs::path& other : is_onnx ? std::vector<fs::path>() : io::params_beside(output)) {
     if (other.filename() == params.filename()) continue;
     throw Error(fmt::format("{} {} the graph of {}; choose another name, or move that away first",
                             output.string(), fs::exists(output) ? "is" : "would pass for", other.string()));
@@ -177,8 +184,8 @@ io::ArrayFile arrays_in(const Tool& tool, const Options& options, const fs::path
 io::ArrayFile read_arrays(const Tool& tool, const Options& options, const fs::path& output) {
   const fs::path input = options.files[0];
   const bool is_model = !options.weights.empty() || !options.layers.empty() || !fs::exists(input);
-  const FileKind kind = is_model ? FileKind::onnx : kind_of(input);
-  if (kind == FileKind::onnx || kind == FileKind::symbol) return weights_in(options, output);
+  const FileKind kind = is_model ? FileKind::onnx : io::file_kind_of(input);
+  if (kind == FileKind::onnx || kind == FileKind::mxnet_symbol) return weights_in(options, output);
   check_not_input(output, {input});
   if (kind == FileKind::arrays && input.string().ends_with(".index.json")) {
     const nlohmann::json index = nlohmann::json::parse(std::ifstream(input));
@@ -208,7 +215,8 @@ void write_arrays(const Tool& tool, const Options& options, const fs::path& outp
     for (const std::string& name : options.arrays) {
       const std::string stored = file.contains(name) ? name : prefix + name;
       if (!file.contains(stored))
-        throw Error(fmt::format("{}: it has no array '{}'; `inspect` lists them", options.files[0], name));
+        throw Error(
+            fmt::format("{}: it has no array '{}'; `sluice inspect` lists them", options.files[0], name));
       chosen.push_back({.name = name, .value = file.at(stored)});
     }
     file.arrays = chosen;
@@ -250,7 +258,7 @@ void convert(const Tool& tool, const Options& options) {
   if (options.files.size() != 2) throw Error("give an input and an output; see --help");
   const fs::path output = options.files[1];
   const std::string extension = extension_of(output);
-  if (extension == ".onnx" || output.string().ends_with("-symbol.json")) {
+  if (extension == ".onnx" || output.string().ends_with(kSymbolEnding)) {
     refuse_flags(tool.flags, {"array", "dtype"}, "a model");
     write_model(tool, options, output);
   } else if (extension == ".safetensors" || extension == ".npz" || extension == ".npy" ||

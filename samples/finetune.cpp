@@ -70,7 +70,7 @@ Source checked_source(const Options& options, const training::Options& run) {
     throw Error(fmt::format("the network {} needs --weights, or --from-scratch", source.network));
   }
   if (in_zoo && !options.layer.empty())
-    throw Error("--layer is for ONNX and MXNet models; `convert` makes one of a network of the zoo");
+    throw Error("--layer is for ONNX and MXNet models; `sluice convert` makes one of a network of the zoo");
   if (run.initializer != "default" && !options.from_scratch)
     throw Error("--initializer would overwrite the pretrained weights");
   if (options.num_layers != 0 && !(in_zoo && source.weights.empty()) && options.num_layers != source.depth) {
@@ -93,7 +93,8 @@ training::ClassifierData pipelines_for(const Run& run, const Options& options, c
                          .rgb_mean = images.rgb_mean,
                          .rgb_std = images.rgb_std};
   const Metadata wanted = flags.over(metadata);
-  const io::LoaderOptions loader = loader_options_of(wanted);
+  require_image_shape(wanted);
+  const io::LoaderOptions loader = io::loader_options_of(wanted);
   if (!wanted.contains("mean") && !wanted.contains("stddev")) {
     run.console.log(
         "The model does not say how to normalise images, so it gets pixels from 0 to 255; see --rgb-mean and "
@@ -113,7 +114,7 @@ training::ClassifierData pipelines_for(const Run& run, const Options& options, c
   training::open_image_files(run, images, data);
   if (options.labels.empty()) return data;
   if (!data.classes.empty()) throw Error("the folders name the classes; leave out --labels");
-  data.classes = classes_of(ImageFlags{.labels = options.labels}.over({}));
+  data.classes = io::classes_of(ImageFlags{.labels = options.labels}.over({}));
   return data;
 }
 
@@ -177,11 +178,11 @@ void finetune(const Run& run, const Options& options, const Source& source) {
   std::optional<io::Model> body;
   std::string layer = options.layer;
   if (source.network.empty()) {
-    if (layer.empty()) layer = layer_before_head(load_graph(source, {}));
-    body = load_graph(source, {layer});
+    if (layer.empty()) layer = layer_before_head(io::load_model(source.graph, source.weights));
+    body = io::load_model(source.graph, source.weights, {layer});
   }
   const training::ClassifierData data =
-      pipelines_for(run, options, body.has_value() ? metadata_of(*body) : source.metadata);
+      pipelines_for(run, options, body.has_value() ? io::metadata_of(*body) : source.metadata);
   const int classes = count_classes(options, data.classes);
   const Shape& shape = data.training.loader.image_shape;
 

@@ -71,10 +71,7 @@ std::vector<std::int64_t> prompt_of(const Options& options, const io::Tokenizer&
 void run(const Options& options, tools::Tool& tool) {
   if (options.model.empty() || !tool.flags.given("prompt"))
     throw Error("--model and --prompt are needed; see --help");
-  const std::vector<Device> devices = training::launch_options({.gpus = options.gpus}).devices;
-  if (devices.size() > 1 && options.gpus != "auto")
-    throw Error("--gpus takes one GPU here, not " + options.gpus);
-  if (!devices.empty()) set_default_device(devices.front());
+  tools::use_gpu(options.gpus);
   seed(options.seed);
 
   const bool is_int8 = options.dtype == "int8";

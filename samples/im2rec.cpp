@@ -1,13 +1,11 @@
 // Packs images into a RecordIO file and its index:
 //
-//   im2rec photos train.rec                   photos/ has a folder for each class
-//   im2rec train.lst train.rec --resize 256   each line has an id, labels and a path
+//   sluice im2rec photos train.rec                   photos/ has a folder for each class
+//   sluice im2rec train.lst train.rec --resize 256   each line has an id, labels and a path
 #include <sluice/io/folder.h>
 #include <sluice/io/image.h>
 #include <sluice/io/recordio.h>
-#include <sluice/version.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
 #include <deque>
@@ -16,6 +14,7 @@
 #include <thread>
 
 #include "tools/image_list.h"
+#include "tools/tool.h"
 #include "train/checkpoint/outputs.h"
 
 namespace {
@@ -25,6 +24,7 @@ namespace io = sluice::io;
 namespace training = sluice::training;
 using sluice::Error;
 using sluice::tools::Entry;
+using sluice::tools::printable;
 using sluice::tools::read_file;
 using sluice::tools::read_list;
 using Bytes = std::vector<std::uint8_t>;
@@ -32,8 +32,8 @@ using Bytes = std::vector<std::uint8_t>;
 struct Options {
   fs::path input;
   fs::path output;
-  fs::path root;
-  int resize = 0;
+  std::string root;
+  std::optional<int> resize;
   std::string format = "jpeg";
   int quality = 95;
   bool overwrite = false;
@@ -49,10 +49,11 @@ std::vector<Entry> read_folder(const fs::path& path) {
     ++counts[file.label];
   }
   for (std::size_t label = 0; label < counts.size(); ++label) {
-    std::cout << "label " << label << ": " << folder.classes[label] << " (" << counts[label] << " images)\n";
+    std::cout << "label " << label << ": " << printable(folder.classes[label]) << " (" << counts[label]
+              << " images)\n";
   }
   for (const auto& [reason, paths] : folder.skipped) {
-    std::cout << "skipped " << paths.size() << ' ' << reason << ": " << paths[0].string()
+    std::cout << "skipped " << paths.size() << ' ' << reason << ": " << printable(paths[0].string())
               << (paths.size() > 1 ? ", ...\n" : "\n");
   }
   std::cout << std::flush;
@@ -64,8 +65,8 @@ Bytes pack(const Entry& entry, const Options& options) try {
   const std::string file = read_file(entry.path);
   io::ImageRecord record{.labels = entry.labels, .id = entry.id, .image = Bytes(file.begin(), file.end())};
   const io::Image image = io::decode_image(record.image);
-  if (options.resize > 0) {
-    const double scale = static_cast<double>(options.resize) / std::min(image.height, image.width);
+  if (options.resize.has_value()) {
+    const double scale = static_cast<double>(*options.resize) / std::min(image.height, image.width);
     const auto scaled = [&](int size) { return static_cast<int>(std::min(std::round(size * scale), 1e9)); };
     const io::Image resized = io::resize(image, scaled(image.height), scaled(image.width));
     record.image = options.format == "png" ? io::encode_png(resized)
@@ -108,49 +109,40 @@ void run(const Options& options) {
     throw Error("--root is for a list, but " + options.input.string() + " is a folder");
   const std::vector<Entry> entries =
       folder ? read_folder(options.input)
-             : read_list(options.input, options.root.empty() ? options.input.parent_path() : options.root);
+             : read_list(options.input,
+                         options.root.empty() ? options.input.parent_path() : fs::path(options.root));
   check_output(options);
   io::RecordWriter writer(options.output);
   write_records(entries, options, writer);
   check_output(options);  // another run may have finished meanwhile
   writer.commit();
   std::cout << "wrote " << entries.size() << (entries.size() == 1 ? " image to " : " images to ")
-            << options.output.string() << ", with its .idx\n";
+            << printable(options.output.string()) << ", with its .idx\n";
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
+  sluice::tools::Tool tool("im2rec", "Packs images into a RecordIO file, and writes its .idx beside it.");
   Options options;
-  CLI::App app("Packs images into a RecordIO file, and writes its .idx beside it.", "im2rec");
-  app.set_version_flag("--version", "Sluice " SLUICE_VERSION);
-  app.add_option("input", options.input, "A folder with a folder for each class, or a .lst file")->required();
-  app.add_option("output", options.output, "The .rec file to write")->required();
-  app.add_option("--root", options.root, "Where a list's paths start (default: the list's folder)");
-  CLI::Option* resize =
-      app.add_option("--resize", options.resize, "Scale each image's shorter side to this many pixels")
-          ->check(CLI::Range(1, 10000));
-  app.add_option("--format", options.format, "The format of resized images")
-      ->check(CLI::IsMember({"jpeg", "png"}))
-      ->needs(resize)
-      ->capture_default_str();
-  app.add_option("--quality", options.quality, "The quality of resized JPEG images")
-      ->check(CLI::Range(1, 100))
-      ->needs(resize)
-      ->capture_default_str();
-  app.add_flag("--overwrite", options.overwrite, "Replace the .rec and .idx files if they exist");
-  training::survive_file_size_limit();
-  try {
-    app.parse(argc, argv);
+  std::vector<std::string> files;
+  training::Flags& flags = tool.flags;
+  flags.add_operands(
+      "files", files,
+      "The input, a folder with a folder for each class or a .lst file; and then the .rec file to write");
+  flags.add_text("root", options.root, "Where a list's paths start; else the list's folder");
+  flags.add_optional("resize", options.resize, {.min = 1, .max = 10000},
+                     "Scale each image's shorter side to this many pixels");
+  flags.add_choice("format", options.format, {"jpeg", "png"}, "The format of resized images");
+  flags.add_number("quality", options.quality, {.min = 1, .max = 100}, "The quality of resized JPEG images");
+  flags.add_switch("overwrite", options.overwrite, "Replace the .rec and .idx files if they exist");
+  return tool.run(argc, argv, [&] {
+    if (files.size() != 2) throw Error("give an input and an output; see --help");
+    for (const std::string flag : {"format", "quality"}) {
+      if (flags.given(flag) && !options.resize.has_value()) throw Error("--" + flag + " needs --resize");
+    }
+    options.input = files[0];
+    options.output = files[1];
     run(options);
-  } catch (const CLI::Success& help) {
-    app.exit(help);
-  } catch (const CLI::ExtrasError&) {
-    throw std::runtime_error("unexpected '" + app.remaining().front() + "'; see --help");
-  }
-  training::finish_printing();
-  return 0;
-} catch (const std::exception& error) {
-  std::cerr << "im2rec: " << error.what() << '\n';
-  return 1;
+  });
 }

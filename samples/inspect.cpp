@@ -1,6 +1,6 @@
 // Describes files of models, weights and data. See docs/tools.md.
 //
-//   inspect net.onnx net-0010.safetensors train.rec
+//   sluice inspect net.onnx net-0010.safetensors train.rec
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <sluice/io.h>
@@ -9,9 +9,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "tools/array_inputs.h"
-#include "tools/file_kind.h"
-#include "tools/image_inputs.h"
+#include "tools/source.h"
+#include "tools/table_flags.h"
 #include "train/files.h"
 
 namespace sluice::tools {
@@ -74,6 +73,13 @@ Description describe_arrays(const fs::path& path) {
           .lists = {list_of(file.metadata), arrays, state}};
 }
 
+/// Formats a shape with "?" for each dynamic axis: "(?, 3, 28, 28)".
+std::string describe_sizes(const Shape& shape) {
+  Words sizes;
+  for (const std::int64_t size : shape) sizes.push_back(size < 0 ? "?" : std::to_string(size));
+  return fmt::format("({})", fmt::join(sizes, ", "));
+}
+
 Description describe_onnx(const fs::path& path) {
   const io::Model model = io::load_model(path);
   Description::List inputs{.heading = "Inputs"};
@@ -134,7 +140,7 @@ Description describe_symbol(const fs::path& path) {
     throw Error(fmt::format("{}: {}: {}", path.string(), place, cause.substr(cause.find(' ') + 1, 200)));
   }
   Description::List params{.heading = "Weights beside it"};
-  for (const fs::path& file : params_beside(path)) params.rows.push_back({file.string()});
+  for (const fs::path& file : io::params_beside(path)) params.rows.push_back({file.string()});
   return {.summary = fmt::format("MXNet symbol, with {} and {}", counted(kinds.size(), "layer"),
                                  counted(names.size() - kinds.size(), "variable")),
           .lists = {params, outputs, tally(kinds), layers}};
@@ -142,12 +148,6 @@ Description describe_symbol(const fs::path& path) {
 
 std::string describe_image(const io::Image& image) {
   return fmt::format("{} high, {} wide, {}", image.height, image.width, image.channels == 1 ? "grey" : "RGB");
-}
-
-Description describe_image_file(const fs::path& path) try {
-  return {.summary = "image, " + describe_image(read_image(path))};
-} catch (const Error& error) {
-  throw Error(fmt::format("{}: {}", path.string(), error.what()));
 }
 
 /// The first few, or with `all` every one.
@@ -213,8 +213,30 @@ Description describe_table(const fs::path& path, const TableFlags& flags) {
           .lists = {columns}};
 }
 
+/// Lists a folder that is no data set, such as a model's, by its files' names.
+Description describe_files(const fs::path& path) {
+  Description::List files{.heading = "Files", .is_long = true};
+  for (const fs::path& file : fs::directory_iterator(path)) {
+    std::error_code broken_link;
+    const std::optional<FileKind> kind =
+        fs::is_directory(file, broken_link) ? FileKind::folder : io::file_kind_of_name(file);
+    Words& row = files.rows.emplace_back(1, file.filename().string());
+    if (kind.has_value()) row.push_back(to_string(*kind));
+  }
+  std::ranges::sort(files.rows);
+  return {.summary = fmt::format("folder, with {} and no images in folders of their class",
+                                 counted(files.rows.size(), "file")),
+          .lists = {files}};
+}
+
 Description describe_folder(const fs::path& path) {
-  const io::ImageFolder folder = io::scan_image_folder(path);
+  io::ImageFolder folder;
+  try {
+    folder = io::scan_image_folder(path);
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find(": no images in folders") == std::string_view::npos) throw;
+    return describe_files(path);
+  }
   std::vector<std::size_t> counts(folder.classes.size());
   for (const io::ImageFolder::File& file : folder.images) ++counts[file.label];
   Description::List classes{.heading = "Classes", .is_long = true};
@@ -229,17 +251,17 @@ Description describe_folder(const fs::path& path) {
 }
 
 Description describe(const fs::path& path, const Options& options) {
-  switch (kind_of(path)) {
+  switch (io::file_kind_of(path)) {
     case FileKind::arrays:
       return describe_arrays(path);
     case FileKind::onnx:
       return describe_onnx(path);
-    case FileKind::symbol:
+    case FileKind::mxnet_symbol:
       return describe_symbol(path);
     case FileKind::table:
       return describe_table(path, options.table);
     case FileKind::image:
-      return describe_image_file(path);
+      return {.summary = "image, " + describe_image(io::load_image(path))};
     case FileKind::records:
       return describe_records(path, options.all);
     case FileKind::cifar:

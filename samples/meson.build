@@ -1,10 +1,6 @@
 cli11 = dependency('CLI11', include_type: 'system')
 toml = dependency('tomlplusplus', include_type: 'system')
 
-im2rec = executable('im2rec', 'im2rec.cpp', 'tools/image_list.cpp', 'train/checkpoint/outputs.cpp',
-  dependencies: [sluice, cli11],
-  kwargs: installed_program)
-
 custom_op = [executable('custom_op', 'custom_op.cpp', dependencies: sluice)]
 if have_cuda
   # Meson chooses the compiler by the file's name.
@@ -63,7 +59,7 @@ classifying = declare_dependency(
   dependencies: [sluice, fmt])
 training = declare_dependency(link_with: sample_units['readers'], dependencies: classifying)
 
-installed_programs = [im2rec]
+installed_programs = []
 training_programs = {}
 foreach name : ['finetune_lm', 'train_cifar10', 'train_gan', 'train_gpt', 'train_imagenet', 'train_lstm', 'train_mnist']
   training_programs += {name: executable(name, name + '.cpp',
@@ -73,24 +69,32 @@ foreach name : ['finetune_lm', 'train_cifar10', 'train_gan', 'train_gpt', 'train
   installed_programs += training_programs[name]
 endforeach
 
-tools_library = static_library('tools',
-  'tools/array_inputs.cpp',
-  'tools/batching.cpp',
-  'tools/file_kind.cpp',
-  'tools/image_inputs.cpp',
-  'tools/metadata.cpp',
-  'tools/source.cpp',
-  'tools/table_flags.cpp',
-  'tools/tool.cpp',
-  dependencies: [training, json],
-  override_options: ['optimization=1'])
+# A program links only the units that it uses, so those that need no model are spared the zoo.
+tool_libraries = []
+foreach name, sources : {
+  'models': ['tools/array_inputs.cpp', 'tools/metadata.cpp', 'tools/source.cpp', 'tools/table_flags.cpp'],
+  'main': ['tools/image_list.cpp', 'tools/tool.cpp'],
+}
+  tool_libraries += static_library('tools_' + name, sources, dependencies: training, override_options: one_unit + cold)
+endforeach
 
+# ImageMagick has a program called convert, so ours has that name only as a link in the build folder.
 tool_programs = {}
-foreach name : ['convert', 'finetune', 'generate', 'inspect', 'predict']
-  tool_programs += {name: executable(name, name + '.cpp',
+foreach name : ['convert', 'finetune', 'generate', 'im2rec', 'inspect', 'predict']
+  tool_programs += {name: executable(name == 'convert' ? 'sluice-convert' : name, name + '.cpp',
     dependencies: [training, json],
-    link_with: tools_library,
-    override_options: ['optimization=1'],
+    link_with: tool_libraries,
+    override_options: cold,
     kwargs: installed_program)}
   installed_programs += tool_programs[name]
 endforeach
+im2rec = tool_programs['im2rec']
+convert_link = custom_target(input: tool_programs['convert'],
+  output: 'convert',
+  command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'],
+  build_by_default: true)
+
+installed_programs += executable('sluice', 'sluice.cpp',
+  dependencies: [public_headers, cpp_runtime],
+  override_options: cold,
+  kwargs: installed_program)

@@ -1,19 +1,19 @@
 // Runs a trained model on arrays, tables or images. See docs/tools.md.
 //
-//   predict --model net.onnx --input x.npy --output results    writes results/0.npy, results/1.npy ...
-//   predict --model net-0010.safetensors photos/               prints each image's top classes
+//   sluice predict --model net.onnx --input x.npy --output results    writes results/0.npy, results/1.npy ...
+//   sluice predict --model net-0010.safetensors photos/               prints each image's top classes
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <sluice/io/serving.h>
 #include <sluice/numerics.h>
 #include <sluice/ops.h>
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "tools/array_inputs.h"
-#include "tools/batching.h"
-#include "tools/file_kind.h"
-#include "tools/image_inputs.h"
+#include "tools/source.h"
 #include "train/checkpoint/outputs.h"
 #include "train/flags/options.h"
 
@@ -78,35 +78,21 @@ void add_flags(Flags& flags, Options& options) {
 }
 
 void choose_device(const Options& options) {
-  const std::vector<Device> devices = training::launch_options({.gpus = options.gpus}).devices;
-  if (devices.size() > 1 && options.gpus != "auto")
-    throw Error("--gpus takes one GPU here, not " + options.gpus);
-  if (!devices.empty() && options.dtype == "int8" && options.gpus != "auto")
+  use_gpu(options.dtype == "int8" && options.gpus == "auto" ? "" : options.gpus);
+  if (options.dtype == "int8" && default_device() != cpu())
     throw Error("--dtype int8 runs on the CPU; leave out --gpus");
-  if (!devices.empty() && options.dtype != "int8") set_default_device(devices.front());
   set_numerics({.tf32 = Tf32::off});
 }
 
 /// Any one will do, so that a missing or damaged image among them is reported like the others.
 bool are_images(const Words& words) {
-  if (std::ranges::any_of(
-          words, [](const std::string& word) { return is_named_as_image(word) || fs::is_directory(word); }))
-    return true;
-  return kind_of(InputWord(words.front()).path) == FileKind::image;
-}
-
-/// Scores are made probabilities, unless they are already, or there is only one.
-Array probabilities_of(const Array& output) {
-  if (output.rank() == 0 || std::count_if(output.shape().begin() + 1, output.shape().end(),
-                                          [](std::int64_t size) { return size != 1; }) > 1) {
-    throw Error(
-        fmt::format("the model's output has the shape {}, so it is not scores of classes; give --output",
-                    to_string(output.shape())));
-  }
-  const Array scores = reshape(astype(output, DType::float32), {output.shape()[0], -1});
-  const bool already =
-      min(scores).item<float>() >= 0 && max(abs(sum(scores, {.axes = {1}}) - 1)).item<float>() < 1e-2F;
-  return already || scores.shape()[1] == 1 ? scores : softmax(scores);
+  const auto is_image = [](const std::string& word) {
+    std::error_code reported_by_read;
+    return io::file_kind_of_name(word) == FileKind::image ||
+           fs::is_directory(InputWord(word).path, reported_by_read);
+  };
+  return std::ranges::any_of(words, is_image) ||
+         io::file_kind_of(InputWord(words.front()).path) == FileKind::image;
 }
 
 class Prediction {
@@ -120,16 +106,9 @@ class Prediction {
   }
 
   void run() {
-    const DType precision =
-        options_.dtype == "int8" ? DType::float32 : training::precision_of({.dtype = options_.dtype});
-    Runner runner(network_, precision, calibration_batches());
-    if (are_images(options_.inputs)) return run_images(runner);
-    std::vector<Arrays> results;
-    for (const Arrays& batch : array_batches(options_.inputs)) {
-      results.push_back(runner(batch));
-      if (results.size() > 1) results[results.size() - 2].front().wait();  // so that few runs hold memory
-    }
-    report(join_batches(results));
+    const io::Pipeline pipeline = calibrated(make_pipeline());
+    if (are_images(options_.inputs)) return run_images(pipeline);
+    report(pipeline(read_inputs(options_.inputs, pipeline, options_.table)));
   }
 
  private:
@@ -138,7 +117,7 @@ class Prediction {
     Source source = find_source(options.model, options.weights);
     const fs::path first = InputWord(options.inputs.front()).path;
     if (source.network.empty() || !options.images.image_shape.empty() || are_images(options.inputs) ||
-        kind_of(first) != FileKind::arrays)
+        io::file_kind_of(first) != FileKind::arrays)
       return source;
     for (const io::ArrayDescription& array : io::describe_arrays(first).arrays)
       source.assume_input(array.shape);
@@ -171,107 +150,89 @@ class Prediction {
     for (std::size_t output = 0; output < outputs; ++output) training::remove_file(file_for(output));
   }
 
-  [[nodiscard]] std::vector<Arrays> array_batches(const Words& words) const {
-    return split_into_batches(network_, read_inputs(words, network_, options_.table), options_.batch_size);
+  [[nodiscard]] io::Pipeline make_pipeline() const {
+    const bool is_int8 = options_.dtype == "int8";
+    return {network_.call,
+            network_.inputs,
+            {.batch_size = options_.batch_size,
+             .precision = is_int8 ? DType::float32 : training::precision_of({.dtype = options_.dtype}),
+             .metadata = network_.metadata,
+             .fit_images = !options_.images.resize.has_value(),
+             .on_bad_image = [this](const std::string& message) { tool_.fail(message); }}};
   }
 
-  [[nodiscard]] ImageBatches image_batches(const Words& words) const {
-    if (network_.inputs.size() != 1) {
-      throw Error(
-          fmt::format("the model has {} inputs, so it takes arrays and not images", network_.inputs.size()));
+  [[nodiscard]] std::vector<fs::path> image_paths(const Words& words) const {
+    if (network_.inputs.size() != 1) return {words.begin(), words.end()};  // which the pipeline refuses
+    require_image_shape(network_.metadata);
+    std::vector<fs::path> paths;
+    for (const std::string& word : words) {
+      const InputWord input(word);
+      paths.push_back(input.name == network_.inputs[0].name ? input.path : fs::path(word));
     }
-    io::LoaderOptions loader = loader_options_of(network_.metadata);
-    loader.batch_size =
-        static_cast<int>(choose_batch_size(network_, loader.image_shape.size(), options_.batch_size));
-    return {list_images(words), loader, /*fits_odd_sizes=*/!options_.images.resize.has_value()};
+    return paths;
   }
 
-  [[nodiscard]] std::vector<Arrays> calibration_batches() const {
-    if (options_.calibration.empty()) return {};
-    if (!are_images(options_.calibration)) return array_batches(options_.calibration);
-    ImageBatches images = image_batches(options_.calibration);
-    std::vector<Arrays> batches;
-    std::vector<ImageBatches::Row> rows;
-    for (std::int64_t index = 0; index < images.count(); ++index) {
-      batches.push_back({images.batch(index, rows)});
-      for (const auto& [path, fault] : rows) {
-        if (!fault.empty()) throw Error(fmt::format("--calibration: {}: {}", path.string(), fault));
-      }
-    }
-    return batches;
+  [[nodiscard]] io::Pipeline calibrated(const io::Pipeline& pipeline) const {
+    const Words& words = options_.calibration;
+    if (words.empty()) return pipeline;
+    return are_images(words) ? pipeline.quantized_on_images(image_paths(words))
+                             : pipeline.quantized(read_inputs(words, pipeline, options_.table));
   }
 
-  void run_images(Runner& runner) {
+  [[nodiscard]] Words class_names() const try {
+    return io::classes_of(network_.metadata);
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}; give --labels", error.what()));
+  }
+
+  void run_images(const io::Pipeline& pipeline) {
     if (network_.outputs.size() > 1 && options_.output.empty()) {
       throw Error(fmt::format(
           "there are several outputs ({}); give --output, or choose a classifier's scores with --layer",
           fmt::join(network_.outputs, ", ")));
     }
-    ImageBatches images = image_batches(options_.inputs);
-    if (!network_.metadata.contains("mean") && !network_.metadata.contains("stddev")) {
-      tool_.note(
-          "the model does not say how to normalise images, so it gets pixels from 0 to 255; see --rgb-mean "
-          "and --rgb-std");
-    }
-    std::vector<Arrays> results;
-    std::vector<ImageBatches::Row> rows;
-    for (std::int64_t index = 0; index < images.count(); ++index) {
-      Arrays outputs = runner({images.batch(index, rows)});
-      std::vector<std::int64_t> good;
-      Words names;
-      for (std::size_t row = 0; row < rows.size(); ++row) {
-        if (rows[row].fault.empty()) {
-          good.push_back(static_cast<std::int64_t>(row));
-          names.push_back(path_cell(rows[row].path));
-        } else {
-          tool_.fail(fmt::format("{}: {}", rows[row].path.string(), rows[row].fault));
-        }
+    const Words classes = class_names();
+    bool is_normalised = network_.metadata.contains("mean") || network_.metadata.contains("stddev");
+    std::vector<std::vector<Array>> parts(network_.outputs.size());
+    pipeline.run_images(image_paths(options_.inputs), [&](const io::ImageOutputs& batch) {
+      if (!std::exchange(is_normalised, true)) {
+        tool_.note(
+            "the model does not say how to normalise images, so it gets pixels from 0 to 255; see --rgb-mean "
+            "and --rgb-std");
       }
-      if (good.empty()) continue;
-      for (Array& output : outputs) {
-        if (output.rank() == 0 || output.shape()[0] != std::ssize(rows)) {
-          throw Error(fmt::format("an output has the shape {}, and no row for each of {} images",
-                                  to_string(output.shape()), rows.size()));
-        }
-        output = take(output, array(good, {std::ssize(good)}, cpu()), 0);
-      }
-      print_rows(names, outputs.front());
-      if (!options_.output.empty()) results.push_back(outputs);
-    }
-    if (!results.empty()) report(join_batches(results));
+      print_rows(batch, classes);
+      if (options_.output.empty()) return;
+      for (std::size_t i = 0; i < parts.size(); ++i) parts[i].push_back(batch.outputs[i]);
+    });
+    if (parts.front().empty()) return;
+    std::vector<Array> outputs;
+    for (const std::vector<Array>& batches : parts) outputs.push_back(concatenate(batches));
+    report(outputs);
   }
 
   /// A line for each image: its name and then, if the output is scores, each top class and its probability.
-  void print_rows(const Words& names, const Array& output) const {
-    const bool is_map = !options_.layers.empty() || network_.outputs.size() > 1 ||
-                        output.size() != output.shape()[0] * (output.rank() > 1 ? output.shape()[1] : 1);
-    if (is_map && !options_.output.empty()) {
-      for (const std::string& name : names) fmt::print("{}\n", name);
-      return;
+  void print_rows(const io::ImageOutputs& batch, const Words& classes) const {
+    const Shape& shape = batch.outputs.front().shape();
+    const bool is_scores = std::count(shape.begin() + 1, shape.end(), 1) + 2 >= shape.rank();
+    if (!is_scores && options_.output.empty()) {
+      throw Error(
+          fmt::format("the model's output has the shape {}, so it is not scores of classes; give --output",
+                      to_string(shape)));
     }
-    const Array probabilities = probabilities_of(output);
-    const std::int64_t count = probabilities.shape()[1];
-    if (!classes_.empty() && std::ssize(classes_) != count) {
-      throw Error(fmt::format("there are {} names of classes, but the model gives {} scores", classes_.size(),
-                              count));
-    }
-    const std::int64_t shown = std::min<std::int64_t>(options_.top_k, count);
-    const TopK top = topk(probabilities, shown);
-    const std::vector<float> values = top.values.to_vector<float>();
-    const std::vector<std::int64_t> labels = top.indices.to_vector<std::int64_t>();
-    std::size_t place = 0;
-    for (std::string line : names) {
-      for (std::int64_t rank = 0; rank < shown; ++rank, ++place) {
-        const std::int64_t label = labels[place];
-        line +=
-            fmt::format("\t{}\t{:.4f}", classes_.empty() ? std::to_string(label) : text_cell(classes_[label]),
-                        values[place]);
-      }
+    const bool is_map = !is_scores || !options_.layers.empty() || network_.outputs.size() > 1;
+    std::vector<std::vector<io::ClassScore>> tops(batch.paths.size());
+    if (!is_map || options_.output.empty())
+      tops = io::top_classes(batch.outputs.front(), classes, options_.top_k);
+    for (std::size_t row = 0; row < tops.size(); ++row) {
+      std::string line = path_cell(batch.paths[row]);
+      for (const io::ClassScore& score : tops[row])
+        line += fmt::format("\t{}\t{:.4f}", text_cell(score.name), score.probability);
       fmt::print("{}\n", line);
     }
+    training::finish_printing();  // so that a reader at the end of a pipe gets each batch at once
   }
 
-  void report(const Arrays& outputs) const {
+  void report(const std::vector<Array>& outputs) const {
     for (const Array& output : outputs) output.wait();  // so that a failure leaves no file
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const std::string name = printable(network_.outputs.at(i));
@@ -295,7 +256,6 @@ class Prediction {
   const Options& options_;
   Source source_;
   Network network_;
-  Words classes_ = are_images(options_.inputs) ? classes_of(network_.metadata) : Words();
 };
 
 }  // namespace

@@ -62,6 +62,10 @@ install_into() {
   build_targets "$1" installed
   meson install -C "$1" --no-rebuild --quiet --strip
   say "installed into $prefix"
+  # ImageMagick's program has this name too, so the file is only named, and only if it links Sluice.
+  if grep -qsF libsluice.so "$prefix/bin/convert"; then
+    say "$prefix/bin/convert is left from Sluice 1.0.0; remove it, and use 'sluice convert'"
+  fi
 }
 
 # test_under_openmpi [ARG...]: only the MPI module is compiled differently, so the rest comes from the compiler's

@@ -1,7 +1,7 @@
 """bundle.py BUILD_FOLDER ARCHIVE: packs a build to run on a machine that has none of its dependencies.
 
 Files keep their place relative to the top of the project, so that they still find each other. The
-libraries from outside go into lib/, MPI's launcher into bin/, and links at the top lead to the two commands.
+libraries from outside go into lib/, MPI's launcher into bin/, and links at the top lead to the commands.
 """
 
 import gzip
@@ -20,7 +20,11 @@ from runtime import ROOT_MARK, TEST_LIST, meson_tests
 
 ROOT = Path(__file__).resolve().parents[1]
 MPIRUN = f"{ROOT_MARK}/bin/mpirun"
-COMMANDS = {"run": "scripts/bundle_launcher.py", "gpu-report": "tests/report/gpu_report.py"}
+COMMANDS = {
+    "run": "scripts/bundle_launcher.py",
+    "sluice": "scripts/bundle_launcher.py",
+    "gpu-report": "tests/report/gpu_report.py",
+}
 # These show nothing about another machine, and the bundle must stay small.
 LEFT_OUT = (
     "libsluice_images.so",
@@ -138,6 +142,7 @@ def main(build: Path, archive: Path) -> None:
         data_link = stage / build.relative_to(ROOT) / "share/sluice/data"
         data_link.parent.mkdir(parents=True)
         data_link.symlink_to(os.path.relpath(stage / "samples/data", data_link.parent))
+        (stage / build.relative_to(ROOT) / "samples/convert").symlink_to("sluice-convert")
         for name, script in COMMANDS.items():
             (stage / name).symlink_to(script)
         packed = Path(scratch, archive.name)

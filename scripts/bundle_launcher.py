@@ -3,12 +3,13 @@
 
 run test [NAME...]    the tests, or those with these names
 run gpu-report ...    test and time Sluice on this machine; see run gpu-report --help
-run SAMPLE [ARGS]     a sample, such as train_mnist
+run SAMPLE [ARGS]     a sample, such as train_mnist; `sluice SUBCOMMAND`, beside run, does the same
 run COMMAND [ARGS]    any other command, such as mpirun, with the libraries and the samples on its path
 """
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -72,8 +73,9 @@ def main(command: str = "--help", *arguments: str) -> None:
     program = shutil.which(located(command))
     if program is None:
         sys.exit(f"run: '{command}' is neither a sample nor a program")
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a program would inherit that
     os.execv(program, [program, *map(located, arguments)])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*(["sluice"] if Path(sys.argv[0]).name == "sluice" else []), *sys.argv[1:])

@@ -7,20 +7,13 @@
 #include <utility>
 
 #include "io/file.h"
+#include "io/image/codecs.h"
 
 namespace sluice::io {
 
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The list includes formats that cannot be decoded, so that such an image is a bad sample and not skipped.
-bool is_named_as_image(const fs::path& path) {
-  constexpr std::array<std::string_view, 19> kExtensions{
-      ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp", ".gif",  ".heic", ".heif",
-      ".jp2", ".jxl",  ".pbm", ".pgm",  ".pnm", ".ppm",  ".tif", ".tiff", ".webp"};
-  return std::ranges::count(kExtensions, detail::lower_case_extension(path)) != 0;
-}
 
 /// Returns true for dotfiles, and for the system folders that archivers, file servers and disks create.
 bool is_hidden(const fs::path& path) {
@@ -34,6 +27,45 @@ bool is_hidden(const fs::path& path) {
 bool is_folder(const fs::path& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
+}
+
+std::vector<fs::path> sorted_entries(const fs::path& folder) {
+  std::error_code error;
+  const fs::directory_iterator listing(folder, error);
+  if (error) detail::throw_file_error(folder, "cannot list: " + error.message());
+  std::vector<fs::path> paths(listing, {});
+  std::ranges::sort(paths);
+  return paths;
+}
+
+bool is_marked_as_image(const fs::path& path) try {
+  const std::string start = detail::InputFile(path).first_bytes(32);
+  return image_format_of({reinterpret_cast<const std::uint8_t*>(start.data()), start.size()}).has_value();
+} catch (const Error&) {
+  return false;
+}
+
+/// Returns whether the file is a note, an annotation, or something that file managers and version control
+/// leave behind. An image still counts as an image under any of those names.
+bool is_clutter(const fs::path& path) {
+  constexpr std::array<std::string_view, 9> kNotes{".txt", ".md",  ".csv",  ".tsv", ".json",
+                                                   ".xml", ".xmp", ".yaml", ".lst"};
+  if (path.filename() == "Thumbs.db" || path.filename() == "desktop.ini") return true;
+  const bool is_note = std::ranges::count(kNotes, detail::lower_case_extension(path)) != 0;
+  return (is_note || is_hidden(path)) && !is_marked_as_image(path);
+}
+
+/// `above` holds the canonical paths of the ancestor folders, to detect symlink loops.
+void add_unlabelled(const fs::path& folder, std::vector<fs::path> above, std::vector<fs::path>& files) {
+  above.push_back(fs::canonical(folder));
+  if (std::ranges::count(above, above.back()) > 1) return;
+  for (const fs::path& path : sorted_entries(folder)) {
+    if (is_folder(path)) {
+      if (!is_hidden(path)) add_unlabelled(path, above, files);
+    } else if (!is_clutter(path)) {
+      files.push_back(path);
+    }
+  }
 }
 
 class Scan {
@@ -75,11 +107,7 @@ class Scan {
 
   /// Returns the folder's entries in sorted order, without the hidden ones.
   std::vector<fs::path> children(const fs::path& folder) {
-    std::error_code error;
-    const fs::directory_iterator listing(folder, error);
-    if (error) detail::throw_file_error(folder, "cannot list: " + error.message());
-    std::vector<fs::path> paths(listing, {});
-    std::ranges::sort(paths);
+    std::vector<fs::path> paths = sorted_entries(folder);
     const auto hidden = std::ranges::stable_partition(paths, std::not_fn(is_hidden));
     for (const fs::path& path : hidden) found_.skipped["hidden"].push_back(path);
     paths.erase(hidden.begin(), hidden.end());
@@ -96,7 +124,7 @@ class Scan {
     for (const fs::path& child : children(folder)) {
       if (is_folder(child)) {
         add_images(child, label, above);
-      } else if (is_named_as_image(child)) {
+      } else if (detail::is_named_as_image(child)) {
         found_.images.push_back({.path = child, .label = label});
       } else {
         found_.skipped["not named as images"].push_back(child);
@@ -117,7 +145,7 @@ class FolderDataset final : public Dataset {
 
   [[nodiscard]] Sample get(std::size_t index) const override {
     if (index >= size()) throw Error(fmt::format("the folder has {} images, and no image {}", size(), index));
-    return {.image = decode_image(read(files_[index].path)), .label = files_[index].label};
+    return {.image = read(files_[index].path), .label = files_[index].label};
   }
 
   [[nodiscard]] std::string describe(std::size_t index) const override {
@@ -125,11 +153,8 @@ class FolderDataset final : public Dataset {
   }
 
  private:
-  static std::vector<std::uint8_t> read(const fs::path& path) try {
-    const detail::InputFile file(path);
-    std::vector<std::uint8_t> bytes(file.size());
-    file.read(0, std::as_writable_bytes(std::span(bytes)));
-    return bytes;
+  static Image read(const fs::path& path) try {
+    return load_image(path);
   } catch (const Error& error) {  // strips the path, which the loader adds again
     throw Error(std::string(error.what()).substr(path.string().size() + 2));
   }
@@ -141,6 +166,16 @@ class FolderDataset final : public Dataset {
 
 ImageFolder scan_image_folder(const fs::path& folder, const std::vector<std::string>& classes) {
   return Scan(classes).run(folder);
+}
+
+std::vector<fs::path> list_images(const std::vector<fs::path>& paths) {
+  std::vector<fs::path> files;
+  for (const fs::path& path : paths) {
+    const std::size_t before = files.size();
+    is_folder(path) ? add_unlabelled(path, {}, files) : files.push_back(path);
+    if (files.size() == before) detail::throw_file_error(path, "the folder has no images");
+  }
+  return files;
 }
 
 std::shared_ptr<Dataset> open_folder_dataset(ImageFolder folder) {

@@ -18,6 +18,10 @@ io::Image blank_image(std::int64_t height, std::int64_t width, int channels);
 void check_file_holds(std::int64_t height, std::int64_t width, std::uint64_t least_bytes,
                       std::size_t file_bytes);
 
+/// Returns whether the extension is an image format's. That includes formats that cannot be decoded, so that
+/// such an image is reported and not skipped.
+bool is_named_as_image(const std::filesystem::path& path);
+
 /// This marker starts the EXIF segment of a JPEG file.
 inline constexpr std::string_view kExifMark{"Exif\0\0", 6};
 /// Returns the orientation, from 1 (upright) to 8, from an EXIF segment with or without its mark, or else

@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <string_view>
 
 #include "engine/support/module.h"
+#include "io/file.h"
 #include "io/image/codecs.h"
 
 namespace sluice::detail {
@@ -40,6 +43,13 @@ io::Image blank_image(std::int64_t height, std::int64_t width, int channels) {
           .width = static_cast<int>(width),
           .channels = channels,
           .pixels = std::vector<std::uint8_t>(static_cast<std::size_t>(height * width * channels))};
+}
+
+bool is_named_as_image(const std::filesystem::path& path) {
+  constexpr std::array<std::string_view, 19> kExtensions{
+      ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp", ".gif",  ".heic", ".heif",
+      ".jp2", ".jxl",  ".pbm", ".pgm",  ".pnm", ".ppm",  ".tif", ".tiff", ".webp"};
+  return std::ranges::count(kExtensions, lower_case_extension(path)) != 0;
 }
 
 }  // namespace sluice::detail
@@ -102,6 +112,18 @@ Image decode_image(std::span<const std::uint8_t> file, const DecodeOptions& opti
         fmt::format("the image is no JPEG, PNG, BMP, GIF, TIFF or WebP{}", other_format(start_of(file))));
   detail::DecodedImage decoded = decoded_as(*format, file);
   return detail::upright(std::move(decoded.stored), options.upright ? decoded.orientation : 1);
+}
+
+Image load_image(const std::filesystem::path& path, const DecodeOptions& options) {
+  const detail::InputFile file(path);
+  std::vector<std::uint8_t> bytes(std::min<std::uint64_t>(file.size(), 32));
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  // The rest is read only after an image's mark, as the file may be a large video.
+  if (image_format_of(bytes)) {
+    bytes.resize(file.size());
+    file.read(0, std::as_writable_bytes(std::span(bytes)));
+  }
+  return detail::with_error_context(path.string(), [&] { return decode_image(bytes, options); });
 }
 
 }  // namespace sluice::io

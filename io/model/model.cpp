@@ -1,17 +1,12 @@
 #include <fmt/ranges.h>
 #include <sluice/io/model.h>
-#include <sluice/io/mxnet.h>
-#include <sluice/io/onnx.h>
-#include <sluice/io/weights.h>
 #include <sluice/ops/movement.h>
 
 #include <algorithm>
 
 #include "graph/nn/module.h"
-#include "io/file.h"
 #include "io/model/graph.h"
 #include "io/model/run.h"
-#include "io/mxnet/symbol.h"
 #include "ops/core/apply.h"
 #include "ops/core/checks.h"
 
@@ -167,25 +162,6 @@ Model Model::up_to(const std::vector<std::string>& names, Where where) const {
     part.train(training());
     return part;
   });
-}
-
-namespace {
-
-/// ONNX has no magic number, but its writers put the version field first.
-bool looks_like_onnx(const std::filesystem::path& path) {
-  std::byte first{};
-  detail::InputFile(path).read(0, {&first, 1});
-  return first == std::byte{0x08} || detail::lower_case_extension(path) == ".onnx";
-}
-
-}  // namespace
-
-Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights) {
-  if (detail::mxnet::looks_like_symbol(path)) return load_mxnet(path, weights);
-  if (!looks_like_onnx(path)) detail::throw_file_error(path, "it is not a model file of ONNX or MXNet");
-  Model model = load_onnx(path);
-  if (!weights.empty()) load_weights(model, weights);
-  return model;
 }
 
 }  // namespace sluice::io

@@ -101,25 +101,22 @@ Network read_network(const std::filesystem::path& path, const io::LoadMxnetOptio
   return in_file(path, [&] { return Network(std::move(symbol), options.outputs); });
 }
 
-/// Given PREFIX-symbol.json, returns the PREFIX-NNNN.params of the last epoch.
-std::filesystem::path last_weights_of(const std::filesystem::path& symbol) {
+/// Returns what the names of a symbol's weights start with: "net-" for net-symbol.json.
+std::optional<std::string> weights_prefix_of(const std::filesystem::path& symbol) {
   constexpr std::string_view kSymbol = "symbol.json";
   const std::string name = symbol.filename().string();
-  if (!name.ends_with(kSymbol)) throw_file_error(symbol, "an MXNet symbol needs a file of weights too");
-  const std::string prefix = name.substr(0, name.size() - kSymbol.size());
-  std::string last;
-  std::error_code ignored;  // a folder that cannot be listed counts as empty
-  for (const auto& entry : std::filesystem::directory_iterator(symbol.parent_path() / ".", ignored)) {
-    const std::string stem = entry.path().stem().string();
-    if (entry.path().extension() != ".params" || !stem.starts_with(prefix)) continue;
-    const std::string epoch = stem.substr(prefix.size());
-    const bool is_number = epoch.find_first_not_of("0123456789") == std::string::npos;
-    if (is_number && std::pair(epoch.size(), epoch) > std::pair(last.size(), last)) last = epoch;
-  }
-  if (last.empty())
+  if (!name.ends_with(kSymbol)) return std::nullopt;
+  return name.substr(0, name.size() - kSymbol.size());
+}
+
+std::filesystem::path last_weights_of(const std::filesystem::path& symbol) {
+  const std::optional<std::string> prefix = weights_prefix_of(symbol);
+  if (!prefix.has_value()) throw_file_error(symbol, "an MXNet symbol needs a file of weights too");
+  const std::vector<std::filesystem::path> epochs = io::params_beside(symbol);
+  if (epochs.empty())
     throw_file_error(symbol,
-                     fmt::format("no weights were named, and there is no {}NNNN.params beside it", prefix));
-  return symbol.parent_path() / (prefix + last + ".params");
+                     fmt::format("no weights were named, and there is no {}NNNN.params beside it", *prefix));
+  return epochs.back();
 }
 
 }  // namespace
@@ -128,6 +125,22 @@ std::filesystem::path last_weights_of(const std::filesystem::path& symbol) {
 namespace sluice::io {
 
 namespace mxnet = detail::mxnet;
+
+std::vector<std::filesystem::path> params_beside(const std::filesystem::path& symbol) {
+  const std::optional<std::string> prefix = mxnet::weights_prefix_of(symbol);
+  if (!prefix.has_value()) return {};
+  std::vector<std::filesystem::path> found;
+  std::error_code ignored;  // a folder that cannot be listed counts as empty
+  for (const auto& entry : std::filesystem::directory_iterator(symbol.parent_path() / ".", ignored)) {
+    const std::string stem = entry.path().stem().string();
+    if (entry.path().extension() == ".params" && stem.starts_with(*prefix) && stem != *prefix &&
+        stem.find_first_not_of("0123456789", prefix->size()) == std::string::npos)
+      found.push_back(symbol.parent_path() / entry.path().filename());
+  }
+  std::ranges::sort(found, {},
+                    [](const std::filesystem::path& path) { return std::pair(path.native().size(), path); });
+  return found;
+}
 
 Model load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& weights,
                  const LoadMxnetOptions& options) {

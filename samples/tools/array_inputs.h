@@ -1,9 +1,10 @@
 #pragma once
 
+#include <sluice/io/serving.h>
+
 #include <string>
 #include <vector>
 
-#include "tools/source.h"
 #include "tools/table_flags.h"
 
 namespace sluice::tools {
@@ -16,12 +17,9 @@ struct InputWord {
   std::filesystem::path path;
 };
 
-/// Returns a CPU array for each of the network's inputs, with that input's dtype and axes. Named arrays go to
+/// Returns a CPU array for each of the model's inputs, with that input's dtype and axes. Named arrays go to
 /// the inputs of those names, and the others fill the rest in order. Throws, naming the file, on a mismatch.
-std::vector<Array> read_inputs(const std::vector<std::string>& words, const Network& network,
+std::vector<Array> read_inputs(const std::vector<std::string>& words, const io::Pipeline& pipeline,
                                const TableFlags& table);
-
-/// Formats a shape with "?" for each dynamic axis: "(?, 3, 28, 28)".
-std::string describe_sizes(const Shape& shape);
 
 }  // namespace sluice::tools

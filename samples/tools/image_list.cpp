@@ -12,7 +12,6 @@
 #include <sstream>
 #include <unordered_map>
 
-#include "tools/file_kind.h"
 #include "train/flags/words.h"
 
 namespace sluice::tools {
@@ -77,6 +76,8 @@ Entry parse_line(std::string_view line) {
 bool is_entry(std::string_view line) {
   constexpr std::array<std::string_view, 7> kFaults{"#ref!",   "#n/a",  "#value!", "#name?",
                                                     "#div/0!", "#num!", "#null!"};
+  constexpr std::array<std::string_view, 8> kImageExtensions{".jpg", ".jpe", ".jfif", ".png",
+                                                             ".bmp", ".gif", ".tif",  ".webp"};
   std::string words = training::lower_case(std::string(line));
   const auto named = [&](std::string_view extension) { return words.find(extension) != std::string::npos; };
   if (std::ranges::any_of(kImageExtensions, named)) return true;

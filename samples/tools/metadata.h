@@ -1,7 +1,5 @@
-// Reads what a saved image classifier says about its images and classes. docs/tools.md lists the keys.
+// Declares the flags that override what a saved image classifier says about its images and classes.
 #pragma once
-
-#include <sluice/io/loader.h>
 
 #include <optional>
 #include <string>
@@ -25,18 +23,13 @@ struct ImageFlags {
 
 void add_flags(Flags& flags, ImageFlags& images);
 
-/// These throw if a value is malformed for its key.
-std::optional<Shape> image_shape_of(const Metadata& metadata);
-/// Returns the shape, the scaling and the normalisation. It also throws if there is no shape.
-io::LoaderOptions loader_options_of(const Metadata& metadata);
-std::vector<std::string> classes_of(const Metadata& metadata);
+/// Throws, naming the flag that would mend it, if the metadata does not give the images' shape.
+void require_image_shape(const Metadata& metadata);
 
 /// Keeps only the keys that describe the images and the classes, not the network or its training run.
 Metadata image_keys_of(Metadata metadata);
 
-/// Parses comma-separated numbers. An error message starts with `what`.
-std::vector<double> parse_numbers(const std::string& what, const std::string& text);
-/// Parses comma-separated positive integers.
+/// Parses comma-separated positive integers. An error message starts with `what`.
 Shape parse_shape(const std::string& what, const std::string& text);
 
 }  // namespace sluice::tools

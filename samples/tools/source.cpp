@@ -9,24 +9,13 @@
 #include <algorithm>
 
 #include "models/models.h"
-#include "tools/file_kind.h"
 
 namespace sluice::tools {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSymbolEnding = "-symbol.json";
-
 bool is_in_zoo(const std::string& name) { return std::ranges::count(models::names(), name) > 0; }
-
-/// Returns PREFIX-symbol.json for PREFIX-NNNN.params. Any other name gives an empty path.
-fs::path symbol_beside(const fs::path& params) {
-  const std::string stem = fs::path(params).replace_extension().string();
-  const std::size_t dash = stem.find_last_not_of("0123456789");
-  if (params.extension() != ".params" || dash == std::string::npos || stem[dash] != '-') return {};
-  return stem.substr(0, dash) += kSymbolEnding;
-}
 
 /// Converts a weight's name to MXNet's spelling, so that all files can be searched alike.
 std::string flat_name(std::string name) {
@@ -94,14 +83,19 @@ Source describe_weights(Source source) {
   return source;
 }
 
+bool names_zoo_network(const fs::path& weights) {
+  const Metadata metadata = io::describe_arrays(weights).metadata;
+  return metadata.contains("network") && is_in_zoo(metadata.at("network"));
+}
+
 Network graph_network(const Source& source, const std::vector<std::string>& layers,
                       const ImageFlags& images) {
-  const auto model = std::make_shared<io::Model>(load_graph(source, layers));
+  const auto model = std::make_shared<io::Model>(io::load_model(source.graph, source.weights, layers));
   Network network{.module = model,
                   .call = [model](const std::vector<Array>& inputs) { return (*model)(inputs); },
                   .inputs = model->inputs(),
                   .outputs = model->outputs(),
-                  .metadata = images.over(metadata_of(*model))};
+                  .metadata = images.over(io::metadata_of(*model))};
   std::erase_if(network.inputs, [](const io::ModelInput& input) { return !input.required; });
   return network;
 }
@@ -111,7 +105,7 @@ Network zoo_network(const Source& source, const std::vector<std::string>& layers
   const Metadata metadata = images.over(source.metadata);
   // The image size used in training determined the layers, whatever size is given now.
   const std::optional<Shape> shape =
-      image_shape_of(source.metadata.contains("image_shape") ? source.metadata : metadata);
+      io::image_shape_of(source.metadata.contains("image_shape") ? source.metadata : metadata);
   if (!shape.has_value()) {
     throw Error(
         fmt::format("{} does not say what images {} was made for; give --image-shape, as in 3,224,224",
@@ -143,7 +137,7 @@ void Source::assume_input(const Shape& batch) {
 }
 
 std::vector<fs::path> Source::files() const {
-  std::vector<fs::path> all = weights.empty() ? params_beside(graph) : std::vector{weights};
+  std::vector<fs::path> all = weights.empty() ? io::params_beside(graph) : std::vector{weights};
   all.push_back(graph);
   return all;
 }
@@ -154,36 +148,18 @@ Source find_source(const std::string& model, const std::string& weights) {
     const Source source{.network = model, .weights = weights};
     return weights.empty() ? source : describe_weights(source);
   }
-  if (const std::string symbol = model + std::string(kSymbolEnding);
-      !fs::is_regular_file(model) && fs::exists(symbol))
-    return {.graph = symbol, .weights = weights};
-  if (!fs::exists(model) && model.find_first_of("./") == std::string::npos) {
+  io::ModelFiles files;
+  try {
+    files = io::find_model(model, weights);
+  } catch (const Error&) {
+    if (fs::exists(model) || model.find_first_of("./") != std::string::npos) throw;
     throw Error(fmt::format("'{}' is neither a file nor a network of the zoo, which has {}", model,
                             fmt::join(models::names(), ", ")));
   }
-  const FileKind kind = kind_of(model);
-  if (kind == FileKind::onnx || kind == FileKind::symbol) return {.graph = model, .weights = weights};
-  if (kind != FileKind::arrays) throw Error(fmt::format("{}: it is {}, not a model", model, to_string(kind)));
-  if (!weights.empty()) throw Error(fmt::format("{}: it has weights itself; leave out --weights", model));
-  if (const fs::path symbol = symbol_beside(model); fs::exists(symbol))
-    return {.graph = symbol, .weights = model};
-  return describe_weights({.weights = model});
-}
-
-io::Model load_graph(const Source& source, const std::vector<std::string>& layers) {
-  if (kind_of(source.graph) == FileKind::symbol)
-    return io::load_mxnet(source.graph, source.weights, {.outputs = layers});
-  io::Model model = io::load_model(source.graph, source.weights);
-  return layers.empty() ? std::move(model) : model.up_to(layers);
-}
-
-Metadata metadata_of(const io::Model& model) {
-  Metadata metadata = model.metadata();
-  const Shape shape = model.inputs().empty() ? Shape() : model.inputs().front().shape.value_or(Shape());
-  if (shape.rank() == 4 && std::min({shape[1], shape[2], shape[3]}) > 0) {
-    metadata.try_emplace("image_shape", fmt::format("{},{},{}", shape[1], shape[2], shape[3]));
-  }
-  return metadata;
+  // A checkpoint of a network of the zoo needs no graph, even if one lies beside it.
+  if (files.graph.empty() || (files.weights == model && names_zoo_network(model)))
+    return describe_weights({.weights = files.weights});
+  return {.graph = files.graph, .weights = files.weights};
 }
 
 nn::Sequential load_zoo_network(const Source& source, const Shape& image_shape, int new_classes) {
@@ -215,24 +191,6 @@ Network load_network(const Source& source, const std::vector<std::string>& layer
 
 bool is_state(const std::string& name, const Metadata& metadata) {
   return metadata.contains("sluice_checkpoint") && name.starts_with("state:");
-}
-
-std::string prefix_of(const fs::path& symbol) {
-  const std::string name = symbol.string();
-  return name.ends_with(kSymbolEnding) ? name.substr(0, name.size() - kSymbolEnding.size())
-                                       : fs::path(symbol).replace_extension().string();
-}
-
-std::vector<fs::path> params_beside(const fs::path& symbol) {
-  const fs::path own_name = fs::path(prefix_of(symbol) += kSymbolEnding).filename();
-  std::vector<fs::path> found;
-  std::error_code no_folder;
-  for (const fs::path& path :
-       fs::directory_iterator(symbol.has_parent_path() ? symbol.parent_path() : ".", no_folder)) {
-    if (symbol_beside(path.filename()) == own_name) found.push_back(path.lexically_normal());
-  }
-  std::ranges::sort(found);
-  return found;
 }
 
 }  // namespace sluice::tools

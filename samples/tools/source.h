@@ -34,11 +34,6 @@ struct Source {
 /// Interprets `--model` and `--weights` using the files' headers. Throws if they name no network.
 Source find_source(const std::string& model, const std::string& weights);
 
-/// Loads the graph, cut off at `layers` if any are given.
-io::Model load_graph(const Source& source, const std::vector<std::string>& layers);
-/// Returns the model's metadata, adding the image shape if only the model's input declares it.
-Metadata metadata_of(const io::Model& model);
-
 /// Loads a zoo network. If `new_classes` is given, the last layer is newly initialised instead of loaded.
 nn::Sequential load_zoo_network(const Source& source, const Shape& image_shape, int new_classes = 0);
 
@@ -58,10 +53,5 @@ Network load_network(const Source& source, const std::vector<std::string>& layer
 
 /// Returns whether an array in a file is a checkpoint's training state rather than a weight.
 bool is_state(const std::string& name, const Metadata& metadata);
-
-/// Returns the PREFIX of PREFIX-symbol.json.
-std::string prefix_of(const std::filesystem::path& symbol);
-/// Returns the files PREFIX-NNNN.params, sorted.
-std::vector<std::filesystem::path> params_beside(const std::filesystem::path& symbol);
 
 }  // namespace sluice::tools

@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <sstream>
 
-#include "tools/metadata.h"
+#include "train/flags/words.h"
 
 namespace sluice::tools {
 namespace {
@@ -17,33 +16,20 @@ std::optional<char> character_of(const char* flag, const std::string& text) {
   throw Error(fmt::format("--{} takes one character, not '{}'", flag, text));
 }
 
-/// Rewrites the library's option names in an error message as the matching flags.
-Error with_flags(const Error& error) {
-  constexpr std::string_view kOption = "CsvOptions::";
-  std::string message = error.what();
-  for (std::size_t at = 0; (at = message.find(kOption, at)) != std::string::npos;) {
-    message.replace(at, kOption.size(), "--");
-    for (; at < message.size() && message[at] != ' '; ++at) {
-      if (message[at] == '_') message[at] = '-';
-    }
-  }
-  return Error(message);
-}
-
 }  // namespace
 
-io::Table TableFlags::read(const std::filesystem::path& path) const try {
+io::Table TableFlags::read(const std::filesystem::path& path) const {
   io::CsvOptions options{.delimiter = character_of("delimiter", delimiter),
                          .decimal_mark = character_of("decimal-mark", decimal_mark),
                          .skip_lines = skip_lines};
   if (header.has_value()) options.header = *header == 1;
   if (keep_empty_rows.has_value()) options.keep_empty_rows = *keep_empty_rows == 1;
   if (comments.has_value()) options.comments = *comments == 1;
-  if (!missing.empty())
-    options.missing = missing == "nan" ? NAN : parse_numbers("--missing", missing).front();
+  if (!missing.empty()) {
+    options.missing = training::number_from<double>(missing);
+    if (!options.missing.has_value()) throw Error("--missing takes a number or nan, not '" + missing + "'");
+  }
   return io::read_csv(path, options);
-} catch (const Error& error) {
-  throw with_flags(error);
 }
 
 Array TableFlags::read_array(const std::filesystem::path& path, DType dtype) const try {
@@ -54,7 +40,7 @@ Array TableFlags::read_array(const std::filesystem::path& path, DType dtype) con
   for (std::string name; std::getline(list >> std::ws, name, ',');) names.push_back(name);
   return read(path).columns(names, options);
 } catch (const Error& error) {
-  const std::string message = with_flags(error).what();
+  const std::string message = error.what();
   throw Error(message.ends_with("is not a number") ? message + "; --columns can leave it out" : message);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "train/checkpoint/outputs.h"
+#include "train/flags/options.h"
 #include "train/report/console.h"
 
 namespace sluice::tools {
@@ -18,6 +19,19 @@ bool may_be_formula(std::string_view cell) {
   if (cell[start] == '+' || cell[start] == '-')
     return cell.find_first_not_of("0123456789.", start + 1) != std::string_view::npos;
   return cell[start] == '=' || cell[start] == '@' || cell[start] == '"';
+}
+
+/// Rewrites "CsvOptions::skip_lines" as "--skip-lines", and so on.
+std::string with_flags(std::string message) {
+  for (const std::string_view options : {"CsvOptions::", "PipelineOptions::"}) {
+    for (std::size_t at = 0; (at = message.find(options, at)) != std::string::npos;) {
+      message.replace(at, options.size(), "--");
+      for (; at < message.size() && message[at] != ' '; ++at) {
+        if (message[at] == '_') message[at] = '-';
+      }
+    }
+  }
+  return message;
 }
 
 }  // namespace
@@ -50,6 +64,12 @@ void check_not_input(const std::filesystem::path& output, const std::vector<std:
   }
 }
 
+void use_gpu(const std::string& gpus) {
+  const std::vector<Device> devices = training::launch_options({.gpus = gpus}).devices;
+  if (devices.size() > 1 && gpus != "auto") throw Error("--gpus takes one GPU here, not " + gpus);
+  if (!devices.empty()) set_default_device(devices.front());
+}
+
 int Tool::run(int argc, const char* const* argv, const std::function<void()>& body) {
   training::survive_file_size_limit();
   try {
@@ -62,11 +82,11 @@ int Tool::run(int argc, const char* const* argv, const std::function<void()>& bo
 }
 
 void Tool::note(std::string_view message) const {
-  std::fputs(fmt::format("{}: {}\n", name_, printable(message)).c_str(), stderr);  // cannot throw
+  std::fputs(fmt::format("{}: {}\n", flags.program(), printable(message)).c_str(), stderr);  // cannot throw
 }
 
 void Tool::fail(std::string_view message) {
-  note(training::without_line(message));
+  note(with_flags(std::string(training::without_line(message))));
   status_ = 1;
 }
 

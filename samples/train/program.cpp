@@ -54,7 +54,8 @@ int Program::run(int argc, const char* const* argv, const std::function<void(con
   finish_printing();
   return status;
 } catch (const std::exception& error) {
-  std::fputs(fmt::format("{}: {}\n", name_, without_line(error.what())).c_str(), stderr);  // cannot throw
+  std::fputs(fmt::format("{}: {}\n", flags.program(), without_line(error.what())).c_str(),
+             stderr);  // cannot throw
   return 1;
 }
 

@@ -34,7 +34,26 @@ cmake/by_cmake >second
 [[ -s first ]]
 cmp first second
 prefix/bin/train_mnist --max-steps 10 --model-prefix model
-prefix/lib/sluice/bin/mpirun -n 2 prefix/bin/train_mnist --max-steps 10
+
+if find prefix -name convert | grep .; then
+  echo "that has the name of ImageMagick's program" >&2
+  exit 1
+fi
+# The one command finds the programs through a link on the path, and offers each of them.
+mkdir links
+ln -s ../prefix/bin/sluice links
+PATH=$work/links:$PATH
+for program in prefix/bin/*; do
+  name=${program##*/}
+  name=${name#sluice-}
+  [[ $name != sluice ]] || continue
+  [[ $(sluice --help) == *"  $name "* && $(sluice "$name" --help) == *"sluice $name [OPTIONS]"* ]] ||
+    { echo "$program is not a subcommand of sluice" >&2 && exit 1; }
+done
+prefix/lib/sluice/bin/mpirun -n 2 sluice train_mnist --max-steps 10
+sluice convert model-*.safetensors weights.npz
+[[ $(sluice inspect weights.npz) == *fc1.weight* ]]
+
 size=$(stat -Lc %s prefix/lib/libsluice.so)
 echo "the stripped library has $size bytes"
 ((size < 25000000))

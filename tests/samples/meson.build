@@ -59,13 +59,13 @@ test('language_models', find_program('language_models_test.py'),
   timeout: 900)
 
 if have_onnx
-  tools_tests = executable('tools_tests', 'predict_test.cpp', 'support.cpp', 'tools_test.cpp',
+  tools_tests = executable('tools_tests', 'command_test.cpp', 'predict_test.cpp', 'support.cpp', 'tools_test.cpp',
     dependencies: [test_dependencies, training],
     override_options: ['optimization=0'])
-  foreach name, program : tool_programs
-    sample_programs += program
-  endforeach
-  test('tools', tools_tests, env: samples_environment, depends: sample_programs + onnx_module + image_module + im2rec, timeout: 300)
+  test('tools', tools_tests,
+    env: samples_environment,
+    depends: [installed_programs, convert_link, onnx_module, image_module],
+    timeout: 300)
   test('pretrained', find_program('pretrained_test.py'),
     args: [tool_programs['predict'], tool_programs['convert']],
     depends: onnx_module,

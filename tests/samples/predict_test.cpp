@@ -218,6 +218,35 @@ TEST_CASE_METHOD(Tools, "predict runs a checkpoint, and a network of the zoo wit
              Says("checkpoint", "network", "conv0.weight", "State:"));
 }
 
+TEST_CASE_METHOD(Tools, "a checkpoint of any network runs in the graph that lies beside it") {
+  const Array first = net(x);
+  nn::initialize(net, nn::init::normal(0.5));
+  io::Checkpointer(net).save(folder / "net-0003.safetensors");
+  CHECK(gap(io::Pipeline(folder / "net-0003.safetensors")(x), net(x)) < 1e-5);
+  CHECK(gap(predicted("--model net-0003.safetensors x.npy"), net(x)) < 1e-5);
+  CHECK(gap(predicted("--model net x.npy"), first) < 1e-5);
+  io::save_weights(folder / "net-0004.safetensors", nn::Linear(2, 2));
+  CHECK_THAT(refused("predict", "--model net-0004.safetensors x.npy"), Says("conv.weight"));
+}
+
+TEST_CASE_METHOD(Tools, "predict serves a user's model with the preprocessing of its loader") {
+  write_image("photos/a/1.png", noise(31, 45, 3, 1));
+  write_image("photos/b/2.png", noise(20, 13, 1, 2));
+  const io::LoaderOptions options{
+      .image_shape = {3, 8, 8}, .shorter_side = 11, .mean = {90, 100, 110}, .stddev = {50, 60, 70}};
+  io::save_onnx(folder / "mine.onnx", net, x, {.metadata = io::image_metadata(options, {"p", "q", "r"})});
+  const Array expected =
+      net(io::Loader(io::open_folder_dataset(folder / "photos"), options).batch(0, 0).images);
+  CHECK(gap(predicted("--model mine.onnx photos"), expected) < 1e-5);
+  fs::create_directories(folder / "hub/onnx");
+  fs::copy(folder / "mine.onnx", folder / "hub/onnx/model.onnx");
+  CHECK(gap(predicted("--model hub input=photos"), expected) < 1e-5);
+  Lines best;
+  for (const std::int64_t label : argmax(expected, 1).to_vector<std::int64_t>())
+    best.emplace_back(1, "pqr"[label]);
+  CHECK(find_all(tool("predict", "--model mine.onnx photos"), R"(png\t(\w))") == best);
+}
+
 TEST_CASE_METHOD(Tools, "the fast recipe's network gives the same scores from each kind of file") {
   log_of(cifar10("--recipe fast --image-shape 3,10,10 --model-prefix run"));
   nn::Sequential trained = models::fastnet({.classes = 3});

@@ -131,6 +131,7 @@ TEST_CASE_METHOD(Tools, "inspect describes each kind of file") {
   CHECK_THAT(said("batch.bin"), Says("CIFAR", "2 images", "label 7"));
   write_image("photos/cat/1.png", noise(4, 9, 1, 0));
   CHECK_THAT(said("photos/cat/1.png photos"), Says("4 high, 9 wide, grey", "cat  1 image"));
+  CHECK_THAT(said("photos/cat"), Says("1 file and no images in folders", "1.png  an image"));
 
   io::save_arrays(folder / "odd.safetensors",
                   {.arrays = {{"é\x1b[2J\n", x}}, .metadata = {{"a\rb", "\a\u009b"}}});

@@ -9,6 +9,7 @@
 #include <sluice/io/cifar.h>
 #include <sluice/io/csv.h>
 #include <sluice/io/dataset.h>
+#include <sluice/io/file_kind.h>
 #include <sluice/io/folder.h>
 #include <sluice/io/generation.h>
 #include <sluice/io/image.h>
@@ -16,7 +17,9 @@
 #include <sluice/io/model.h>
 #include <sluice/io/mxnet.h>
 #include <sluice/io/onnx.h>
+#include <sluice/io/preprocessing.h>
 #include <sluice/io/recordio.h>
+#include <sluice/io/serving.h>
 #include <sluice/io/tokenizer.h>
 #include <sluice/io/transformer.h>
 #include <sluice/io/weights.h>

@@ -260,9 +260,12 @@ void Flags::add_optional(const std::string& name, std::optional<int>& value, Bou
 }
 
 bool Flags::parse(int argc, const char* const* argv, const std::function<void()>& adapt_defaults) {
+  if (const std::string typed = argv[0]; !typed.empty()) state_->app.name(typed.substr(typed.rfind('/') + 1));
   std::vector<std::string> words;
+  bool only_operands = false;
   for (const std::string& word : std::vector<std::string>(argv + 1, argv + argc)) {
-    if (!word.starts_with("--") || word == "--") {
+    only_operands = only_operands || word == "--";
+    if (only_operands || !word.starts_with("--")) {
       words.push_back(word);
       continue;
     }
@@ -293,6 +296,8 @@ bool Flags::parse(int argc, const char* const* argv, const std::function<void()>
   if (adapt_defaults) adapt_defaults();
   return true;
 }
+
+const std::string& Flags::program() const { return state_->app.get_name(); }
 
 bool Flags::given(const std::string& name) const {
   return state_->flags.at(name).in_file || state_->app.count("--" + name) > 0;

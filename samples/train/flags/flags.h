@@ -60,6 +60,9 @@ class Flags {
   [[nodiscard]] bool parse(int argc, const char* const* argv,
                            const std::function<void()>& adapt_defaults = {});
 
+  /// Returns the command as it was typed, without its folder, such as "sluice predict". Messages start with
+  /// it.
+  [[nodiscard]] const std::string& program() const;
   /// Returns whether the command line or a config file set the flag.
   [[nodiscard]] bool given(const std::string& name) const;
   /// Sets each of these flags that the user did not give. Call it after the flags are parsed.

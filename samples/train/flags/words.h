@@ -1,4 +1,4 @@
-// Parses words and numbers that a person typed. It is header-only, so that im2rec needs no library for it.
+// Parses words and numbers that a person typed.
 #pragma once
 
 #include <cctype>

@@ -27,11 +27,17 @@ struct ImageFolder {
 };
 
 /// Lists the files with an image extension, in any letter case and at any depth, and throws if there are
-/// none. An image that is neither JPEG nor PNG is listed too, and is a bad sample. The class folders get the
-/// labels 0, 1, 2 and so on, in byte order of their names. If `classes` is given, such as the training
-/// folder's, the labels follow that list instead, and any other class is an error.
+/// none. An image in a format that cannot be decoded is listed too, and is a bad sample. The class folders
+/// get the labels 0, 1, 2 and so on, in byte order of their names. If `classes` is given, such as the
+/// training folder's, the labels follow that list instead, and any other class is an error.
 ImageFolder scan_image_folder(const std::filesystem::path& folder,
                               const std::vector<std::string>& classes = {});
+
+/// Lists unlabelled images: each of the `paths` that is not a folder, and the files of each folder, at any
+/// depth and sorted. A file need not be named as an image. Only hidden and system folders are passed over,
+/// and hidden files and notes (.txt, .json and the like) that are no images. Throws if a folder has no other
+/// file.
+std::vector<std::filesystem::path> list_images(const std::vector<std::filesystem::path>& paths);
 
 /// Opens a data set that reads each file when its sample is requested.
 std::shared_ptr<Dataset> open_folder_dataset(ImageFolder folder);

@@ -1,10 +1,11 @@
-// Decodes, encodes and resizes images in memory. A function that takes an image throws unless it has 1 or 3
+// Loads, decodes, encodes and resizes images. A function that takes an image throws unless it has 1 or 3
 // channels and the length of `pixels` matches its sizes.
 #pragma once
 
 #include <sluice/error.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -36,6 +37,9 @@ std::optional<std::string_view> image_format_of(std::span<const std::uint8_t> fi
 /// Alpha is dropped, 16-bit values are rounded to 8, and colour profiles are ignored. Throws if the file is
 /// cut off or damaged.
 Image decode_image(std::span<const std::uint8_t> file, const DecodeOptions& options = {});
+
+/// Reads a file and decodes it as `decode_image` does, whatever its name. An error starts with the path.
+Image load_image(const std::filesystem::path& path, const DecodeOptions& options = {});
 
 struct JpegOptions {
   /// The quality ranges from 1 to 100.

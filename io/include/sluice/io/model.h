@@ -76,8 +76,29 @@ class Model : public nn::Module {
   std::vector<const nn::Module*> children_;
 };
 
-/// Loads an ONNX file, or an MXNet symbol file with its `weights`, and detects which from the contents.
-/// Without `weights`, PREFIX-symbol.json uses the last of the files PREFIX-NNNN.params. Errors name the file.
-Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights = {});
+/// Names the files that make up a saved model.
+struct ModelFiles {
+  /// The graph is an ONNX file or an MXNet symbol. It is empty for weights that have no graph beside them.
+  std::filesystem::path graph{};
+  /// The weights are empty if the graph contains or finds its own.
+  std::filesystem::path weights{};
+};
+
+/// Finds a model's files from any one name for it, and reads only their headers. `path` may be an ONNX file
+/// or an MXNet symbol, whatever it is called; PREFIX-NNNN.params, whose graph is PREFIX-symbol.json; a
+/// checkpoint PREFIX-NNNN.safetensors, whose graph is PREFIX.onnx; the PREFIX alone; or a Hugging Face folder
+/// with model.onnx, onnx/model.onnx or model.safetensors. Throws for anything else but a file of weights, or
+/// if both arguments are weights.
+ModelFiles find_model(const std::filesystem::path& path, const std::filesystem::path& weights = {});
+
+/// Loads the model that `find_model` finds. `weights` replace those of an ONNX file. Without them,
+/// PREFIX-symbol.json uses the last of the files PREFIX-NNNN.params. If there are `outputs`, the model ends
+/// at those layers, as after `Model::up_to`. Errors name the file.
+Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights = {},
+                 const std::vector<std::string>& outputs = {});
+
+/// Returns the model's metadata. If that has no "image_shape", and the model's first input fixes the size of
+/// its images, that size is added.
+std::map<std::string, std::string> metadata_of(const Model& model);
 
 }  // namespace sluice::io

@@ -27,6 +27,10 @@ struct LoadMxnetOptions {
 Model load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& weights = {},
                  const LoadMxnetOptions& options = {});
 
+/// Returns the files PREFIX-NNNN.params that lie beside PREFIX-symbol.json, from the first epoch to the last.
+/// The symbol need not exist.
+std::vector<std::filesystem::path> params_beside(const std::filesystem::path& symbol);
+
 /// Loads a symbol with new random weights, for training from scratch. Their shapes are inferred from
 /// `input_shapes`, which has a shape for each input but the labels, in order. Any batch size will do.
 Model load_mxnet_symbol(const std::filesystem::path& symbol, const std::vector<Shape>& input_shapes,
