@@ -38,7 +38,7 @@ PipelineOptions over_metadata_of(const Model& model, PipelineOptions options) {
 
 /// `Pointer` may own the model. The line is part of each trace, so it must be the same at every run.
 template <typename Pointer>
-Pipeline pipeline_of(Pointer model, const PipelineOptions& options, Where where) {
+Pipeline pipeline_of(const Pointer& model, const PipelineOptions& options, Where where) {
   return Pipeline([model, where](const std::vector<Array>& inputs) { return (*model)(inputs, where); },
                   model->inputs(), over_metadata_of(*model, options));
 }
