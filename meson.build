@@ -137,19 +137,15 @@ image_module = shared_module('sluice_images', image_module_sources,
   dependencies: [sluice_internals, image_libraries],
   gnu_symbol_visibility: 'hidden',
   kwargs: installed_library)
-alias_target('library', libsluice, image_module)
-subdir('io/onnx/module')
+subdir('io/mxnet')
+mxnet_module = shared_module('sluice_mxnet', link_whole: mxnet_parts, dependencies: sluice, kwargs: installed_library)
+subdir('io/onnx')
 # What a test that reads or writes ONNX files depends on. It is empty if the module is not built.
 onnx_module = []
 if have_onnx
-  onnx_module += shared_module('sluice_onnx', onnx_module_sources,
-    # ThreadSanitizer would give Protobuf's messages another layout than its library has.
-    cpp_args: parser_args + '-fno-sanitize=thread',
-    dependencies: [sluice_internals, libonnx, protobuf],
-    gnu_symbol_visibility: 'hidden',
-    override_options: ['optimization=1'],
-    kwargs: installed_library)
+  onnx_module += shared_module('sluice_onnx', link_whole: onnx_parts, dependencies: sluice, kwargs: installed_library)
 endif
+alias_target('library', libsluice, image_module)
 if have_samples
   subdir('samples')
 endif

@@ -12,44 +12,57 @@ vector_args = [
   '-DHWY_DISABLED_TARGETS=(~(HWY_SCALAR|HWY_EMU128|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_AVX2|HWY_AVX3))',
 ]
 
-updates = static_library('updates', 'optimizer/adaptive_cpu.cpp', 'optimizer/rows_cpu.cpp', 'optimizer/sgd_cpu.cpp',
-  include_directories: visible_headers,
-  cpp_args: vector_args + ['-ffp-contract=off', '-fno-trapping-math'],
-  dependencies: highway)
-
+# Highway compiles these once for each instruction set.
+vector_units = {
+  'branching': [
+    'attention/score_loops_cpu.cpp',
+    'elementwise/domain_cpu.cpp',
+    'expression/tile_loops_cpu.cpp',
+    'normalization/row_loops_cpu.cpp',
+    'random/random_cpu.cpp',
+    'recurrent/cells_cpu.cpp',
+  ],
+  'matmul': [
+    'convolution/depthwise_cpu.cpp',
+    'convolution/winograd_direct_cpu.cpp',
+    'convolution/winograd_loops_cpu.cpp',
+    'matmul/blocked_loops_cpu.cpp',
+    'matmul/gemm_cpu.cpp',
+    'quantization/int8_weights_cpu.cpp',
+    'quantization/integer_matmul_cpu.cpp',
+    'quantization/quantization_cpu.cpp',
+  ],
+  'streaming': [
+    'cpu/strided_copy.cpp',
+    'movement/loops_cpu.cpp',
+    'normalization/loops_cpu.cpp',
+    'ordering/ranks_cpu.cpp',
+    'pooling/inference_cpu.cpp',
+    'pooling/loops_cpu.cpp',
+    'reduction/squares_cpu.cpp',
+  ],
+  'updates': [
+    'optimizer/adaptive_cpu.cpp',
+    'optimizer/rows_cpu.cpp',
+    'optimizer/sgd_cpu.cpp',
+  ],
+}
 # The compiler vectorises a choice between floats only if it may compute both sides.
-branching_loops = static_library('branching_loops',
-  'attention/score_loops_cpu.cpp',
-  'elementwise/domain_cpu.cpp',
-  'expression/tile_loops_cpu.cpp',
-  'normalization/row_loops_cpu.cpp',
-  'random/random_cpu.cpp',
-  'recurrent/cells_cpu.cpp',
-  include_directories: visible_headers,
-  cpp_args: vector_args + ['-fno-trapping-math'],
-  dependencies: highway)
-
-# Highway compiles each of these once for each instruction set, so each is a translation unit of its own.
-parts += static_library('vector_loops',
-  'convolution/depthwise_cpu.cpp',
-  'convolution/winograd_direct_cpu.cpp',
-  'convolution/winograd_loops_cpu.cpp',
-  'cpu/strided_copy.cpp',
-  'matmul/blocked_loops_cpu.cpp',
-  'matmul/gemm_cpu.cpp',
-  'movement/loops_cpu.cpp',
-  'normalization/loops_cpu.cpp',
-  'ordering/ranks_cpu.cpp',
-  'pooling/inference_cpu.cpp',
-  'pooling/loops_cpu.cpp',
-  'quantization/int8_weights_cpu.cpp',
-  'quantization/integer_matmul_cpu.cpp',
-  'quantization/quantization_cpu.cpp',
-  'reduction/squares_cpu.cpp',
-  include_directories: visible_headers,
-  cpp_args: vector_args + dispatch_args,
-  link_whole: [branching_loops, updates],
-  dependencies: [fmt, highway, onednn])
+unit_args = {'branching': ['-fno-trapping-math'], 'updates': ['-fno-trapping-math', '-ffp-contract=off']}
+foreach name, sources : vector_units
+  if get_option('merge_sources')
+    includes = ''
+    foreach source : sources
+      includes += f'#include "ops/@source@"\n'
+    endforeach
+    unit = f'vector_@name@-unity0.cpp'
+    sources = configure_file(input: 'cpu/vector_unit.cpp.in', output: unit, configuration: {'INCLUDES': includes, 'UNIT': unit})
+  endif
+  parts += static_library('vector_' + name, sources,
+    include_directories: visible_headers,
+    cpp_args: vector_args + unit_args.get(name, dispatch_args),
+    dependencies: [fmt, highway, onednn])
+endforeach
 
 units = {
   'core': [

@@ -38,7 +38,7 @@ build_everything() {
 build_with_modules() {
   configure "$1"
   local targets=("${@:2}") module
-  for module in libsluice_images.so libsluice_mpi.so libsluice_onnx.so; do
+  for module in libsluice_images.so libsluice_mpi.so libsluice_mxnet.so libsluice_onnx.so; do
     if ninja -C "$1" -t query "$module" &>/dev/null; then targets+=("$module"); fi
   done
   # The first run, of train_mnist, should start soon, and has no use for linear algebra.

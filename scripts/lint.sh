@@ -25,21 +25,19 @@ collect() {
 
 # Checks each source that the C++ compiler builds, and with it the project's headers that it includes.
 tidy() {
-  local patterns=() file
+  local sources=() file
   for file in "${cpp_files[@]}"; do
-    [[ $file != *.cpp ]] || patterns+=("/${file//./\\.}\$")
+    [[ $file != *.cpp ]] || sources+=("$file")
   done
-  ((${#patterns[@]})) || return 0
+  ((${#sources[@]})) || return 0
   build_targets "$root/build-lint" build.ninja
-  python3 scripts/first_commands.py "$root/build-lint/compile_commands.json"
-  run-clang-tidy -quiet -hide-progress -p "$root/build-lint" -j "${jobs:?}" "${patterns[@]}" 2>&1 |
+  python3 scripts/tidy_commands.py "$root/build-lint" "${sources[@]}"
+  run-clang-tidy -quiet -hide-progress -p "$root/build-lint/tidy" -j "${jobs:?}" 2>&1 |
     sed -E '/^([0-9]+ warnings? (generated|treated as errors?)\.?)?$/d'
 }
 
 lint() {
-  local set_up=()
-  [[ -f $root/build-lint/build.ninja ]] || set_up=(-Dmerge_sources=false)
-  configure "$root/build-lint" "${set_up[@]}" # for its compile commands; nothing is built there
+  configure "$root/build-lint" # for its compile commands; nothing is built there
   use_lint_environment
   collect "$@"
   local failed=() typed_files=() file

@@ -5,6 +5,8 @@
 
 #include "io/file.h"
 #include "io/model/builder.h"
+#include "io/model/formats.h"
+#include "io/mxnet/files.h"
 #include "io/mxnet/weights.h"
 
 namespace sluice::detail::mxnet {
@@ -101,64 +103,29 @@ Network read_network(const std::filesystem::path& path, const io::LoadMxnetOptio
   return in_file(path, [&] { return Network(std::move(symbol), options.outputs); });
 }
 
-/// Returns what the names of a symbol's weights start with: "net-" for net-symbol.json.
-std::optional<std::string> weights_prefix_of(const std::filesystem::path& symbol) {
-  constexpr std::string_view kSymbol = "symbol.json";
-  const std::string name = symbol.filename().string();
-  if (!name.ends_with(kSymbol)) return std::nullopt;
-  return name.substr(0, name.size() - kSymbol.size());
-}
-
-std::filesystem::path last_weights_of(const std::filesystem::path& symbol) {
-  const std::optional<std::string> prefix = weights_prefix_of(symbol);
-  if (!prefix.has_value()) throw_file_error(symbol, "an MXNet symbol needs a file of weights too");
-  const std::vector<std::filesystem::path> epochs = io::params_beside(symbol);
-  if (epochs.empty())
-    throw_file_error(symbol,
-                     fmt::format("no weights were named, and there is no {}NNNN.params beside it", *prefix));
-  return epochs.back();
-}
-
 }  // namespace
-}  // namespace sluice::detail::mxnet
 
-namespace sluice::io {
-
-namespace mxnet = detail::mxnet;
-
-std::vector<std::filesystem::path> params_beside(const std::filesystem::path& symbol) {
-  const std::optional<std::string> prefix = mxnet::weights_prefix_of(symbol);
-  if (!prefix.has_value()) return {};
-  std::vector<std::filesystem::path> found;
-  std::error_code ignored;  // a folder that cannot be listed counts as empty
-  for (const auto& entry : std::filesystem::directory_iterator(symbol.parent_path() / ".", ignored)) {
-    const std::string stem = entry.path().stem().string();
-    if (entry.path().extension() == ".params" && stem.starts_with(*prefix) && stem != *prefix &&
-        stem.find_first_not_of("0123456789", prefix->size()) == std::string::npos)
-      found.push_back(symbol.parent_path() / entry.path().filename());
-  }
-  std::ranges::sort(found, {},
-                    [](const std::filesystem::path& path) { return std::pair(path.native().size(), path); });
-  return found;
-}
-
-Model load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& weights,
-                 const LoadMxnetOptions& options) {
-  const mxnet::Network network = mxnet::read_network(symbol, options);
-  const std::filesystem::path path = weights.empty() ? mxnet::last_weights_of(symbol) : weights;
-  mxnet::Weights stored;
+io::Model load_checkpoint(const std::filesystem::path& symbol, const std::filesystem::path& weights,
+                          const io::LoadMxnetOptions& options) {
+  const Network network = read_network(symbol, options);
+  const std::filesystem::path path = weights.empty() ? last_weights_of(symbol) : weights;
+  Weights stored;
   {
-    const ArrayFile file = load_arrays(path);
-    stored = mxnet::in_file(path, [&] { return mxnet::stored_weights(network, file); });
+    const io::ArrayFile file = io::load_arrays(path);
+    stored = in_file(path, [&] { return stored_weights(network, file); });
   }
-  return mxnet::in_file(symbol, [&] { return mxnet::build(network, std::move(stored)); });
+  return in_file(symbol, [&] { return build(network, std::move(stored)); });
 }
 
-Model load_mxnet_symbol(const std::filesystem::path& symbol, const std::vector<Shape>& input_shapes,
-                        const LoadMxnetOptions& options) {
-  const mxnet::Network network = mxnet::read_network(symbol, options);
-  return mxnet::in_file(symbol,
-                        [&] { return mxnet::build(network, mxnet::random_weights(network, input_shapes)); });
+io::Model load_untrained(const std::filesystem::path& symbol, const std::vector<Shape>& input_shapes,
+                         const io::LoadMxnetOptions& options) {
+  const Network network = read_network(symbol, options);
+  return in_file(symbol, [&] { return build(network, random_weights(network, input_shapes)); });
 }
 
-}  // namespace sluice::io
+extern "C" const Exports* sluice_mxnet() {
+  static constexpr Exports kExports{load_checkpoint, load_untrained, save_checkpoint};
+  return &kExports;
+}
+
+}  // namespace sluice::detail::mxnet

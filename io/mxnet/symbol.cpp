@@ -160,14 +160,6 @@ Json json_of(const std::vector<Entry>& entries) {
 
 }  // namespace
 
-bool looks_like_symbol(const std::filesystem::path& path) {
-  constexpr std::uint64_t kLookedAt = 4096;
-  const std::string start = InputFile(path).first_bytes(kLookedAt);
-  // Skip whitespace and a byte-order mark, neither of which can begin an ONNX file.
-  const std::size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  return first != std::string::npos && start[first] == '{';
-}
-
 Symbol read_symbol(const std::filesystem::path& path) {
   const InputFile file(path);
   if (file.size() > kMostBytes)

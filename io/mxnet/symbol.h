@@ -42,8 +42,6 @@ struct Symbol {
   std::map<std::string, std::string> metadata{};
 };
 
-/// Returns whether the file starts like a JSON object.
-bool looks_like_symbol(const std::filesystem::path& path);
 /// Errors name the file, and the line or the node.
 Symbol read_symbol(const std::filesystem::path& path);
 /// Drops the nodes that the heads do not need, and merges variables that share a name.

@@ -4,7 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "engine/support/module.h"
 #include "ops/core/checks.h"
 
 namespace sluice::detail::onnx {
@@ -26,16 +25,6 @@ StoredType stored_type_for(TypeCode code) {
   const auto* found = std::ranges::find(kTypes, code, &TypePair::first);
   require(found != kTypes.end(), "ONNX's data type {} is not one that Sluice has", code);
   return found->second;
-}
-
-const Codec& codec() {
-  static const Codec loaded = [] {
-    void* entry = load_module("libsluice_onnx.so", "sluice_onnx_codec", Symbols::hidden);
-    require(entry != nullptr,
-            "Sluice was built without ONNX: there is no libsluice_onnx.so beside the library");
-    return *reinterpret_cast<const Codec* (*)()>(entry)();
-  }();
-  return loaded;
 }
 
 }  // namespace sluice::detail::onnx

@@ -89,17 +89,12 @@ struct Document {
 /// This is Protobuf's limit on the size of a message.
 inline constexpr std::uint64_t kLargestFile = (std::uint64_t{1} << 31) - 1;
 
-/// Lists the functions that the module exports.
-struct Codec {
-  /// An error names the field and the byte where the file is damaged. A call of one of the file's own
-  /// functions is replaced by its body, and so is an operator that Sluice `lacks`, if ONNX defines it by
-  /// others.
-  Document (*decode)(std::istream& file, bool (*lacks)(std::string_view op));
-  /// Serialises the document. Throws if ONNX's checker, with type and shape inference, finds an error.
-  std::string (*encode)(Document document);
-};
+/// Parses a file. An error names the field and the byte where it is damaged. A call of one of the file's own
+/// functions is replaced by its body, and so is an operator that Sluice `lacks`, if ONNX defines it by
+/// others.
+Document decode(std::istream& file, bool (*lacks)(std::string_view op));
 
-/// Loads the module. Throws if it was not built.
-const Codec& codec();
+/// Serialises the document. Throws if ONNX's checker, with type and shape inference, finds an error.
+std::string encode(Document document);
 
 }  // namespace sluice::detail::onnx

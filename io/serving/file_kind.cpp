@@ -12,7 +12,7 @@
 
 #include "io/file.h"
 #include "io/image/codecs.h"
-#include "io/mxnet/symbol.h"
+#include "io/mxnet/files.h"
 
 namespace sluice::io {
 namespace {

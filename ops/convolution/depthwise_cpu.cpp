@@ -109,7 +109,7 @@ class DepthwiseGradient final : public Kernel {
   Scratch sums_;
 };
 
-bool accepts(const Op& call, const KernelRequest& request) {
+bool takes_depthwise(const Op& call, const KernelRequest& request) {
   const auto& op = static_cast<const Convolution&>(call);
   const Shape& weight = op.shapes.weight;
   return op.pass == ConvPass::backward_weight && op.options.groups > 1 && weight[0] == op.options.groups &&
@@ -117,8 +117,8 @@ bool accepts(const Op& call, const KernelRequest& request) {
          !is_float64_or_integral(op, request);
 }
 
-const bool registered = register_kernel<Convolution, DepthwiseGradient>(
-    Device::Kind::cpu, {.accepts = accepts, .algorithm = "depthwise"});
+const bool depthwise_registered = register_kernel<Convolution, DepthwiseGradient>(
+    Device::Kind::cpu, {.accepts = takes_depthwise, .algorithm = "depthwise"});
 
 }  // namespace
 }  // namespace sluice::detail

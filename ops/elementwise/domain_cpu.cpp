@@ -56,7 +56,7 @@ struct CpuDomainKernel final : DomainKernel {
   }
 };
 
-const bool registered = register_kernel<CheckDomain, CpuDomainKernel>(Device::Kind::cpu);
+const bool domain_registered = register_kernel<CheckDomain, CpuDomainKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

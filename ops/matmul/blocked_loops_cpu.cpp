@@ -176,7 +176,7 @@ void pack_integers(const Matrix& source, int64_t depth, int64_t width, int64_t p
 
 /// If the strip has fewer than `Rows` rows, its last is computed again and is not stored.
 template <typename Arithmetic, int Rows, int Vectors>
-HWY_INLINE void multiply_block(const GemmStrip& strip, int64_t column, const std::byte* ahead) {
+HWY_INLINE void multiply_packed_block(const GemmStrip& strip, int64_t column, const std::byte* ahead) {
   using Word = typename Arithmetic::Word;
   using Tag = typename Arithmetic::Tag;
   constexpr int64_t kWidth = kLanesIn<Tag>;
@@ -228,19 +228,19 @@ HWY_INLINE void multiply_block(const GemmStrip& strip, int64_t column, const std
 }
 
 template <int Rows, int Vectors, typename Word>
-HWY_NOINLINE void multiply_panel(MultiplyAdd<Word> arithmetic, const GemmStrip& strip, int64_t column,
-                                 const std::byte* ahead) {
-  multiply_block<decltype(arithmetic), Rows, Vectors>(strip, column, ahead);
+HWY_NOINLINE void multiply_packed_panel(MultiplyAdd<Word> arithmetic, const GemmStrip& strip, int64_t column,
+                                        const std::byte* ahead) {
+  multiply_packed_block<decltype(arithmetic), Rows, Vectors>(strip, column, ahead);
 }
 
 #if HWY_TARGET == HWY_AVX3
 /// The attribute spares the instruction a Highway target of its own, for which every loop would be compiled.
 template <int Rows, int Vectors>
-[[gnu::target("avx512bf16"), gnu::flatten]] HWY_NOINLINE void multiply_panel(DotOfPairs /*arithmetic*/,
-                                                                             const GemmStrip& strip,
-                                                                             int64_t column,
-                                                                             const std::byte* ahead) {
-  multiply_block<DotOfPairs, Rows, Vectors>(strip, column, ahead);
+[[gnu::target("avx512bf16"), gnu::flatten]] HWY_NOINLINE void multiply_packed_panel(DotOfPairs /*arithmetic*/,
+                                                                                    const GemmStrip& strip,
+                                                                                    int64_t column,
+                                                                                    const std::byte* ahead) {
+  multiply_packed_block<DotOfPairs, Rows, Vectors>(strip, column, ahead);
 }
 #endif
 
@@ -250,7 +250,7 @@ HWY_INLINE void multiply_columns(const GemmStrip& strip, int64_t column, const s
     if (strip.columns - column <= (Vectors - 1) * kLanesIn<typename Arithmetic::Tag>)
       return multiply_columns<Arithmetic, Rows, Vectors - 1>(strip, column, ahead);
   }
-  multiply_panel<Rows, Vectors>(Arithmetic(), strip, column, ahead);
+  multiply_packed_panel<Rows, Vectors>(Arithmetic(), strip, column, ahead);
 }
 
 template <typename Arithmetic>
@@ -331,7 +331,7 @@ void dot_floats(const Matrix& a, const Matrix& b, int64_t rows, int64_t columns,
 }
 
 template <typename Word, typename Result>
-void finish(const GemmFinish& work) {
+void finish_as(const GemmFinish& work) {
   using Tag = hn::ScalableTag<Word>;
   const auto* bias = work.bias.as<const Result>();
   const int64_t columns = work.columns;
@@ -351,8 +351,8 @@ void finish(const GemmFinish& work) {
 }
 
 void finish_floats(const GemmFinish& work) {
-  if (work.result.dtype == DType::float32) return finish<float, float>(work);
-  work.result.dtype == DType::bfloat16 ? finish<float, BFloat16>(work) : finish<float, Float16>(work);
+  if (work.result.dtype == DType::float32) return finish_as<float, float>(work);
+  work.result.dtype == DType::bfloat16 ? finish_as<float, BFloat16>(work) : finish_as<float, Float16>(work);
 }
 
 /// Integers have no epilogue.
@@ -390,7 +390,7 @@ BlockedLoops pick_blocked_loops(DType dtype, [[maybe_unused]] bool pairs) {
     BlockedLoops loops = loops_of_words<double>();
     loops.pack = Packer<Singles<double, double>>::pack;
     loops.dot = dot<double, double>;
-    loops.finish = finish<double, double>;
+    loops.finish = finish_as<double, double>;
     return loops;
   }
   BlockedLoops loops = loops_of_words<float>();

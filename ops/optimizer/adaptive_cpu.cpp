@@ -138,8 +138,8 @@ class RmsPropKernel final : public AdaptiveKernel {
   RmsPropRule rule_;
 };
 
-const bool registered = register_kernel<AdamUpdate, AdamKernel>(Device::Kind::cpu) &&
-                        register_kernel<RmsPropUpdate, RmsPropKernel>(Device::Kind::cpu);
+const bool adaptive_registered = register_kernel<AdamUpdate, AdamKernel>(Device::Kind::cpu) &&
+                                 register_kernel<RmsPropUpdate, RmsPropKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

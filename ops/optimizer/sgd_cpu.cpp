@@ -70,7 +70,7 @@ class SgdKernel final : public Kernel {
   std::int64_t size_;
 };
 
-const bool registered = register_kernel<SgdUpdate, SgdKernel>(Device::Kind::cpu);
+const bool sgd_registered = register_kernel<SgdUpdate, SgdKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

@@ -108,7 +108,7 @@ class PoolKernel final : public Kernel {
   InferencePool op_;
 };
 
-const bool registered = register_kernel<InferencePool, PoolKernel>(Device::Kind::cpu);
+const bool inference_registered = register_kernel<InferencePool, PoolKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

@@ -64,15 +64,15 @@ class DotKernel final : public Kernel {
   std::int64_t rows_;
 };
 
-bool accepts(const Op& op, const KernelRequest& request) {
+bool takes_int8_weights(const Op& op, const KernelRequest& request) {
   constexpr std::int64_t kMostRows = 4;
   const TensorType& x = request.inputs[0];
   return !static_cast<const Int8WeightMatmul&>(op).backward && x.dtype == DType::float32 &&
          x.shape[0] <= kMostRows;
 }
 
-const bool registered = register_kernel<Int8WeightMatmul, DotKernel>(
-    Device::Kind::cpu, {.accepts = accepts, .algorithm = "dot products"});
+const bool int8_weights_registered = register_kernel<Int8WeightMatmul, DotKernel>(
+    Device::Kind::cpu, {.accepts = takes_int8_weights, .algorithm = "dot products"});
 
 }  // namespace
 }  // namespace sluice::detail

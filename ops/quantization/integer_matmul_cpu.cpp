@@ -274,8 +274,8 @@ class MatmulKernel final : public Kernel {
   int64_t panel_words_ = panel_words(depth_);
 };
 
-const bool registered = register_kernel<PackIntegerMatrix, PackKernel>(Device::Kind::cpu) &&
-                        register_kernel<IntegerMatmul, MatmulKernel>(Device::Kind::cpu);
+const bool integer_matmul_registered = register_kernel<PackIntegerMatrix, PackKernel>(Device::Kind::cpu) &&
+                                       register_kernel<IntegerMatmul, MatmulKernel>(Device::Kind::cpu);
 
 }  // namespace
 

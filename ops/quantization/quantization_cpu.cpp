@@ -152,8 +152,8 @@ class HistogramKernel final : public Kernel {
   std::size_t size_;
 };
 
-const bool registered = register_kernel<Requantize, RequantizeKernel>(Device::Kind::cpu) &&
-                        register_kernel<Histogram, HistogramKernel>(Device::Kind::cpu);
+const bool quantization_registered = register_kernel<Requantize, RequantizeKernel>(Device::Kind::cpu) &&
+                                     register_kernel<Histogram, HistogramKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

@@ -82,7 +82,7 @@ class RandomKernel final : public Kernel {
   std::int64_t offset_;
 };
 
-const bool registered = register_kernel<Random, RandomKernel>(Device::Kind::cpu);
+const bool random_registered = register_kernel<Random, RandomKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

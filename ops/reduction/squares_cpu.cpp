@@ -70,7 +70,7 @@ class SquaresKernel final : public Kernel {
   std::vector<Piece> pieces_;
 };
 
-const bool registered = register_kernel<SumsOfSquares, SquaresKernel>(Device::Kind::cpu);
+const bool squares_registered = register_kernel<SumsOfSquares, SquaresKernel>(Device::Kind::cpu);
 
 }  // namespace
 }  // namespace sluice::detail

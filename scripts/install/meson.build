@@ -30,7 +30,7 @@ foreach name : ['SluiceConfig.cmake', 'SluiceConfigVersion.cmake']
   })
 endforeach
 
-alias_target('installed', libsluice, image_module, onnx_module, get_variable('cuda_module', []), get_variable('mpi_module', []),
+alias_target('installed', libsluice, image_module, mxnet_module, onnx_module, get_variable('cuda_module', []), get_variable('mpi_module', []),
   science_module, get_variable('installed_programs', []))
 if copies_dependencies
   meson.add_install_script('copy_dependencies.py', fs.parent(dependency_libdir), get_option('libdir'), copies_folder)

@@ -14,7 +14,7 @@ test('parsers',
     dependencies: [test_dependencies, training],
     cpp_args: have_onnx ? [] : '-DSLUICE_WITHOUT_ONNX',
     override_options: ['optimization=0']),
-  depends: onnx_module + image_module,
+  depends: onnx_module + image_module + mxnet_module,
   timeout: 300)
 
 # Only `./run fuzz` builds this, with clang. Other builds know it so that it is linted.
@@ -24,4 +24,4 @@ fuzzer = executable('fuzzer', 'fuzzer.cpp',
   link_args: '-fsanitize=fuzzer',
   link_with: fuzz_targets,
   dependencies: training)
-alias_target('fuzzing', fuzzer, image_module, onnx_module)
+alias_target('fuzzing', fuzzer, image_module, mxnet_module, onnx_module)

@@ -7,6 +7,7 @@
 
 #include "io/file.h"
 #include "io/model/builder.h"
+#include "io/model/formats.h"
 #include "io/onnx/conventions.h"
 #include "io/onnx/read/layer.h"
 #include "io/onnx/read/stages.h"
@@ -134,7 +135,7 @@ class Importer {
 
 io::Model load(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
-  Document document = codec().decode(file, [](std::string_view op) { return find_operator(op) == nullptr; });
+  Document document = decode(file, [](std::string_view op) { return find_operator(op) == nullptr; });
   std::optional<Conventions> conventions = take_conventions(document.metadata);
   std::set<std::string> constants = expand_contrib_operators(document);
   constants.merge(lift_constants(document));
@@ -150,19 +151,20 @@ io::Model load(const fs::path& path) {
 }
 
 }  // namespace
-}  // namespace sluice::detail::onnx
 
-namespace sluice::io {
-
-Model load_onnx(const std::filesystem::path& path) {
-  const detail::InputFile file(path);
-  if (file.size() > detail::onnx::kLargestFile)
-    detail::throw_file_error(path, "it is over ONNX's limit of 2 GB for a file");
+io::Model load_file(const std::filesystem::path& path) {
+  const InputFile file(path);
+  if (file.size() > kLargestFile) throw_file_error(path, "it is over ONNX's limit of 2 GB for a file");
   try {
-    return detail::onnx::load(path);
+    return load(path);
   } catch (const Error& error) {
-    detail::throw_file_error(path, error.what());
+    throw_file_error(path, error.what());
   }
 }
 
-}  // namespace sluice::io
+extern "C" const Exports* sluice_onnx() {
+  static constexpr Exports kExports{load_file, save_file};
+  return &kExports;
+}
+
+}  // namespace sluice::detail::onnx

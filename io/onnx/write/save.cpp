@@ -1,23 +1,18 @@
-#include <sluice/io/onnx.h>
-
 #include <optional>
 #include <unordered_map>
 
 #include "io/file.h"
 #include "io/model/export.h"
+#include "io/model/formats.h"
 #include "io/onnx/conventions.h"
 #include "io/onnx/write/writer.h"
 #include "ops/core/checks.h"
 
-namespace sluice::io {
+namespace sluice::detail::onnx {
 namespace {
 
-namespace onnx = detail::onnx;
-using detail::ModelGraph;
-using detail::ModelValue;
-
-onnx::Conventions conventions_of(const ModelGraph& network) {
-  onnx::Conventions conventions;
+Conventions conventions_of(const ModelGraph& network) {
+  Conventions conventions;
   for (const ModelValue& value : network.values) {
     if (value.role == ModelValue::Role::parameter) conventions.weights[value.name] = value.options;
     if (value.role == ModelValue::Role::buffer) conventions.weights[value.name] = std::nullopt;
@@ -32,21 +27,21 @@ bool fits_one_file(const ModelGraph& network) {
   for (const ModelValue& value : network.values) {
     if (value.array.defined()) bytes += static_cast<std::uint64_t>(value.array.size()) * size_of(value.dtype);
   }
-  return bytes <= onnx::kLargestFile;
+  return bytes <= kLargestFile;
 }
 
 /// Gives the initialisers their values. Large ones go to the external file `data`, unless it is null.
-void store_arrays(const ModelGraph& network, onnx::Document& document, detail::StagedFile* data) {
+void store_arrays(const ModelGraph& network, Document& document, StagedFile* data) {
   constexpr std::size_t kSmallestExternal = 1024;
   constexpr std::size_t kPage = 4096;  // aligned so that runtimes can mmap the tensors
   std::unordered_map<std::string, Array> arrays;
   for (const ModelValue& value : network.values) {
     if (value.array.defined()) arrays.emplace(value.name, value.array);
   }
-  for (onnx::Tensor& tensor : document.initializers) {
+  for (Tensor& tensor : document.initializers) {
     const auto found = arrays.find(tensor.name);
     if (found == arrays.end()) continue;
-    const detail::ArrayBytes values(found->second);
+    const ArrayBytes values(found->second);
     const std::span<const std::byte> bytes = values.bytes();
     if (data == nullptr || bytes.size() < kSmallestExternal) {
       tensor.bytes.assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -65,31 +60,29 @@ auto for_file(const std::filesystem::path& path, Action action) {
   try {
     return action();
   } catch (const Error& error) {
-    detail::throw_file_error(path, error.what());
+    throw_file_error(path, error.what());
   }
 }
 
 }  // namespace
 
-void save_onnx(const std::filesystem::path& path, nn::Module& module,
-               const std::function<std::vector<Array>(const std::vector<Array>&)>& function,
-               const std::vector<Array>& examples, const SaveOnnxOptions& options) {
-  const onnx::Codec codec = for_file(path, onnx::codec);
+void save_file(const std::filesystem::path& path, nn::Module& module, const TracedFunction& function,
+               const std::vector<Array>& examples, const io::SaveOnnxOptions& options) {
   const ModelGraph network = for_file(path, [&] {
-    return detail::trace_for_export(module, function, examples,
-                                    {options.input_names, options.output_names, options.batch_axes,
-                                     options.free_axes, onnx::has_translation});
+    return trace_for_export(
+        module, function, examples,
+        {options.input_names, options.output_names, options.batch_axes, options.free_axes, has_translation});
   });
-  onnx::Document document = for_file(path, [&] { return onnx::Writer::translate(network); });
+  Document document = for_file(path, [&] { return Writer::translate(network); });
   document.name = "network";
   document.metadata = options.metadata;
-  for_file(path, [&] { onnx::add_conventions(document.metadata, conventions_of(network)); });
+  for_file(path, [&] { add_conventions(document.metadata, conventions_of(network)); });
 
-  detail::StagedFile file(path);
-  std::optional<detail::StagedFile> data;
+  StagedFile file(path);
+  std::optional<StagedFile> data;
   if (options.external_data || !fits_one_file(network)) data.emplace(path.string() + ".data");
   store_arrays(network, document, data.has_value() ? &*data : nullptr);
-  const std::string bytes = for_file(path, [&] { return codec.encode(std::move(document)); });
+  const std::string bytes = for_file(path, [&] { return encode(std::move(document)); });
   file.write(std::as_bytes(std::span(bytes)));
   file.close();
   if (data.has_value()) {
@@ -101,11 +94,4 @@ void save_onnx(const std::filesystem::path& path, nn::Module& module,
   file.publish();
 }
 
-void save_onnx(const std::filesystem::path& path, nn::Module& module, const Array& example,
-               const SaveOnnxOptions& options) {
-  save_onnx(
-      path, module, [&](const std::vector<Array>& inputs) { return std::vector{module(inputs[0])}; },
-      {example}, options);
-}
-
-}  // namespace sluice::io
+}  // namespace sluice::detail::onnx

@@ -1,4 +1,4 @@
-#include "io/onnx/module/damage.h"
+#include "io/onnx/codec/damage.h"
 
 #include <fmt/format.h>
 #include <google/protobuf/descriptor.h>

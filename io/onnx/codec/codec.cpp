@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <istream>
 
+#include "io/onnx/codec/damage.h"
+#include "io/onnx/codec/functions.h"
 #include "io/onnx/document.h"
-#include "io/onnx/module/damage.h"
-#include "io/onnx/module/functions.h"
 
 namespace sluice::detail::onnx {
 namespace {
@@ -130,20 +130,6 @@ std::string all_of(std::istream& file) {
   return {std::istreambuf_iterator(file.seekg(0)), {}};
 }
 
-Document decode(std::istream& file, bool (*lacks)(std::string_view op)) {
-  ModelProto model;
-  if (!model.ParseFromIstream(&file)) throw Error(describe_damage(all_of(file), *ModelProto::descriptor()));
-  if (!model.has_graph())
-    throw Error(fmt::format("at byte {}: the file ends without a graph", all_of(file).size()));
-  const std::int64_t opset = opset_of(model);
-  expand_functions(model, lacks);
-  Document document = take_graph(*model.mutable_graph());
-  document.opset = opset;
-  document.producer = model.producer_name();
-  document.metadata = map_of(model.metadata_props());
-  return document;
-}
-
 void put(TensorProto& proto, Tensor tensor) {
   proto.set_name(tensor.name);
   proto.set_data_type(tensor.type);
@@ -207,6 +193,22 @@ void check(const ModelProto& model) {
   }
 }
 
+}  // namespace
+
+Document decode(std::istream& file, bool (*lacks)(std::string_view op)) {
+  ModelProto model;
+  if (!model.ParseFromIstream(&file)) throw Error(describe_damage(all_of(file), *ModelProto::descriptor()));
+  if (!model.has_graph())
+    throw Error(fmt::format("at byte {}: the file ends without a graph", all_of(file).size()));
+  const std::int64_t opset = opset_of(model);
+  expand_functions(model, lacks);
+  Document document = take_graph(*model.mutable_graph());
+  document.opset = opset;
+  document.producer = model.producer_name();
+  document.metadata = map_of(model.metadata_props());
+  return document;
+}
+
 std::string encode(Document document) {
   ModelProto model;
   model.set_ir_version(kIrVersion);
@@ -241,11 +243,5 @@ std::string encode(Document document) {
   if (model.ByteSizeLong() > kLargestFile) throw Error("the network is over ONNX's limit of 2 GB for a file");
   return model.SerializeAsString();
 }
-
-constexpr Codec kCodec{decode, encode};
-
-}  // namespace
-
-extern "C" [[gnu::visibility("default")]] const Codec* sluice_onnx_codec() { return &kCodec; }
 
 }  // namespace sluice::detail::onnx

@@ -1,4 +1,4 @@
-#include "io/onnx/module/functions.h"
+#include "io/onnx/codec/functions.h"
 
 #include <fmt/format.h>
 #include <onnx/defs/schema.h>
