@@ -24,7 +24,10 @@ endif
 # translation unit. Their file-local names must therefore differ.
 one_unit = get_option('merge_sources') ? ['unity=on', 'unity_size=100'] : []
 if get_option('merge_sources')
-  add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+  # A unit includes its sources by their absolute paths, which would then show in error messages.
+  add_project_arguments('-fmacro-prefix-map=@0@/='.format(meson.project_source_root()),
+    cpp.get_supported_arguments('-Wno-subobject-linkage'),
+    language: 'cpp')
 endif
 # Only code with loops over elements gains from -O3. Cold code, such as an importer's tables, is slow to optimise.
 is_release = get_option('optimization') == '3'
@@ -110,6 +113,7 @@ if have_cuda
     dependencies: [sluice_internals, cuda_libraries, nccl, dl],
     gnu_symbol_visibility: 'hidden',
     link_language: 'cpp',
+    override_options: one_unit + without_loops,
     build_rpath: cuda_rpath,
     kwargs: installed_library)
 endif

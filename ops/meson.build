@@ -43,7 +43,6 @@ vector_units = {
   ],
   'updates': [
     'optimizer/adaptive_cpu.cpp',
-    'optimizer/rows_cpu.cpp',
     'optimizer/sgd_cpu.cpp',
   ],
 }
@@ -63,6 +62,7 @@ foreach name, sources : vector_units
     cpp_args: vector_args + unit_args.get(name, dispatch_args),
     dependencies: [fmt, highway, onednn])
 endforeach
+parts += static_library('row_updates', 'optimizer/rows_cpu.cpp', include_directories: visible_headers, cpp_args: vector_args + unit_args['updates'])
 
 units = {
   'core': [

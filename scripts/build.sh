@@ -33,23 +33,21 @@ build_everything() {
   build_targets "$1" all meson-test-prereq
 }
 
-# build_with_modules FOLDER TARGET...: adds the image, MPI and ONNX modules, and the CUDA module if this machine
-# could load it.
-build_with_modules() {
+# build_with_back_ends FOLDER TARGET...: adds the MPI module, and the CUDA module if this machine could load it.
+build_with_back_ends() {
   configure "$1"
-  local targets=("${@:2}") module
-  for module in libsluice_images.so libsluice_mpi.so libsluice_mxnet.so libsluice_onnx.so; do
-    if ninja -C "$1" -t query "$module" &>/dev/null; then targets+=("$module"); fi
+  local targets=() target modules=(libsluice_mpi.so)
+  if python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null; then modules+=(libsluice_cuda.so); fi
+  for target in "${@:2}" "${modules[@]}"; do
+    # A module may have been configured out.
+    if [[ $target != libsluice_*.so ]] || ninja -C "$1" -t query "$target" &>/dev/null; then targets+=("$target"); fi
   done
-  # The first run, of train_mnist, should start soon, and has no use for linear algebra.
-  if [[ $2 != samples/train_mnist ]] && ninja -C "$1" -t query libsluice_science.so &>/dev/null; then
-    targets+=(libsluice_science.so)
-  fi
-  if python3 -c 'import ctypes; ctypes.CDLL("libcuda.so.1")' 2>/dev/null &&
-    ninja -C "$1" -t query libsluice_cuda.so &>/dev/null; then
-    targets+=(libsluice_cuda.so)
-  fi
   build_targets "$1" "${targets[@]}"
+}
+
+# build_with_modules FOLDER TARGET...: also adds the modules for file formats and for linear algebra.
+build_with_modules() {
+  build_with_back_ends "$@" libsluice_{images,mxnet,onnx,science}.so
 }
 
 # install_into FOLDER PREFIX: no binary holds the prefix, so changing it compiles nothing.

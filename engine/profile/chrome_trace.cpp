@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <ostream>
 
 #include "engine/profile/data.h"
@@ -27,12 +29,16 @@ class TraceWriter {
     for (Bar& bar : bars_) by_time_.push_back(&bar);
     std::ranges::stable_sort(by_time_, {}, [](const Bar* bar) { return std::pair(bar->begin, -bar->end); });
     for (Bar* bar : by_time_) choose_track(*bar);
+    number_tracks();
   }
 
   void write() {
     out_ << R"({"displayTimeUnit":"ms","traceEvents":[)" << '\n';
     for (std::size_t track = 0; track < tracks_.size(); ++track) {
-      event({{"ph", "M"}, {"name", "thread_name"}, {"tid", track + 1}, {"args", {{"name", tracks_[track]}}}});
+      event({{"ph", "M"},
+             {"name", "thread_name"},
+             {"tid", tids_[track]},
+             {"args", {{"name", tracks_[track]}}}});
     }
     for (const Bar* bar : by_time_) slice(*bar);
     for (const NodeRecord& node : data_.nodes) {
@@ -97,6 +103,20 @@ class TraceWriter {
     }
   }
 
+  /// Perfetto orders tracks by their thread ids, and prints the id after the name. It would also take the
+  /// track with the process's id for the main thread.
+  void number_tracks() {
+    constexpr int kFirstId = 1001;
+    std::vector<std::size_t> order(tracks_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) {
+      return strverscmp(tracks_[a].c_str(), tracks_[b].c_str()) < 0;
+    });
+    tids_.resize(order.size());
+    for (std::size_t place = 0; place < order.size(); ++place)
+      tids_[order[place]] = kFirstId + static_cast<int>(place);
+  }
+
   void event(json fields) {
     fields["pid"] = 1;
     out_ << fields.dump(-1, ' ', false, json::error_handler_t::replace) << ",\n";
@@ -111,7 +131,7 @@ class TraceWriter {
     event({{"ph", "X"},
            {"cat", bar.category},
            {"name", timed.name},
-           {"tid", bar.track + 1},
+           {"tid", tids_[bar.track]},
            {"ts", microseconds(bar.begin)},
            {"dur", microseconds(std::max<std::int64_t>(bar.end - bar.begin, 0))},
            {"args", details}});
@@ -130,7 +150,7 @@ class TraceWriter {
              {"name", "dependency"},
              {"bp", "e"},
              {"id", arrows_},
-             {"tid", bar.track + 1},
+             {"tid", tids_[bar.track]},
              {"ts", microseconds(time)}});
     };
     end("s", from, tail);
@@ -140,6 +160,7 @@ class TraceWriter {
   const TimelineData& data_;
   std::ostream& out_;
   std::vector<std::string> tracks_;
+  std::vector<int> tids_;
   /// The nodes' bars come first, in the order of the nodes.
   std::vector<Bar> bars_;
   std::vector<Bar*> by_time_;

@@ -32,7 +32,7 @@ class CudnnAttention final : public Kernel {
   AttentionPlan plan_;
 };
 
-const bool registered = register_attention_library(
+const bool attention_registered = register_attention_library(
     [](const AttentionCall& call, Device device) { return std::make_unique<CudnnAttention>(call, device); });
 
 }  // namespace

@@ -117,7 +117,7 @@ bool register_both(const KernelFactory& make, const KernelOptions& options) noex
          register_kernel({typeid(BlockedAttentionBackward), Device::Kind::gpu, make, options});
 }
 
-const bool registered = register_both(
+const bool tiled_registered = register_both(
     [](const Op& op, const KernelRequest& request) {
       return std::make_unique<TiledKernel>(AttentionCall(op, request));
     },

@@ -61,10 +61,10 @@ class DecodeKernel final : public Kernel {
   TensorType codes_;
 };
 
-const bool registered = register_kernel<PackFlat, PackKernel>(Device::Kind::gpu) &&
-                        register_kernel<UnpackFlat, UnpackKernel<copy_floats>>(Device::Kind::gpu) &&
-                        register_kernel<Encode, EncodeKernel>(Device::Kind::gpu) &&
-                        register_kernel<Decode, DecodeKernel>(Device::Kind::gpu);
+const bool flat_registered = register_kernel<PackFlat, PackKernel>(Device::Kind::gpu) &&
+                             register_kernel<UnpackFlat, UnpackKernel<copy_floats>>(Device::Kind::gpu) &&
+                             register_kernel<Encode, EncodeKernel>(Device::Kind::gpu) &&
+                             register_kernel<Decode, DecodeKernel>(Device::Kind::gpu);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

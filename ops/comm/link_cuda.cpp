@@ -169,7 +169,7 @@ class NcclLinker final : public DeviceLinker {
   }
 };
 
-const bool registered = (device_linker() = new NcclLinker) != nullptr;
+const bool link_registered = (device_linker() = new NcclLinker) != nullptr;
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -80,7 +80,7 @@ class Cudnn {
   bool may_use_tf32_;
 };
 
-const bool registered = register_convolution_library<Cudnn>();
+const bool convolution_registered = register_convolution_library<Cudnn>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

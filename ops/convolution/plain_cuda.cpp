@@ -35,7 +35,7 @@ class PlainConvolutionKernel final : public Kernel {
   ConvGeometry geometry_;
 };
 
-const bool registered = register_kernel<Convolution, PlainConvolutionKernel>(
+const bool plain_convolution_registered = register_kernel<Convolution, PlainConvolutionKernel>(
     Device::Kind::gpu, {.floats = Floats::all, .accepts = is_float64_or_integral});
 
 }  // namespace

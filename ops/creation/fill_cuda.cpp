@@ -22,8 +22,8 @@ class FillKernel final : public Kernel {
   TensorType type_;
 };
 
-const bool registered = register_kernel<Fill, FillKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
-                        register_kernel<Iota, FillKernel>(Device::Kind::gpu, {.floats = Floats::all});
+const bool fill_registered = register_kernel<Fill, FillKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+                             register_kernel<Iota, FillKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -33,16 +33,16 @@ const Contexts& contexts() {
   return functions;
 }
 
-thread_local int passes = 0;
+thread_local int gate_depth = 0;
 
 }  // namespace
 
 DeviceScope::Pass::Pass() {
-  if (passes++ == 0) launch_gate().lock_shared();
+  if (gate_depth++ == 0) launch_gate().lock_shared();
 }
 
 DeviceScope::Pass::~Pass() {
-  if (--passes == 0) launch_gate().unlock_shared();
+  if (--gate_depth == 0) launch_gate().unlock_shared();
 }
 
 DeviceScope::DeviceScope(int device) {

@@ -15,7 +15,8 @@ class CustomGpuKernel final : public CustomKernel {
   }
 };
 
-const bool registered = register_kernel<Custom, CustomGpuKernel>(Device::Kind::gpu, {.floats = Floats::all});
+const bool custom_registered =
+    register_kernel<Custom, CustomGpuKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -5,9 +5,9 @@
 namespace sluice::detail::cuda {
 namespace {
 
-const bool registered = register_kernel<Nms, NmsKernel<OnGpu>>(OnGpu::kKind) &&
-                        register_kernel<RoiPool, RoiKernel<OnGpu>>(OnGpu::kKind) &&
-                        register_kernel<RoiPoolBackward, RoiKernel<OnGpu>>(OnGpu::kKind);
+const bool detection_registered = register_kernel<Nms, NmsKernel<OnGpu>>(OnGpu::kKind) &&
+                                  register_kernel<RoiPool, RoiKernel<OnGpu>>(OnGpu::kKind) &&
+                                  register_kernel<RoiPoolBackward, RoiKernel<OnGpu>>(OnGpu::kKind);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -79,9 +79,9 @@ struct GpuDomainKernel final : DomainKernel {
   }
 };
 
-const bool registered = register_common<Unary>() && register_common<Binary>() &&
-                        register_common<BinaryWithNumber>() &&
-                        register_kernel<CheckDomain, GpuDomainKernel>(Device::Kind::gpu);
+const bool elementwise_registered = register_common<Unary>() && register_common<Binary>() &&
+                                    register_common<BinaryWithNumber>() &&
+                                    register_kernel<CheckDomain, GpuDomainKernel>(Device::Kind::gpu);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

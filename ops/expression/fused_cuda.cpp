@@ -131,7 +131,7 @@ bool register_for() noexcept {
   return (register_kernel({typeid(Ops), Device::Kind::gpu, make_kernel, {.floats = Floats::all}}) && ...);
 }
 
-const bool registered = register_for<Unary, Binary, BinaryWithNumber, Select, Fused>();
+const bool fused_registered = register_for<Unary, Binary, BinaryWithNumber, Select, Fused>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -4,7 +4,7 @@
 namespace sluice::detail::cuda {
 namespace {
 
-const bool registered = register_indexing_kernels<OnGpu>();
+const bool indexing_registered = register_indexing_kernels<OnGpu>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

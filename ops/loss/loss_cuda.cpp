@@ -69,7 +69,7 @@ class InTopKKernel final : public RowKernel {
   int k_;
 };
 
-const bool registered =
+const bool loss_registered =
     register_fold<CrossEntropy, CrossEntropyKernel>({.floats = Floats::all, .labels = slots(1)}) &&
     register_kernel<CtcLoss, CtcKernel<OnGpu>>(OnGpu::kKind) &&
     register_fold<InTopK, InTopKKernel>({.labels = slots(1)});

@@ -223,7 +223,7 @@ class Gemm {
   bool adds_bias_ = false;
 };
 
-const bool registered = register_matmul_library<Gemm>();
+const bool matmul_registered = register_matmul_library<Gemm>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

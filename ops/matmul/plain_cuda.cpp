@@ -28,7 +28,7 @@ std::unique_ptr<Kernel> make(const Op& op, const KernelRequest& request) {
   return make_with_transposes(op, request, construct_kernel<Matmul, PlainMatmulKernel>);
 }
 
-const bool registered = register_kernel(
+const bool plain_matmul_registered = register_kernel(
     {typeid(Matmul), Device::Kind::gpu, make, {.floats = Floats::all, .accepts = is_float64_or_integral}});
 
 }  // namespace

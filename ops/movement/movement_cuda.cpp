@@ -122,10 +122,11 @@ class RegionKernel final : public Kernel {
   std::shared_ptr<const Kernel> background_;
 };
 
-const bool registered = register_kernel<Extract, RegionKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
-                        register_kernel<Assemble, RegionKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
-                        register_kernel<Copy, CopyKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
-                        register_kernel<Cast, CastKernel>(Device::Kind::gpu, {.floats = Floats::all});
+const bool movement_registered =
+    register_kernel<Extract, RegionKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+    register_kernel<Assemble, RegionKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+    register_kernel<Copy, CopyKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+    register_kernel<Cast, CastKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -41,7 +41,8 @@ class TransferKernel final : public Kernel {
   std::size_t bytes_;
 };
 
-const bool registered = register_kernel<Transfer, TransferKernel>(Device::Kind::gpu, {.floats = Floats::all});
+const bool transfer_registered =
+    register_kernel<Transfer, TransferKernel>(Device::Kind::gpu, {.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -168,7 +168,7 @@ class AffineKernel final : public ChannelKernel {
 
 constexpr FoldOptions kInOneLaunch{.best = FoldMethod::cooperative, .floats = Floats::all};
 
-const bool registered =
+const bool batch_norm_registered =
     register_fold<BatchNormTrain, TrainKernel>(kInOneLaunch) &&
     register_fold<AddBatchNorm, TrainKernel>(kInOneLaunch) &&
     register_fold<BatchNormBackward, BackwardKernel>(kInOneLaunch) &&

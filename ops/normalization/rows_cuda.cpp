@@ -95,9 +95,10 @@ class NormalizeBackwardKernel final : public RowsKernel {
   bool centres_;
 };
 
-const bool registered = register_fold<Rowwise, RowwiseKernel>({.floats = Floats::all}) &&
-                        register_fold<Normalize, NormalizeKernel>({.floats = Floats::all}) &&
-                        register_fold<NormalizeBackward, NormalizeBackwardKernel>({.floats = Floats::all});
+const bool rows_normalization_registered =
+    register_fold<Rowwise, RowwiseKernel>({.floats = Floats::all}) &&
+    register_fold<Normalize, NormalizeKernel>({.floats = Floats::all}) &&
+    register_fold<NormalizeBackward, NormalizeBackwardKernel>({.floats = Floats::all});
 
 }  // namespace
 }  // namespace sluice::detail::cuda

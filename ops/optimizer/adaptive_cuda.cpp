@@ -115,7 +115,7 @@ class RmsPropKernel final : public UpdateKernel<StepRmsProp> {
   RmsPropRule rule_;
 };
 
-const bool registered =
+const bool adaptive_registered =
     register_kernel<AdamUpdate, AdamKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
     register_kernel<RmsPropUpdate, RmsPropKernel>(Device::Kind::gpu, {.floats = Floats::all});
 

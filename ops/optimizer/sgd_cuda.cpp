@@ -37,8 +37,9 @@ class SgdKernel final : public GroupedKernel<StepWeights> {
   GradientInput gradient_;
 };
 
-const bool registered = register_kernel<SgdUpdate, SgdKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
-                        register_kernel<StepGate, StepGateKernel<OnGpu>>(Device::Kind::gpu);
+const bool sgd_registered =
+    register_kernel<SgdUpdate, SgdKernel>(Device::Kind::gpu, {.floats = Floats::all}) &&
+    register_kernel<StepGate, StepGateKernel<OnGpu>>(Device::Kind::gpu);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -202,8 +202,8 @@ bool register_with_cub() noexcept {
   return register_kernel({typeid(OpType), Device::Kind::gpu, choose});
 }
 
-const bool registered = register_with_cub<Cumsum, ScanKernel, CumsumKernel>() &&
-                        register_with_cub<Argsort, RadixSortKernel, MergeSortKernel>();
+const bool ordering_registered = register_with_cub<Cumsum, ScanKernel, CumsumKernel>() &&
+                                 register_with_cub<Argsort, RadixSortKernel, MergeSortKernel>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

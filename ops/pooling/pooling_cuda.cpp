@@ -55,7 +55,7 @@ class PoolKernel final : public Kernel {
   PoolGeometry geometry_{};
 };
 
-const bool registered = register_kernel<Pool, PoolKernel>(Device::Kind::gpu);
+const bool pooling_registered = register_kernel<Pool, PoolKernel>(Device::Kind::gpu);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

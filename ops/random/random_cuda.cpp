@@ -30,7 +30,7 @@ class RandomKernel final : public Kernel {
   std::int64_t size_;
 };
 
-const bool registered = register_kernel<Random, RandomKernel>(Device::Kind::gpu);
+const bool random_registered = register_kernel<Random, RandomKernel>(Device::Kind::gpu);
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -4,7 +4,7 @@
 namespace sluice::detail::cuda {
 namespace {
 
-const bool registered = register_recurrence_kernels<OnGpu>();
+const bool recurrence_registered = register_recurrence_kernels<OnGpu>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

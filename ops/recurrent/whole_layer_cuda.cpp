@@ -144,9 +144,9 @@ class ForwardKernel final : public Kernel {
   Layer layer_;
 };
 
-class BackwardKernel final : public Kernel {
+class LayerBackwardKernel final : public Kernel {
  public:
-  BackwardKernel(const WholeLayerBackward& op, const KernelRequest& request)
+  LayerBackwardKernel(const WholeLayerBackward& op, const KernelRequest& request)
       : layer_(op.form, request.device),
         scratch_(needs_.workspace, layer_.workspace),
         notes_(needs_.workspace, layer_.note_bytes) {}
@@ -182,15 +182,15 @@ class BackwardKernel final : public Kernel {
   Scratch notes_;
 };
 
-const bool registered = register_kernel<WholeLayer, ForwardKernel>(Device::Kind::gpu) &&
-                        register_kernel<WholeLayerBackward, BackwardKernel>(Device::Kind::gpu) &&
-                        register_layer_library([](const RnnShape& form, Device device) {
-                          const Layer layer(form, device);
-                          const auto notes = static_cast<std::int64_t>(layer.note_bytes);
-                          return layer.is_usable && layer_passes_trial(WholeLayer(form, notes), device)
-                                     ? std::optional(notes)
-                                     : std::nullopt;
-                        });
+const bool whole_layer_registered =
+    register_kernel<WholeLayer, ForwardKernel>(Device::Kind::gpu) &&
+    register_kernel<WholeLayerBackward, LayerBackwardKernel>(Device::Kind::gpu) &&
+    register_layer_library([](const RnnShape& form, Device device) {
+      const Layer layer(form, device);
+      const auto notes = static_cast<std::int64_t>(layer.note_bytes);
+      return layer.is_usable && layer_passes_trial(WholeLayer(form, notes), device) ? std::optional(notes)
+                                                                                    : std::nullopt;
+    });
 
 }  // namespace
 }  // namespace sluice::detail::cuda

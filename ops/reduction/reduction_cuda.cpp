@@ -197,9 +197,10 @@ class SquaresKernel final : public FoldKernel {
   std::vector<DType> dtypes_;
 };
 
-const bool registered = register_fold<SumOfRows, RowSumsKernel>({.floats = Floats::all}) &&
-                        register_fold<SumsOfSquares, SquaresKernel>({.floats = Floats::all}) &&
-                        register_fold<Reduce, ReduceKernel>() && register_fold<Argmax, ArgmaxKernel>();
+const bool reduction_registered = register_fold<SumOfRows, RowSumsKernel>({.floats = Floats::all}) &&
+                                  register_fold<SumsOfSquares, SquaresKernel>({.floats = Floats::all}) &&
+                                  register_fold<Reduce, ReduceKernel>() &&
+                                  register_fold<Argmax, ArgmaxKernel>();
 
 }  // namespace
 }  // namespace sluice::detail::cuda

@@ -11,7 +11,7 @@
 #include "tests/io/support.h"
 #include "tests/parallel/jobs.h"
 
-namespace sluice::testing {
+namespace sluice::testing::checkpointer_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -326,4 +326,4 @@ TEST_CASE("a tracked array is followed when its variable is assigned to") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::checkpointer_test

@@ -3,7 +3,7 @@ checkpoint_tests = executable('checkpoint_tests',
   'weights_test.cpp',
   '../parallel/jobs.cpp',
   dependencies: array_test_support,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 checkpoint_environment = {'SLUICE_CHECKPOINT_1': meson.current_source_dir() / 'version_1.safetensors'}
 foreach name, arguments : array_test_runs

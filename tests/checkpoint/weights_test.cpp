@@ -4,7 +4,7 @@
 #include "tests/io/support.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::weights_test {
 namespace {
 
 using io::testing::Says;
@@ -170,4 +170,4 @@ TEST_CASE("weights are found inside a PyTorch script's checkpoint, and its wrapp
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::weights_test

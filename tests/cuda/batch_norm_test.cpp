@@ -7,7 +7,7 @@
 #include "tests/cuda/simulate.h"
 #include "tests/support/scoped_variable.h"
 
-namespace sluice::detail::cuda {
+namespace sluice::detail::cuda::batch_norm_test {
 namespace {
 
 constexpr double kMomentum = 0.9;
@@ -242,4 +242,4 @@ TEST_CASE("a scale and a shift for each channel") {
 }
 
 }  // namespace
-}  // namespace sluice::detail::cuda
+}  // namespace sluice::detail::cuda::batch_norm_test

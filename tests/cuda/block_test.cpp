@@ -9,7 +9,7 @@
 #include "ops/cuda/block.cuh"
 #include "ops/cuda/fold.h"
 
-namespace sluice::detail::cuda {
+namespace sluice::detail::cuda::block_test {
 namespace {
 
 /// Takes each output's sum from all of its terms. The sum is rounded differently in any other order, and its
@@ -72,4 +72,4 @@ TEST_CASE("shuffles and barriers give the bits of the simulated grid, on a grid 
 }
 
 }  // namespace
-}  // namespace sluice::detail::cuda
+}  // namespace sluice::detail::cuda::block_test

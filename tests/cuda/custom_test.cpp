@@ -9,7 +9,7 @@
 #include "tests/support/mistakes.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::custom_test {
 namespace {
 
 /// The CUDA module's, but with the simulated stream for the native one.
@@ -55,4 +55,4 @@ TEST_CASE("a custom GPU kernel is ordered on its stream, has a workspace, and is
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::custom_test

@@ -10,7 +10,7 @@
 #include "tests/cuda/stand_ins.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::detection_test {
 namespace {
 
 using Bins = detail::RoiPooling::Bins;
@@ -61,4 +61,4 @@ TEST_CASE("pooling over regions gives the same bins and gradient on a GPU") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::detection_test

@@ -10,7 +10,7 @@
 #include "ops/reduction/reduction.h"
 #include "tests/cuda/simulate.h"
 
-namespace sluice::detail::cuda {
+namespace sluice::detail::cuda::fold_test {
 namespace {
 
 /// Whether every thread has a term, and every term of every output has one thread.
@@ -214,4 +214,4 @@ TEST_CASE("in_top_k ranks as the CPU does") {
 }
 
 }  // namespace
-}  // namespace sluice::detail::cuda
+}  // namespace sluice::detail::cuda::fold_test

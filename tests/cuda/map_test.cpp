@@ -14,7 +14,7 @@
 #include "ops/random/random.h"
 #include "tests/cuda/simulate.h"
 
-namespace sluice::detail::cuda {
+namespace sluice::detail::cuda::map_test {
 namespace {
 
 using enum Layout;
@@ -287,4 +287,4 @@ TEST_CASE("flat buffers are unpacked, and codes stand for their values") {
 }
 
 }  // namespace
-}  // namespace sluice::detail::cuda
+}  // namespace sluice::detail::cuda::map_test

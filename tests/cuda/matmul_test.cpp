@@ -4,7 +4,7 @@
 #include "ops/matmul/matmul_cuda.h"
 #include "tests/cuda/simulate.h"
 
-namespace sluice::detail::cuda {
+namespace sluice::detail::cuda::matmul_test {
 namespace {
 
 Tensor multiplied(const ColumnMajorGemm& gemm, const Tensor& left, const Tensor& right, const Tensor& bias) {
@@ -77,4 +77,4 @@ TEST_CASE("algorithm 66 is refused on GPUs with Tensor Memory until cuBLASLt has
 }
 
 }  // namespace
-}  // namespace sluice::detail::cuda
+}  // namespace sluice::detail::cuda::matmul_test

@@ -3,7 +3,7 @@ simulated_kernels = static_library('simulated_kernels', cuda_program_kernels,
   'attention_stand_in.cpp', 'cub_stand_in.cpp', 'cusolver_stand_in.cpp', 'layer_stand_in.cpp', 'stand_ins.cpp',
   cpp_args: ['-include', 'tests/cuda/simulated_grid.h'],
   dependencies: sluice_internals,
-  override_options: ['optimization=2'])
+  override_options: one_unit + ['optimization=2'])
 test('cuda_programs', executable('cuda_programs_test',
   'batch_norm_test.cpp',
   'block_test.cpp',
@@ -15,12 +15,13 @@ test('cuda_programs', executable('cuda_programs_test',
   have_cuda ? [] : 'without_cuda_test.cpp',
   link_whole: simulated_kernels,
   link_with: simulated_gpu,
-  dependencies: test_dependencies), suite: 'cuda', timeout: 300)
+  dependencies: test_dependencies,
+  override_options: one_unit), suite: 'cuda', timeout: 300)
 test('cuda_steps', executable('cuda_steps_test', 'step_test.cpp', '../support/arrays.cpp', '../support/networks.cpp',
   link_whole: simulated_kernels,
   link_with: simulated_gpu,
   dependencies: test_dependencies,
-  override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
+  override_options: one_unit + ['optimization=0']), suite: 'cuda', timeout: 300)
 test('cuda_models', executable('cuda_models_test',
   'custom_test.cpp',
   'detection_test.cpp',
@@ -31,12 +32,12 @@ test('cuda_models', executable('cuda_models_test',
   link_whole: simulated_kernels,
   link_with: simulated_gpu,
   dependencies: test_dependencies,
-  override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
+  override_options: one_unit + ['optimization=0']), suite: 'cuda', timeout: 300)
 test('cuda_trials', executable('cuda_trials_test', 'trial_test.cpp', '../support/arrays.cpp',
   link_whole: simulated_kernels,
   link_with: simulated_gpu,
   dependencies: test_dependencies,
-  override_options: ['optimization=0']), suite: 'cuda', timeout: 300)
+  override_options: one_unit + ['optimization=0']), suite: 'cuda', timeout: 300)
 foreach name : ['transformer', 'gpt2']
   test('cuda_' + name, executable('cuda_@0@_test'.format(name), name + '_test.cpp', '../support/arrays.cpp',
     link_whole: simulated_kernels,
@@ -61,7 +62,7 @@ cuda_table_test = executable('cuda_table_test', 'table_on_grid.cpp', '../support
   link_whole: [simulated_kernels, operator_table, edge_cases, linalg_cases, view_cases],
   link_with: simulated_gpu,
   dependencies: test_dependencies,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 test('cuda_table', cuda_table_test, depends: science_module, suite: 'cuda', timeout: 600)
 test('cuda_numpy_indexing', numpy_indexing, args: ['2000', cuda_table_test], suite: 'cuda', timeout: 600)
 

@@ -10,7 +10,7 @@
 #include "ops/comm/order_keys.h"
 #include "tests/cuda/simulated_grid.h"
 
-namespace sluice::detail::cuda {
+namespace sluice::detail::cuda::order_keys_test {
 namespace {
 
 using Direction = OrderKeys::Direction;
@@ -67,4 +67,4 @@ TEMPLATE_TEST_CASE("the extreme of two floats' keys is the key of their extreme"
 }
 
 }  // namespace
-}  // namespace sluice::detail::cuda
+}  // namespace sluice::detail::cuda::order_keys_test

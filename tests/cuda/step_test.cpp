@@ -12,7 +12,7 @@
 #include "tests/support/networks.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::step_test {
 namespace {
 
 struct SimulatedGrid {
@@ -201,4 +201,4 @@ TEST_CASE_METHOD(SimulatedGrid, "cuDNN is given no recurrent layer of more steps
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::step_test

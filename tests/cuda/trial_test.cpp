@@ -16,7 +16,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/scratch_cache.h"
 
-namespace sluice::detail::cuda {
+namespace sluice::detail::cuda::trial_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -216,4 +216,4 @@ TEST_CASE_METHOD(NewGpu, "an element that was not sampled must still be written"
 }
 
 }  // namespace
-}  // namespace sluice::detail::cuda
+}  // namespace sluice::detail::cuda::trial_test

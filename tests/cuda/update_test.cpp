@@ -12,7 +12,7 @@
 #include "tests/support/optimizers.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::update_test {
 namespace {
 
 namespace cuda = detail::cuda;
@@ -108,4 +108,4 @@ TEST_CASE_METHOD(OnSimulatedGrid,
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::update_test

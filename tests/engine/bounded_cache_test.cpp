@@ -2,7 +2,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-namespace sluice::detail {
+namespace sluice::detail::bounded_cache_test {
 namespace {
 
 /// Returns the share of hits in the last of 20 cycles through `keys` keys, in a cache with room for 100.
@@ -34,4 +34,4 @@ TEST_CASE("a cache stays within its weight, but keeps its fewest entries and the
 }
 
 }  // namespace
-}  // namespace sluice::detail
+}  // namespace sluice::detail::bounded_cache_test

@@ -4,7 +4,7 @@
 
 #include "tests/engine/support.h"
 
-namespace sluice::testing {
+namespace sluice::testing::checking_test {
 namespace {
 
 /// The order in which two chains of four nodes run, with a wait in the middle for the first chain.
@@ -67,4 +67,4 @@ TEST_CASE("nodes that are held back still run for a thread that waits by its own
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::checking_test

@@ -4,7 +4,7 @@
 
 #include "tests/engine/support.h"
 
-namespace sluice::testing {
+namespace sluice::testing::failure_test {
 namespace {
 
 struct Failing {
@@ -112,4 +112,4 @@ TEST_CASE("the default engine cannot be configured once it has started") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::failure_test

@@ -7,7 +7,7 @@
 #include "tests/engine/support.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::gpu_test {
 namespace {
 
 using detail::StreamRole;
@@ -203,4 +203,4 @@ TEST_CASE_METHOD(OnGpus, "a GPU that does not exist is refused at the push") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::gpu_test

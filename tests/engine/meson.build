@@ -1,7 +1,8 @@
 # For any test program. It links no engine of its own.
 simulated_gpu = static_library('simulated_gpu', '../support/simulated_gpu.cpp', '../support/simulated_stream.cpp',
   include_directories: visible_headers,
-  dependencies: threads)
+  dependencies: threads,
+  override_options: one_unit)
 
 # These tests leave the rest of the library out, so that a build with a sanitizer is quick.
 engine_and_memory = declare_dependency(
@@ -21,7 +22,8 @@ engine_tests = executable('engine_tests',
   'scheduling_test.cpp',
   link_with: simulated_gpu,
   link_depends: engine_process, # so that building the tests builds what they run
-  dependencies: [engine_and_memory, catch2])
+  dependencies: [engine_and_memory, catch2],
+  override_options: one_unit)
 test('engine', engine_tests,
   env: {'SLUICE_ENGINE_PROCESS': engine_process.full_path()},
   depends: engine_process,

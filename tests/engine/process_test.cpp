@@ -8,7 +8,7 @@
 
 #include "tests/engine/support.h"
 
-namespace sluice::testing {
+namespace sluice::testing::process_test {
 namespace {
 
 /// What the program prints on both streams, then its exit status unless that is 0.
@@ -76,4 +76,4 @@ TEST_CASE("a child forked before the engine starts can use it") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::process_test

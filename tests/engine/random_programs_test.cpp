@@ -10,7 +10,7 @@
 #include "tests/engine/support.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::random_programs_test {
 namespace {
 
 using detail::Access;
@@ -215,4 +215,4 @@ TEST_CASE("random programs in serial mode equal a serial run") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::random_programs_test

@@ -12,7 +12,7 @@
 #include "engine/scheduler/shared_loop.h"
 #include "tests/engine/support.h"
 
-namespace sluice::testing {
+namespace sluice::testing::scheduling_test {
 namespace {
 
 using detail::parallel_for;
@@ -428,4 +428,4 @@ TEST_CASE("an exception in a helper's part of a loop fails the node") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::scheduling_test

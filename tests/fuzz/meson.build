@@ -6,7 +6,7 @@ fuzz_targets = static_library('fuzz_targets', 'targets.cpp', '../../samples/tool
   include_directories: private_headers,
   cpp_args: parser_args,
   dependencies: training,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 test('parsers',
   executable('mutation_test', 'mutation_test.cpp',

@@ -10,7 +10,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::autograd_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -214,4 +214,4 @@ TEST_CASE("grad refuses what it cannot differentiate") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::autograd_test

@@ -6,7 +6,7 @@
 #include "tests/support/dump.h"
 #include "tests/support/networks.h"
 
-namespace sluice::testing {
+namespace sluice::testing::budget_test {
 namespace {
 
 /// The figure that a refusal names.
@@ -119,4 +119,4 @@ TEST_CASE("a value is not made again from an array that has since been overwritt
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::budget_test

@@ -11,7 +11,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::checking_test {
 namespace {
 
 using custom::KernelCall;
@@ -140,4 +140,4 @@ TEST_CASE("the checking mode poisons fresh and freed memory", "[check]") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::checking_test

@@ -9,7 +9,7 @@
 #include "ops/core/tape.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::compile_state_test {
 namespace {
 
 float slope(const Array& output, const Array& input) { return grad(output, {input})[0].item<float>(); }
@@ -315,4 +315,4 @@ TEST_CASE("a predictor does not mix its first state with a later one") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::compile_state_test

@@ -10,7 +10,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::compile_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -264,4 +264,4 @@ TEST_CASE("a failure in a run names the operator's line, and the next run works"
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::compile_test

@@ -11,7 +11,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::custom_test {
 namespace {
 
 using custom::ArrayTypes;
@@ -209,4 +209,4 @@ TEST_CASE("a tiny compiled function runs on its caller's thread, and a large one
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::custom_test

@@ -8,7 +8,7 @@
 
 #include "tests/graph/program_generator.h"
 
-namespace sluice::testing {
+namespace sluice::testing::equivalence_test {
 namespace {
 
 std::uint32_t setting(const char* name, std::uint32_t usual) {
@@ -110,4 +110,4 @@ TEST_CASE("random programs mean the same eager, compiled, budgeted and in a pred
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::equivalence_test

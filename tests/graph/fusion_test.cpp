@@ -6,7 +6,7 @@
 #include "tests/support/dump.h"
 #include "tests/support/expressions.h"
 
-namespace sluice::testing {
+namespace sluice::testing::fusion_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -95,4 +95,4 @@ TEST_CASE("an expression with more terms and operands than a kernel takes is cut
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::fusion_test

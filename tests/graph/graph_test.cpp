@@ -6,7 +6,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::graph_test {
 namespace {
 
 TEST_CASE("a graph takes its inputs in order, and is compiled any number of times") {
@@ -102,4 +102,4 @@ TEST_CASE("mistakes with a graph name their line") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::graph_test

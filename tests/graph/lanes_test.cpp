@@ -7,7 +7,7 @@
 #include "tests/support/dump.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::lanes_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -119,4 +119,4 @@ TEST_CASE("on a GPU, the lanes are streams of one captured graph") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::lanes_test

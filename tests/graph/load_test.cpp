@@ -12,7 +12,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::load_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -230,4 +230,4 @@ TEST_CASE("calls from several threads each write a captured array once") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::load_test

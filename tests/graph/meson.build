@@ -18,7 +18,7 @@ graph_tests = executable('graph_tests',
   'random_networks_test.cpp',
   link_with: reference_operators,
   dependencies: [array_test_support, network_tests, json],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 graph_environment = {'SLUICE_RESNET20_GOLDEN': meson.current_source_dir() / 'resnet20_golden.txt'}
 foreach name, arguments : array_test_runs
@@ -33,7 +33,7 @@ meaning_tests = executable('meaning_tests',
   'program_generator.cpp',
   'nn/safe_training_test.cpp',
   dependencies: array_test_support,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 foreach name, arguments : array_test_runs
   test('meaning_' + name, meaning_tests, args: arguments, timeout: 300)
 endforeach
@@ -52,7 +52,7 @@ model_tests = executable('model_tests',
   'shapes_test.cpp',
   '../support/optimizers.cpp',
   dependencies: array_test_support,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 foreach name, arguments : array_test_runs
   test('models_' + name, model_tests, args: arguments, timeout: 300)
 endforeach
@@ -64,7 +64,7 @@ optimizer_tests = executable('optimizer_tests',
   '../parallel/jobs.cpp',
   '../support/optimizers.cpp',
   dependencies: array_test_support,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 foreach name, arguments : array_test_runs
   test('optimizers_' + name, optimizer_tests, args: arguments, timeout: 300)
 endforeach
@@ -74,7 +74,7 @@ inference_tests = executable('inference_tests',
   'inference/packed_test.cpp',
   'inference/predictor_test.cpp',
   dependencies: [array_test_support, highway],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 foreach name, arguments : array_test_runs
   test('inference_' + name, inference_tests, args: arguments, timeout: 300)
 endforeach
@@ -89,7 +89,7 @@ test('models_checked', model_tests, args: ['--check', '1', '--threads', '2', '~a
 
 compiler_tests = executable('compiler_tests', 'fusion_test.cpp', 'lanes_test.cpp',
   dependencies: array_test_support,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 foreach device : ['cpu', 'gpu', 'simulated']
   test('compiler_' + device, compiler_tests, args: ['--threads', '4', '--device', device], timeout: 300)
 endforeach
@@ -100,7 +100,7 @@ debug_tests = executable('debug_tests',
   'debug/trace_test.cpp',
   'nn/float64_test.cpp',
   dependencies: [array_test_support, json],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 foreach name, arguments : array_test_runs
   test('debug_' + name, debug_tests, args: arguments, timeout: 300)
 endforeach

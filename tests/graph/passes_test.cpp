@@ -9,7 +9,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/dump.h"
 
-namespace sluice::testing {
+namespace sluice::testing::passes_test {
 namespace {
 
 Array images() { return Generator(1).array({2, 16, 8, 8}); }
@@ -191,4 +191,4 @@ TEST_CASE("a chain of element-wise operators is one step, or unfused runs in one
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::passes_test

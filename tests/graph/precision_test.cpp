@@ -6,7 +6,7 @@
 
 #include "tests/support/networks.h"
 
-namespace sluice::testing {
+namespace sluice::testing::precision_test {
 namespace {
 
 TEST_CASE("mixed precision lowers products, raises sums, and leaves weights and gradients in float32") {
@@ -123,4 +123,4 @@ TEST_CASE("in deterministic mode, two runs give the same bits") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::precision_test

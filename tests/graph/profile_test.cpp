@@ -10,7 +10,7 @@
 #include "engine/profile/data.h"
 #include "tests/support/networks.h"
 
-namespace sluice::testing {
+namespace sluice::testing::profile_test {
 namespace {
 
 using detail::Activity;
@@ -149,4 +149,4 @@ TEST_CASE("one profiler records at a time, and a failure does not spoil the next
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::profile_test

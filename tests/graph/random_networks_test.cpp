@@ -8,7 +8,7 @@
 #include "ops/core/tape.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::random_networks_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -165,4 +165,4 @@ TEST_CASE("random networks have the same effects eager and compiled") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::random_networks_test

@@ -11,7 +11,7 @@
 #include "models/models.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::resnet_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -159,4 +159,4 @@ TEST_CASE("ResNet-1202 is built, differentiated, compiled and freed", "[large]")
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::resnet_test

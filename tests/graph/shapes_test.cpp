@@ -7,7 +7,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::shapes_test {
 namespace {
 
 /// With nothing queued or cached, and the peak reset.
@@ -132,4 +132,4 @@ TEST_CASE("the buckets that a GPU's plans keep are shared among them") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::shapes_test

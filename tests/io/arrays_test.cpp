@@ -12,7 +12,7 @@
 #include "ops/core/eager.h"
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::arrays_test {
 namespace {
 
 using Floats = std::vector<float>;
@@ -346,4 +346,4 @@ TEST_CASE("an index loads all its shards, and names one that is wrong") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::arrays_test

@@ -6,7 +6,7 @@
 #include "io/image/augment.h"
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::augment_test {
 namespace {
 
 using detail::AugmentParams;
@@ -174,4 +174,4 @@ TEST_CASE("with no augmentation the crop is centred, rounding down") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::augment_test

@@ -5,7 +5,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::chat_template_test {
 namespace {
 
 class Chat {
@@ -133,4 +133,4 @@ TEST_CASE_METHOD(Chat, "a long conversation is within a chat template's limits")
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::chat_template_test

@@ -4,7 +4,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::csv_test {
 namespace {
 
 using Doubles = std::vector<double>;
@@ -217,4 +217,4 @@ TEST_CASE_METHOD(Csv, "a damaged table is an error or a table, and never a crash
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::csv_test

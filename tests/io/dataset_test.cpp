@@ -7,7 +7,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::dataset_test {
 namespace {
 
 Bytes idx(const std::vector<std::uint32_t>& sizes, const Bytes& values) {
@@ -103,4 +103,4 @@ TEST_CASE("a record is a sample if it has one whole label") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::dataset_test

@@ -3,7 +3,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::folder_test {
 namespace {
 
 class Pets {
@@ -69,4 +69,4 @@ TEST_CASE_METHOD(Pets, "images of any size and kind make a batch, and a bad one 
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::folder_test

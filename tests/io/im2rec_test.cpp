@@ -4,7 +4,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::im2rec_test {
 namespace {
 
 /// Runs the program in a folder of three images.
@@ -152,4 +152,4 @@ TEST_CASE_METHOD(Im2rec, "im2rec fails in one line, and leaves an earlier output
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::im2rec_test

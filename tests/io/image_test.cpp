@@ -8,7 +8,7 @@
 // After <cstdio>, which it needs.
 #include <jpeglib.h>
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::image_test {
 namespace {
 
 Bytes chunk(std::string_view type, const Bytes& data) {
@@ -268,4 +268,4 @@ TEST_CASE("resizing keeps the picture in place, and does not alias") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::image_test

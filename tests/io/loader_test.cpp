@@ -15,7 +15,7 @@
 #include "ops/core/array_data.h"
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::loader_test {
 namespace {
 
 using Labels = std::vector<std::int64_t>;
@@ -399,4 +399,4 @@ TEST_CASE("batches arrive on a GPU") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::loader_test

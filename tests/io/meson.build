@@ -14,7 +14,7 @@ io_tests = executable('io_tests',
   'tokenizer_test.cpp',
   'transform_test.cpp',
   dependencies: [test_dependencies, jpeg, json, zlib],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 io_environment = {'SLUICE_FASHION_MNIST': meson.project_source_root() / 'samples/data/fashion-mnist'}
 io_programs = [image_module]

@@ -5,7 +5,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::recordio_test {
 namespace {
 
 Bytes magic() { return {0x0A, 0x23, 0xD7, 0xCE}; }
@@ -163,4 +163,4 @@ TEST_CASE("image records have MXNet's header") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::recordio_test

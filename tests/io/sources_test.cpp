@@ -7,7 +7,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::sources_test {
 namespace {
 
 using Labels = std::vector<std::int64_t>;
@@ -201,4 +201,4 @@ TEST_CASE("a data set that misuses a field is told which, and a bad sample leave
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::sources_test

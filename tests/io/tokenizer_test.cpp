@@ -5,7 +5,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::tokenizer_test {
 namespace {
 
 using Ids = std::vector<std::int64_t>;
@@ -163,4 +163,4 @@ TEST_CASE_METHOD(Tokenizers, "a tokenizer refuses invalid UTF-8 and ids out of r
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::tokenizer_test

@@ -9,7 +9,7 @@
 #include "io/image/augment.h"
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::transform_test {
 namespace {
 
 using Catch::Approx;
@@ -267,4 +267,4 @@ TEST_CASE("augmentations that make no sense are refused") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::transform_test

@@ -8,7 +8,7 @@
 #include "memory/planner.h"
 #include "memory/precedence.h"
 
-namespace sluice::detail {
+namespace sluice::detail::planner_test {
 namespace {
 
 using std::size_t;
@@ -301,4 +301,4 @@ TEST_CASE("a plan prints its three sizes") {
 }
 
 }  // namespace
-}  // namespace sluice::detail
+}  // namespace sluice::detail::planner_test

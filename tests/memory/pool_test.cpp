@@ -12,7 +12,7 @@
 #include "memory/storage.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::pool_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -237,4 +237,4 @@ TEST_CASE("a block that its user has dropped is reused only when the stream is d
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::pool_test

@@ -3,7 +3,7 @@
 
 #include "tests/mxnet/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::detection_test {
 namespace {
 
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
@@ -75,4 +75,4 @@ TEST_CASE("a Gluon constant is not trained") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::detection_test

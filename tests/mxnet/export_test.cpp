@@ -2,7 +2,7 @@
 #include "models/models.h"
 #include "tests/mxnet/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::export_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -188,4 +188,4 @@ TEST_CASE("what MXNet cannot express is reported all at once, and nothing is wri
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::export_test

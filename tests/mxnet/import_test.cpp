@@ -3,7 +3,7 @@
 
 #include "tests/mxnet/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::import_test {
 namespace {
 
 /// It skips the test if there is none, so it cannot be called inside an assertion.
@@ -386,4 +386,4 @@ TEST_CASE("no cut or change of one byte does worse than an error") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::import_test

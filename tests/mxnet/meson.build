@@ -11,7 +11,7 @@ mxnet_tests = executable('mxnet_tests',
   'peer_test.cpp',
   link_whole: mxnet_parts,  # for its list of operators
   dependencies: [array_test_support, training, json],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 foreach name, arguments : array_test_runs
   test('mxnet_' + name, mxnet_tests, args: arguments + '~[peer]', depends: mxnet_module, timeout: 300)
 endforeach

@@ -5,7 +5,7 @@
 #include "ops/core/array_data.h"
 #include "tests/mxnet/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::model_test {
 namespace {
 
 /// data -> fc1 -> norm -> relu -> drop -> fc2 -> softmax.
@@ -149,4 +149,4 @@ TEST_CASE("a value is let go after its last use, and depth is not limited") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::model_test

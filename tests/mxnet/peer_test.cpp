@@ -5,7 +5,7 @@
 #include "io/mxnet/operator.h"
 #include "tests/mxnet/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::peer_test {
 namespace {
 
 std::vector<fs::path> case_folders() {
@@ -180,4 +180,4 @@ TEST_CASE("every operator and alias has a case", "[peer][every_operator]") {
   }
 }
 
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::peer_test

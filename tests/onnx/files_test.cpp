@@ -5,7 +5,7 @@
 
 #include "tests/onnx/support.h"
 
-namespace sluice::testing {
+namespace sluice::testing::files_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -384,4 +384,4 @@ TEST_CASE("weights may lie in a second file, in the model's folder", "[exports]"
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::files_test

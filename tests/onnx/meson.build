@@ -9,7 +9,7 @@ onnx_tests = executable('onnx_tests',
   'support.cpp',
   link_with: [operator_table, reference_operators],
   dependencies: [array_test_support, training],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 onnx_environment = {'SLUICE_ONNX_SAMPLE': meson.current_source_dir() / 'version_1.onnx'}
 foreach name, arguments : array_test_runs

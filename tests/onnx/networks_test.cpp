@@ -5,7 +5,7 @@
 #include "models/models.h"
 #include "tests/onnx/support.h"
 
-namespace sluice::testing {
+namespace sluice::testing::networks_test {
 namespace {
 
 /// Moves the scales and the biases off their starting values, which would hide a mix-up.
@@ -187,4 +187,4 @@ TEST_CASE("a network whose weights fix an axis cannot have it free") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::networks_test

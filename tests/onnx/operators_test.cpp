@@ -6,7 +6,7 @@
 #include "tests/onnx/support.h"
 #include "tests/ops/cases/cases.h"
 
-namespace sluice::testing {
+namespace sluice::testing::operators_test {
 namespace {
 
 /// ONNX leaves open what happens to NaN, and to arrays with no elements.
@@ -159,4 +159,4 @@ TEST_CASE("pooling that rounds up gives the same from its ONNX file", "[exports]
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::operators_test

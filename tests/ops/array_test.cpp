@@ -13,7 +13,7 @@
 #include "ops/core/eager.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::array_test {
 namespace {
 
 using Integers = std::vector<std::int64_t>;
@@ -207,4 +207,4 @@ TEST_CASE("unique, masks, logarithms and sampling are right at their edges") {
   CHECK(log2(array({8, 0.25})).to_vector<float>() == std::vector{3.0F, -2.0F});
 }
 
-}  // namespace sluice::testing
+}  // namespace sluice::testing::array_test

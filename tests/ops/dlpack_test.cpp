@@ -8,7 +8,7 @@
 #include "ops/core/eager.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::dlpack_test {
 namespace {
 
 /// Another library's (2, 3) floats.
@@ -92,4 +92,4 @@ TEST_CASE("images that are stored in another order are exported as a copy, which
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::dlpack_test

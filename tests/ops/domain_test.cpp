@@ -7,7 +7,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::domain_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -81,4 +81,4 @@ TEST_CASE("integers are drawn only in a type that holds them all") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::domain_test

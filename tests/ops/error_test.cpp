@@ -8,7 +8,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::error_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -196,4 +196,4 @@ TEST_CASE("running out of memory gives the sizes, and leaves the engine usable")
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::error_test

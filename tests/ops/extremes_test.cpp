@@ -8,7 +8,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::extremes_test {
 namespace {
 
 using Doubles = std::vector<double>;
@@ -114,4 +114,4 @@ TEST_CASE("large logits are drawn at their rates") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::extremes_test

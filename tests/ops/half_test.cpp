@@ -9,7 +9,7 @@
 #include "tests/ops/cases/cases.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::half_test {
 namespace {
 
 TEST_CASE("astype rounds every float near a 16-bit value to the nearest") {
@@ -66,4 +66,4 @@ TEST_CASE("two floating types meet in float32, and a write in place keeps its ta
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::half_test

@@ -9,7 +9,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::long_lines_test {
 namespace {
 
 /// Whole numbers of both signs, with many ties.
@@ -71,4 +71,4 @@ TEST_CASE("running totals of long lines, and their gradients, outside determinis
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::long_lines_test

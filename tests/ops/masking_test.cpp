@@ -7,7 +7,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::masking_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -151,4 +151,4 @@ TEST_CASE("an infinite logit on the side of its target has no loss") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::masking_test

@@ -3,7 +3,7 @@ simulated_job = declare_dependency(
   link_with: static_library('simulated_job', '../support/simulated_kernels.cpp', '../support/simulated_link.cpp',
     link_with: simulated_gpu,
     dependencies: sluice_internals,
-    override_options: ['optimization=1']),
+    override_options: one_unit + ['optimization=1']),
   dependencies: sluice_internals)
 
 # For the programs whose tests make arrays. It brings a `main` that chooses the device.
@@ -13,7 +13,7 @@ array_test_support = declare_dependency(
     '../support/main.cpp',
     '../support/networks.cpp',
     dependencies: test_dependencies,
-    override_options: ['optimization=1']),
+    override_options: one_unit + ['optimization=1']),
   dependencies: [test_dependencies, simulated_job])
 
 # Each program is run in all these ways.
@@ -30,7 +30,7 @@ reference_operators = static_library('reference_operators',
   'reference/layers.cpp',
   'reference/windows.cpp',
   dependencies: sluice_internals,
-  override_options: ['optimization=2'])
+  override_options: one_unit + ['optimization=2'])
 
 operator_table = static_library('operator_table',
   'cases/arithmetic.cpp',
@@ -40,7 +40,7 @@ operator_table = static_library('operator_table',
   'table_test.cpp',
   link_with: reference_operators,
   dependencies: test_dependencies,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 test('ops_have_rows', find_program('rows_test.py'))
 
 ops_tests = executable('ops_tests',
@@ -54,18 +54,18 @@ ops_tests = executable('ops_tests',
   'types_test.cpp',
   link_whole: operator_table,
   dependencies: [array_test_support, dlpack],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 # The simulated grid runs these too.
 edge_cases = static_library('edge_cases', 'domain_test.cpp', 'extremes_test.cpp', 'masking_test.cpp', 'structured_test.cpp',
   dependencies: test_dependencies,
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 edge_tests = executable('edge_tests', link_whole: edge_cases, dependencies: array_test_support)
 
 # And these.
 view_cases = static_library('view_cases', 'numpy_indexing_test.cpp', 'views_test.cpp',
   dependencies: [test_dependencies, json],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 view_tests = executable('view_tests', link_whole: view_cases, dependencies: array_test_support)
 numpy_indexing = find_program('numpy_indexing_test.py')
 test('numpy_indexing_cpu', numpy_indexing, args: ['4000', view_tests, '--threads', '3'], timeout: 300)

@@ -11,7 +11,7 @@
 #include "ops/core/primitives.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::numpy_indexing_test {
 namespace {
 
 using Json = nlohmann::json;
@@ -154,4 +154,4 @@ TEST_CASE("random index expressions read, write and differentiate as in NumPy", 
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::numpy_indexing_test

@@ -9,7 +9,7 @@
 #include "ops/random/philox.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::random_test {
 namespace {
 
 constexpr int kDraws = 100000;
@@ -168,4 +168,4 @@ TEST_CASE("a draw like an array is the draw of its shape and type") {
   CHECK(first[1].to_vector<double>() == randn({3, 5}, {DType::float64}).to_vector<double>());
 }
 
-}  // namespace sluice::testing
+}  // namespace sluice::testing::random_test

@@ -10,7 +10,7 @@
 #include "tests/ops/reference/reference.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::special_test {
 namespace {
 
 reference::Tensor download(const Array& array) {
@@ -124,4 +124,4 @@ TEST_CASE("the SGD kernel follows MXNet's formula, unless its gate is NaN") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::special_test

@@ -7,7 +7,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::structured_test {
 namespace {
 
 using Whole = std::vector<std::int64_t>;
@@ -154,4 +154,4 @@ TEST_CASE("a class of weight 0 adds nothing to cross-entropy, even if it is rule
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::structured_test

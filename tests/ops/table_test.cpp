@@ -16,7 +16,7 @@
 #include "tests/ops/cases/cases.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::table_test {
 namespace {
 
 using detail::Layout;
@@ -247,4 +247,4 @@ TEST_CASE("rearrangements match plain loops, with their derivatives", "[table]")
 TEST_CASE("layers match plain loops, with their derivatives", "[table]") { check_table(layer_cases()); }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::table_test

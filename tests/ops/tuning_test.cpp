@@ -7,7 +7,7 @@
 #include "ops/kernel/tuning.h"
 #include "tests/support/scratch_cache.h"
 
-namespace sluice::testing {
+namespace sluice::testing::tuning_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -86,4 +86,4 @@ TEST_CASE_METHOD(Tuning, "there is no choice if nothing can run") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::tuning_test

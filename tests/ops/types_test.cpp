@@ -9,7 +9,7 @@
 
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::types_test {
 namespace {
 
 using enum DType;
@@ -134,4 +134,4 @@ TEST_CASE("an array may have more than 2^31 elements", "[large]") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::types_test

@@ -9,7 +9,7 @@
 #include "ops/core/primitives.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::views_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -263,4 +263,4 @@ TEST_CASE("a gradient follows a write to the base into a view that was made befo
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::views_test

@@ -5,7 +5,7 @@
 #include "ops/comm/flat.h"
 #include "tests/support/arrays.h"
 
-namespace sluice::detail {
+namespace sluice::detail::buckets_test {
 namespace {
 
 std::vector<TensorType> of_sizes(const std::vector<std::int64_t>& sizes) {
@@ -67,4 +67,4 @@ TEST_CASE("parts that are left at the end go earliest layer first") {
 }
 
 }  // namespace
-}  // namespace sluice::detail
+}  // namespace sluice::detail::buckets_test

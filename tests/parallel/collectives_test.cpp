@@ -9,7 +9,7 @@
 #include "tests/parallel/jobs.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::collectives_test {
 namespace {
 
 using parallel::Reduce;
@@ -252,4 +252,4 @@ TEST_CASE("alone, a collective is a copy, and its mistakes are thrown at the cal
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::collectives_test

@@ -8,7 +8,7 @@
 #include "tests/parallel/jobs.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::data_parallel_test {
 namespace {
 
 using parallel::DistributeOptions;
@@ -518,4 +518,4 @@ TEST_CASE("distribute refuses what it cannot honour") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::data_parallel_test

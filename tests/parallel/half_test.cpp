@@ -5,7 +5,7 @@
 
 #include "ops/kernel/half.h"
 
-namespace sluice::detail {
+namespace sluice::detail::half_test {
 namespace {
 
 template <auto Encode, auto Decode>
@@ -36,4 +36,4 @@ TEST_CASE("float16 rounds every value to the nearest") { check_format<to_float16
 TEST_CASE("bfloat16 rounds every value to the nearest") { check_format<to_bfloat16, from_bfloat16>(7, 127); }
 
 }  // namespace
-}  // namespace sluice::detail
+}  // namespace sluice::detail::half_test

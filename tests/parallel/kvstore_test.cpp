@@ -7,7 +7,7 @@
 #include "tests/parallel/jobs.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::kvstore_test {
 namespace {
 
 using parallel::KVStore;
@@ -144,4 +144,4 @@ TEST_CASE("a store's mistakes are thrown at the call") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::kvstore_test

@@ -8,7 +8,7 @@
 #include "tests/io/support.h"
 #include "tests/parallel/jobs.h"
 
-namespace sluice::testing {
+namespace sluice::testing::launch_test {
 namespace {
 
 using io::testing::Says;
@@ -136,4 +136,4 @@ TEST_CASE("the processes of a host share out a list of GPUs") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::launch_test

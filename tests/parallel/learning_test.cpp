@@ -3,7 +3,7 @@
 
 #include "tests/parallel/jobs.h"
 
-namespace sluice::testing {
+namespace sluice::testing::learning_test {
 namespace {
 
 using parallel::DistributeOptions;
@@ -67,4 +67,4 @@ TEST_CASE("with no other setting, compression and dist_async reach the accuracy 
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::learning_test

@@ -10,7 +10,7 @@
 #include "tests/support/simulated_gpu.h"
 #include "tests/support/simulated_link.h"
 
-namespace sluice::testing {
+namespace sluice::testing::lining_up_test {
 namespace {
 
 /// Gives 2, and holds up its GPU's thread first, as a slow allocation would.
@@ -48,4 +48,4 @@ TEST_CASE("no GPU starts a collective while another's thread is held up") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::lining_up_test

@@ -5,7 +5,7 @@
 
 #include "tests/parallel/jobs.h"
 
-namespace sluice::testing {
+namespace sluice::testing::many_ranks_test {
 namespace {
 
 using parallel::Reduce;
@@ -100,4 +100,4 @@ TEST_CASE("many ranks train as one does with the whole batch, with and without s
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::many_ranks_test

@@ -18,7 +18,7 @@ parallel_tests = executable('parallel_tests',
   'order_check_test.cpp',
   'sharding_test.cpp',
   dependencies: [array_test_support, overlap_test],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 foreach name, arguments : array_test_runs
   test('parallel_' + name, parallel_tests, args: arguments, timeout: 300)
@@ -70,7 +70,7 @@ troubled_job = executable('troubled_job', 'troubled_job.cpp', dependencies: simu
 test('parallel_trouble',
   executable('processes_test', 'processes_test.cpp', '../samples/support.cpp',
     dependencies: test_dependencies,
-    override_options: ['optimization=0']),
+    override_options: one_unit + ['optimization=0']),
   env: {'SLUICE_MPIRUN': mpirun.full_path(), 'SLUICE_TROUBLED_JOB': troubled_job.full_path()} + mpirun_environment,
   suite: 'mpi',
   depends: [mpi_module, troubled_job],

@@ -2,7 +2,7 @@
 
 #include "tests/parallel/jobs.h"
 
-namespace sluice::testing {
+namespace sluice::testing::model_parallel_test {
 namespace {
 
 Device other_device() {
@@ -99,4 +99,4 @@ TEST_CASE("outside an OnDevice, operands on two devices are a mistake that says 
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::model_parallel_test

@@ -13,7 +13,7 @@
 #include "tests/parallel/jobs.h"
 #include "tests/support/simulated_gpu.h"
 
-namespace sluice::testing {
+namespace sluice::testing::order_check_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -187,4 +187,4 @@ TEST_CASE("GPUs run on past an unconfirmed collective, but the host sees nothing
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::order_check_test

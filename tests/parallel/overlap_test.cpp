@@ -11,7 +11,7 @@
 #include "tests/parallel/jobs.h"
 #include "tests/support/simulated_link.h"
 
-namespace sluice::testing {
+namespace sluice::testing::overlap_test {
 namespace {
 
 using namespace std::chrono_literals;
@@ -122,4 +122,4 @@ TEST_CASE("a compiled step updates no weight before the last gradient is known t
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::overlap_test

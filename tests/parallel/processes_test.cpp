@@ -7,7 +7,7 @@
 
 #include "tests/samples/support.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::processes_test {
 namespace {
 
 constexpr int kTimedOut = 124;
@@ -72,4 +72,4 @@ TEST_CASE("the working processes of a host share out its cores") {
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::processes_test

@@ -9,7 +9,7 @@
 #include "graph/optim/optimizer.h"
 #include "tests/parallel/jobs.h"
 
-namespace sluice::testing {
+namespace sluice::testing::sharding_test {
 namespace {
 
 constexpr int kBatch = 24;
@@ -193,4 +193,4 @@ TEST_CASE("what cannot be sharded is refused by name") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::sharding_test

@@ -5,7 +5,7 @@
 
 #include "tests/samples/support.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::api_test {
 namespace {
 
 using Catch::Matchers::Approx;
@@ -80,4 +80,4 @@ TEST_CASE("api/train.cpp ends with a loss below 0.15") {
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::api_test

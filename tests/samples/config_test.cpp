@@ -1,6 +1,6 @@
 #include "tests/samples/programs.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::config_test {
 namespace {
 
 using io::testing::bytes;
@@ -86,4 +86,4 @@ TEST_CASE_METHOD(Programs, "a missing TOML file is named") {
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::config_test

@@ -7,7 +7,7 @@
 #include "tests/samples/programs.h"
 #include "train/images.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::generative_test {
 namespace {
 
 using io::testing::bytes;
@@ -165,4 +165,4 @@ TEST_CASE_METHOD(Programs, "the GAN's samples take on the real images' mean and 
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::generative_test

@@ -23,7 +23,7 @@ samples_tests = executable('samples_tests',
   'trainer_test.cpp',
   'zoo_test.cpp',
   dependencies: [test_dependencies, training, json],
-  override_options: ['optimization=0'])
+  override_options: one_unit + ['optimization=0'])
 
 samples_environment = {
   'SLUICE_API_SAMPLES': meson.project_source_root() / 'samples/api',
@@ -64,7 +64,7 @@ if have_onnx
     override_options: ['optimization=0'])
   test('tools', tools_tests,
     env: samples_environment,
-    depends: [installed_programs, convert_link, onnx_module, image_module],
+    depends: [installed_programs, convert_link, onnx_module, image_module, mxnet_module],
     timeout: 300)
   test('pretrained', find_program('pretrained_test.py'),
     args: [tool_programs['predict'], tool_programs['convert']],

@@ -7,7 +7,7 @@
 #include "models/models.h"
 #include "tests/samples/support.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::models_test {
 namespace {
 
 using models::count_parameters;
@@ -126,4 +126,4 @@ TEST_CASE("ResNet-18 has the parameters of the symbol file that MXNet wrote for 
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::models_test

@@ -7,7 +7,7 @@
 #include "io/train/report/history.h"
 #include "tests/samples/programs.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::output_test {
 namespace {
 
 using Catch::Approx;
@@ -110,4 +110,4 @@ TEST_CASE("a chart of a flat, an empty or a very long curve stays small and fini
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::output_test

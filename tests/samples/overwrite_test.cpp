@@ -3,7 +3,7 @@
 
 #include "tests/samples/programs.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::overwrite_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -78,4 +78,4 @@ TEST_CASE_METHOD(Overwrite, "a run whose output fails has the status 1", "[overw
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::overwrite_test

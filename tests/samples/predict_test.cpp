@@ -5,7 +5,7 @@
 #include "models/models.h"
 #include "tests/samples/tools.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::predict_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -316,4 +316,4 @@ TEST_CASE_METHOD(Tools, "predict gives the known results of files that MXNet wro
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::predict_test

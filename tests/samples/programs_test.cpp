@@ -7,7 +7,7 @@
 
 #include "tests/samples/programs.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::programs_test {
 namespace {
 
 TEST_CASE_METHOD(Programs, "train_cifar10 prints MXNet's log lines") {
@@ -381,4 +381,4 @@ TEST_CASE_METHOD(Programs, "train_imagenet reads folders, and validation follows
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::programs_test

@@ -7,7 +7,7 @@
 #include "models/models.h"
 #include "tests/samples/programs.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::recipe_test {
 namespace {
 
 class Recipe : public Programs {
@@ -92,4 +92,4 @@ TEST_CASE("fastnet scores an image as it does its mirror image, but only in eval
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::recipe_test

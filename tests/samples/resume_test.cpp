@@ -11,7 +11,7 @@
 #include "models/models.h"
 #include "tests/samples/programs.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::resume_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -309,4 +309,4 @@ TEST_CASE_METHOD(Resume, "a run goes on from MXNet's weights, and leaves its net
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::resume_test

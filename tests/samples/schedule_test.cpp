@@ -3,7 +3,7 @@
 
 #include "train/optimizers.h"
 
-namespace sluice::training {
+namespace sluice::training::schedule_test {
 namespace {
 
 using Catch::Approx;
@@ -50,4 +50,4 @@ TEST_CASE("every schedule serves a run of one step") {
 }
 
 }  // namespace
-}  // namespace sluice::training
+}  // namespace sluice::training::schedule_test

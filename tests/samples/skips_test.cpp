@@ -1,7 +1,7 @@
 // Runs whose optimiser skips steps.
 #include "tests/samples/programs.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::skips_test {
 namespace {
 
 // Pixels that are not normalised give gradients that overflow at the first loss scales.
@@ -26,4 +26,4 @@ TEST_CASE_METHOD(Programs, "the first skips of float16 are logged, and are no fa
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::skips_test

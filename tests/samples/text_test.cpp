@@ -5,7 +5,7 @@
 #include "tests/samples/support.h"
 #include "train/language.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::text_test {
 namespace {
 
 TEST_CASE("an alphabet has whole characters, and keeps stray bytes") {
@@ -40,4 +40,4 @@ TEST_CASE("each row of text goes on where it ended, and the shards cover the tex
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::text_test

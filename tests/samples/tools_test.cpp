@@ -1,7 +1,7 @@
 #include "tests/samples/tools.h"
 #include "models/models.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::tools_test {
 namespace {
 
 namespace fs = std::filesystem;
@@ -271,4 +271,4 @@ TEST_CASE_METHOD(Finetune, "finetune refuses what would lose the pretrained weig
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::tools_test

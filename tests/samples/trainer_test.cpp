@@ -8,7 +8,7 @@
 #include "train/classifier.h"
 #include "train/optimizers.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::trainer_test {
 namespace {
 
 /// A ResNet-8 and Fashion-MNIST, the same at every call.
@@ -104,4 +104,4 @@ TEST_CASE("evaluation leaves the model alone, and training goes on after it") {
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::trainer_test

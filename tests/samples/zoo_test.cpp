@@ -10,7 +10,7 @@
 #include "train/classifier.h"
 #include "train/optimizers.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::zoo_test {
 namespace {
 
 /// As in zoo_golden.py.
@@ -87,4 +87,4 @@ TEST_CASE("a training step of each network reaches all its weights, and lowers t
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::zoo_test

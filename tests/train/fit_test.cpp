@@ -9,7 +9,7 @@
 
 #include "tests/train/support.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::fit_test {
 namespace {
 
 constexpr LogStyle kQuiet = LogStyle::quiet;
@@ -382,4 +382,4 @@ TEST_CASE("a task or an option that cannot work is refused before any step") {
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::fit_test

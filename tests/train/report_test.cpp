@@ -6,7 +6,7 @@
 
 #include "tests/train/support.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::report_test {
 namespace {
 
 /// Returns what `fit` writes to stderr.
@@ -72,4 +72,4 @@ TEST_CASE("names stay text in the report, and a figure that only some records ha
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::report_test

@@ -5,7 +5,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::hooks_test {
 namespace {
 
 using Step = std::function<Array(const Array&)>;
@@ -154,4 +154,4 @@ TEST_CASE("a hook that could never run, or returns another shape, is refused") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::hooks_test

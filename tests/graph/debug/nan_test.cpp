@@ -8,7 +8,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/networks.h"
 
-namespace sluice::testing {
+namespace sluice::testing::nan_test {
 namespace {
 
 using Step = std::function<Array(const Array&)>;
@@ -194,4 +194,4 @@ TEST_CASE("the environment turns detection on", "[.SLUICE_DETECT_NANS]") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::nan_test

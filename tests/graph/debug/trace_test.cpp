@@ -12,7 +12,7 @@
 #include "tests/support/networks.h"
 #include "tests/support/scratch_cache.h"
 
-namespace sluice::testing {
+namespace sluice::testing::trace_test {
 namespace {
 
 using nlohmann::json;
@@ -73,6 +73,8 @@ TEST_CASE("a trace's slices nest to the nanosecond, and its arrows go forward fr
     stray_arrows += !is_inside || (phase == "f" && time <= tail) ? 1 : 0;
   }
   CHECK(crossings == 0);
+  // The viewer lists tracks in the order of their ids.
+  CHECK(std::ranges::is_sorted(names, {}, [](const auto& track) { return track.second; }));
   CHECK(stray_arrows == 0);
   CHECK(tails.size() > 10);
   // Only the two ranges cross, so nothing else needs a further track.
@@ -114,4 +116,4 @@ TEST_CASE("Perfetto's trace processor imports all of a trace") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::trace_test

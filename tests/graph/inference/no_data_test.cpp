@@ -7,7 +7,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::no_data_test {
 namespace {
 
 using Arrays = std::vector<Array>;
@@ -145,4 +145,4 @@ TEST_CASE("an infinite weight gives infinities of the right signs", "[kernels]")
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::no_data_test

@@ -12,7 +12,7 @@
 #include "tests/graph/inference/predictor_networks.h"
 #include "tests/support/dump.h"
 
-namespace sluice::testing {
+namespace sluice::testing::packed_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -338,4 +338,4 @@ TEST_CASE("quantising says what it cannot do") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::packed_test

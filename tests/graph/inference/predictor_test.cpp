@@ -7,7 +7,7 @@
 
 #include "tests/graph/inference/predictor_networks.h"
 
-namespace sluice::testing {
+namespace sluice::testing::predictor_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -241,4 +241,4 @@ TEST_CASE("a new shape is refused once a predictor's model has left") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::predictor_test

@@ -9,7 +9,7 @@
 #include "tests/support/mistakes.h"
 #include "tests/support/optimizers.h"
 
-namespace sluice::testing {
+namespace sluice::testing::adaptive_test {
 namespace {
 
 TEST_CASE("each optimiser follows its formula, with groups, freezing and a skipped step") {
@@ -85,4 +85,4 @@ TEST_CASE("an optimiser's wrong settings are shown") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::adaptive_test

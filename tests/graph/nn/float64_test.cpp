@@ -7,7 +7,7 @@
 
 #include "tests/support/arrays.h"
 
-namespace sluice::testing {
+namespace sluice::testing::float64_test {
 namespace {
 
 constexpr DType kDouble = DType::float64;
@@ -194,4 +194,4 @@ TEST_CASE("converting a module keeps its values, ties, hooks and frozen state") 
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::float64_test

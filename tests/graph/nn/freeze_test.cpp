@@ -6,7 +6,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::freeze_test {
 namespace {
 
 nn::Sequential two_layers() {
@@ -131,4 +131,4 @@ TEST_CASE("freezing by name, and its mistakes") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::freeze_test

@@ -8,7 +8,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::init_test {
 namespace {
 
 namespace init = nn::init;
@@ -85,4 +85,4 @@ TEST_CASE("initialize overwrites the weights that are trained, and nothing else"
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::init_test

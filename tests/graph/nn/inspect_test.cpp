@@ -7,7 +7,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::inspect_test {
 namespace {
 
 struct Block : nn::Module {
@@ -94,4 +94,4 @@ TEST_CASE("a summary lists shapes and counts, and runs nothing") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::inspect_test

@@ -6,7 +6,7 @@
 #include "tests/ops/reference/reference.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::layers_test {
 namespace {
 
 using reference::Tensor;
@@ -179,4 +179,4 @@ TEST_CASE("a language model's layers compute their formulas, and 16-bit ones are
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::layers_test

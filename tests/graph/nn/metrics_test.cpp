@@ -10,7 +10,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::metrics_test {
 namespace {
 
 TEST_CASE("metrics add up batches of any size, in both modes") {
@@ -109,4 +109,4 @@ TEST_CASE("a metric's mistakes are shown") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::metrics_test

@@ -6,7 +6,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::module_test {
 namespace {
 
 struct Gated : nn::Module {
@@ -45,4 +45,4 @@ TEST_CASE("a module with its own operator() runs on its device") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::module_test

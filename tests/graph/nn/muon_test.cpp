@@ -8,7 +8,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::muon_test {
 namespace {
 
 using Doubles = std::vector<double>;
@@ -117,4 +117,4 @@ TEST_CASE("Muon's wrong settings are shown") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::muon_test

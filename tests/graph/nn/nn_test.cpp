@@ -9,7 +9,7 @@
 #include "tests/support/arrays.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::nn_test {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -215,4 +215,4 @@ TEST_CASE("a trained batch norm gives one result at any batch size, on any devic
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::nn_test

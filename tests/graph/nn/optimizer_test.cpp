@@ -6,7 +6,7 @@
 
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::optimizer_test {
 namespace {
 
 struct Pair : nn::Module {
@@ -111,4 +111,4 @@ TEST_CASE("a step's options are checked") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::optimizer_test

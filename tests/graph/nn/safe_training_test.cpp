@@ -8,7 +8,7 @@
 #include "graph/optim/optimizer.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::safe_training_test {
 namespace {
 
 /// Repeats the test eagerly and compiled.
@@ -188,4 +188,4 @@ TEST_CASE("a metric leaves out a batch that fails, labels that are no class, and
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::safe_training_test

@@ -5,7 +5,7 @@
 
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::schedule_test {
 namespace {
 
 void check_rates(const optim::Schedule& schedule, const std::vector<double>& expected) {
@@ -34,4 +34,4 @@ TEST_CASE("a schedule's wrong settings are shown") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::schedule_test

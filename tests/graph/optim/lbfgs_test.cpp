@@ -5,7 +5,7 @@
 #include "tests/io/support.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::lbfgs_test {
 namespace {
 
 TEST_CASE("L-BFGS solves a differential equation through a network's derivative") {
@@ -83,4 +83,4 @@ TEST_CASE("L-BFGS resumes exactly, and leaves a frozen parameter alone") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::lbfgs_test

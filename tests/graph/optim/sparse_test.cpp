@@ -9,7 +9,7 @@
 #include "tests/support/mistakes.h"
 #include "tests/support/optimizers.h"
 
-namespace sluice::testing {
+namespace sluice::testing::sparse_test {
 namespace {
 
 using parallel::StoreType;
@@ -267,4 +267,4 @@ TEST_CASE("ranks push different numbers of rows to a store", "[ranks]") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::sparse_test

@@ -8,7 +8,7 @@
 #include "tests/support/mistakes.h"
 #include "tests/support/optimizers.h"
 
-namespace sluice::testing {
+namespace sluice::testing::stepping_test {
 namespace {
 
 TEST_CASE("each optimiser follows its formula to float64's precision") {
@@ -171,4 +171,4 @@ TEST_CASE("a moving average of a model and its statistics resumes exactly, besid
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::stepping_test

@@ -47,7 +47,7 @@ Calls comparable() { return pairs(-2, 2, whole) + pairs(-2, 2, integer) + pairs(
 Calls integers(double low = -9, double high = 9) {
   return each({{3, 4, 5}, {2, 16, 3, 5}, {3, 5, 601}}, low, high, integer);
 }
-Calls blocks() { return each({{3, 4, 5}, {1, 7, 2}, {2, 16, 3, 5}}); }
+Calls to_reduce() { return each({{3, 4, 5}, {1, 7, 2}, {2, 16, 3, 5}}); }
 
 }  // namespace
 
@@ -141,18 +141,18 @@ std::vector<Case> arithmetic_cases() {
     {"max of two axes", volumes() + with_nans(), [](auto& x) { return max(x[0], {.axes = {0, -1}}); }},
     {"argmax of a middle axis", volumes() + with_nans() + with_ties({4, 9, 5}), [](auto& x) { return argmax(x[0], 1); }, kFlat},
     {"argmax of the last axis", volumes() + with_nans() + with_ties({9, 70}), [](auto& x) { return argmax(x[0], -1); }, kFlat},
-    {"min", blocks() + with_nans() + integers(), [](auto& x) { return min(x[0], {.axes = {1}}); }},
-    {"argmin", blocks() + with_nans() + integers(), [](auto& x) { return argmin(x[0], 1); }, kFlat},
+    {"min", to_reduce() + with_nans() + integers(), [](auto& x) { return min(x[0], {.axes = {1}}); }},
+    {"argmin", to_reduce() + with_nans() + integers(), [](auto& x) { return argmin(x[0], 1); }, kFlat},
     {"prod", each({{3, 4, 5}, {2, 16, 3, 2}}, 0.5, 1.5) + with_empty_axes() + integers(-3, 3), [](auto& x) { return prod(x[0], {.axes = {1}}); }},
     {"prod through a zero", each({{3, 4, 2}}), [](auto& x) { return prod(relu(x[0]) * 2, {.axes = {-1}}); }},
     {"sum of integers", integers(), [](auto& x) { return sum(x[0], {.axes = {0, -1}}) + sum(x[0] > 0); }},
     {"mean of integers", integers(), [](auto& x) { return mean(x[0], {.axes = {1}}); }},
     {"any and all", integers(0, 2) + with_empty_axes(), [](auto& x) { return any(x[0], {.axes = {0}}) * 2 + all(x[0], {.axes = {0}}); }, kFlat},
-    {"var", blocks(), [](auto& x) { return var(x[0], {.axes = {1}, .ddof = 1}); }},
-    {"stddev", blocks(), [](auto& x) { return stddev(x[0], {.axes = {0, -1}, .keepdims = true}); }},
-    {"norm", blocks(), [](auto& x) { return norm(x[0], {.axes = {1}}); }},
-    {"normalize", blocks(), [](auto& x) { return normalize(x[0], 1); }},
-    {"logsumexp", blocks() + each({{3, 4, 5}}, 500, 505, constant), [](auto& x) { return logsumexp(x[0], {.axes = {1}}); }},
+    {"var", to_reduce(), [](auto& x) { return var(x[0], {.axes = {1}, .ddof = 1}); }},
+    {"stddev", to_reduce(), [](auto& x) { return stddev(x[0], {.axes = {0, -1}, .keepdims = true}); }},
+    {"norm", to_reduce(), [](auto& x) { return norm(x[0], {.axes = {1}}); }},
+    {"normalize", to_reduce(), [](auto& x) { return normalize(x[0], 1); }},
+    {"logsumexp", to_reduce() + each({{3, 4, 5}}, 500, 505, constant), [](auto& x) { return logsumexp(x[0], {.axes = {1}}); }},
   };
   // clang-format on
 }

@@ -6,7 +6,7 @@
 #include "tests/ops/science/support.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::fft_test {
 namespace {
 
 using std::int64_t;
@@ -136,4 +136,4 @@ TEST_CASE("mistakes in transforms name the function, the shape and the line") {
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::fft_test

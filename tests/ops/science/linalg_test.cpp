@@ -5,7 +5,7 @@
 #include "tests/ops/science/support.h"
 #include "tests/support/mistakes.h"
 
-namespace sluice::testing {
+namespace sluice::testing::linalg_test {
 namespace {
 
 using Catch::Matchers::ContainsSubstring;
@@ -329,4 +329,4 @@ TEST_CASE_METHOD(Science, "mistakes in linear algebra name the function, the sha
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::linalg_test

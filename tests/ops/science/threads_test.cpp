@@ -5,7 +5,7 @@
 
 #include "tests/ops/science/support.h"
 
-namespace sluice::testing {
+namespace sluice::testing::threads_test {
 namespace {
 
 std::ptrdiff_t thread_count() {
@@ -32,4 +32,4 @@ TEST_CASE("OpenBLAS starts no threads, and its loader gets its cores back", "[.]
 }
 
 }  // namespace
-}  // namespace sluice::testing
+}  // namespace sluice::testing::threads_test
