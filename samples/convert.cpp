@@ -14,8 +14,8 @@
 
 #include "tools/source.h"
 #include "tools/table_flags.h"
-#include "train/checkpoint/outputs.h"
 #include "train/flags/words.h"
+#include "train/outputs.h"
 
 namespace sluice::tools {
 namespace {

@@ -5,8 +5,8 @@
 #include <iostream>
 
 #include "tools/tool.h"
-#include "train/checkpoint/outputs.h"
 #include "train/flags/options.h"
+#include "train/outputs.h"
 
 namespace {
 

@@ -15,7 +15,7 @@
 
 #include "tools/image_list.h"
 #include "tools/tool.h"
-#include "train/checkpoint/outputs.h"
+#include "train/outputs.h"
 
 namespace {
 

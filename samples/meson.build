@@ -33,7 +33,7 @@ units = {
     'models/resnext.cpp',
   ],
   'program': [
-    'train/checkpoint/outputs.cpp',
+    'train/outputs.cpp',
     'train/classifier.cpp',
     'train/files.cpp',
     'train/fit.cpp',
@@ -41,7 +41,7 @@ units = {
     'train/images.cpp',
     'train/optimizers.cpp',
     'train/program.cpp',
-    'train/report/console.cpp',
+    'train/console.cpp',
   ],
   'readers': ['train/examples.cpp', 'train/flags/image_flags.cpp', 'train/language.cpp', 'train/text.cpp'],
 }

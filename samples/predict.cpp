@@ -14,8 +14,8 @@
 
 #include "tools/array_inputs.h"
 #include "tools/source.h"
-#include "train/checkpoint/outputs.h"
 #include "train/flags/options.h"
+#include "train/outputs.h"
 
 namespace sluice::tools {
 namespace {

@@ -7,11 +7,11 @@
 #include <limits>
 #include <system_error>
 
-#include "train/checkpoint/outputs.h"
 #include "train/fit.h"
 #include "train/flags/words.h"
 #include "train/images.h"
 #include "train/optimizers.h"
+#include "train/outputs.h"
 
 namespace {
 

@@ -5,9 +5,9 @@
 
 #include <cstdio>
 
-#include "train/checkpoint/outputs.h"
+#include "train/console.h"
 #include "train/flags/options.h"
-#include "train/report/console.h"
+#include "train/outputs.h"
 
 namespace sluice::tools {
 namespace {

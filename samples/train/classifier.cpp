@@ -11,7 +11,7 @@
 
 #include "models/models.h"
 #include "train/fit.h"
-#include "train/report/json.h"
+#include "train/json.h"
 
 namespace sluice::training {
 namespace {

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "train/report/console.h"
+#include "train/console.h"
 #include "train/text.h"
 
 namespace sluice::training {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "train/checkpoint/outputs.h"
 #include "train/optimizers.h"
+#include "train/outputs.h"
 
 namespace sluice::training {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "train/files.h"
 #include "train/fit.h"
-#include "train/report/json.h"
+#include "train/json.h"
 
 namespace sluice::training {
 namespace {

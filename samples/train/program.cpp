@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "train/checkpoint/outputs.h"
+#include "train/outputs.h"
 
 namespace sluice::training {
 

@@ -13,9 +13,9 @@
 #include <functional>
 #include <string>
 
+#include "train/console.h"
 #include "train/flags/flags.h"
 #include "train/flags/options.h"
-#include "train/report/console.h"
 
 namespace sluice::training {
 

@@ -10,7 +10,7 @@
 #include <functional>
 #include <map>
 
-#include "train/report/console.h"
+#include "train/console.h"
 
 namespace {
 

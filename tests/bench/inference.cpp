@@ -11,7 +11,7 @@
 #include <numeric>
 
 #include "models/models.h"
-#include "train/report/console.h"
+#include "train/console.h"
 
 namespace {
 

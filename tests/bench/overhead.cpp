@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "models/models.h"
-#include "train/report/console.h"
+#include "train/console.h"
 
 namespace {
 

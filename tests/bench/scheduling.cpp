@@ -11,7 +11,7 @@
 #include "engine/scheduler/parallel.h"
 #include "engine/scheduler/scheduler.h"
 #include "models/models.h"
-#include "train/report/console.h"
+#include "train/console.h"
 
 namespace {
 

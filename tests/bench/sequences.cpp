@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "train/report/console.h"
+#include "train/console.h"
 
 namespace {
 

@@ -10,7 +10,7 @@
 #include "ops/core/array_data.h"
 #include "ops/core/eager.h"
 #include "ops/kernel/kernel.h"
-#include "train/report/console.h"
+#include "train/console.h"
 
 namespace {
 

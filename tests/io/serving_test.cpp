@@ -7,7 +7,7 @@
 
 #include "tests/io/support.h"
 
-namespace sluice::io::testing {
+namespace sluice::io::testing::serving_test {
 namespace {
 
 /// The folder holds net-symbol.json and net-0002.params, which are `net` with the metadata of `images`.
@@ -233,4 +233,4 @@ TEST_CASE_METHOD(Serving, "threads share a pipeline from its first call") {
 }
 
 }  // namespace
-}  // namespace sluice::io::testing
+}  // namespace sluice::io::testing::serving_test

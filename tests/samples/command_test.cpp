@@ -1,7 +1,7 @@
 // Tests `sluice SUBCOMMAND`.
 #include "tests/samples/tools.h"
 
-namespace sluice::training::testing {
+namespace sluice::training::testing::command_test {
 namespace {
 
 TEST_CASE_METHOD(Tools, "sluice runs each subcommand that its help lists, under the name that was typed") {
@@ -50,4 +50,4 @@ TEST_CASE_METHOD(Tools, "a signal to sluice reaches the program, whose exit stat
 }
 
 }  // namespace
-}  // namespace sluice::training::testing
+}  // namespace sluice::training::testing::command_test

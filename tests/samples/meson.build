@@ -61,7 +61,7 @@ test('language_models', find_program('language_models_test.py'),
 if have_onnx
   tools_tests = executable('tools_tests', 'command_test.cpp', 'predict_test.cpp', 'support.cpp', 'tools_test.cpp',
     dependencies: [test_dependencies, training],
-    override_options: ['optimization=0'])
+    override_options: one_unit + ['optimization=0'])
   test('tools', tools_tests,
     env: samples_environment,
     depends: [installed_programs, convert_link, onnx_module, image_module, mxnet_module],

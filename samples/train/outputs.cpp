@@ -1,4 +1,4 @@
-#include "train/checkpoint/outputs.h"
+#include "train/outputs.h"
 
 #include <sluice/error.h>
 

@@ -1,4 +1,4 @@
-#include "train/report/console.h"
+#include "train/console.h"
 
 #include <fmt/format.h>
 
