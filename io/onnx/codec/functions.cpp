@@ -41,10 +41,10 @@ class Growth {
   /// Adds the bytes that inlining the calls in `body` would add.
   template <typename Body>
   void add(const Body& body, int depth = 0) {
-    constexpr int kDeepest = 32;
+    constexpr int kDeepestCall = 32;
     constexpr std::size_t kMostMiB = 64;
-    if (depth > kDeepest)
-      throw Error(fmt::format("its functions call each other more than {} deep", kDeepest));
+    if (depth > kDeepestCall)
+      throw Error(fmt::format("its functions call each other more than {} deep", kDeepestCall));
     for_each_node(body, [&](const NodeProto& node) {
       for (auto [each, end] = functions_.equal_range({node.domain(), node.op_type()}); each != end; ++each) {
         bytes_ += each->second->ByteSizeLong() + node.ByteSizeLong() + sizeof(NodeProto);
