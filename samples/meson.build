@@ -94,7 +94,10 @@ convert_link = custom_target(input: tool_programs['convert'],
   command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'],
   build_by_default: true)
 
-installed_programs += executable('sluice', 'sluice.cpp',
+sluice_command = executable('sluice', 'sluice.cpp',
   dependencies: [public_headers, cpp_runtime],
   override_options: cold,
   kwargs: installed_program)
+installed_programs += sluice_command
+
+subdir('examples')

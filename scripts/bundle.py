@@ -29,6 +29,7 @@ COMMANDS = {
 LEFT_OUT = (
     "libsluice_images.so",
     "libsluice_science.so",
+    "samples/examples",
     "tests/bench/launches",
     "tests/bench/model_file",
     "tests/bench/splits",

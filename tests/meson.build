@@ -10,6 +10,6 @@ mpirun_environment = {
   'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1',
 }
 
-foreach folder : ['engine', 'memory', 'ops', 'graph', 'parallel', 'io', 'mxnet', 'onnx', 'checkpoint', 'train', 'cuda', 'samples', 'fuzz', 'docs', 'bench', 'report']
+foreach folder : ['engine', 'memory', 'ops', 'graph', 'parallel', 'io', 'mxnet', 'onnx', 'checkpoint', 'train', 'cuda', 'samples', 'examples', 'fuzz', 'docs', 'bench', 'report']
   subdir(folder)
 endforeach

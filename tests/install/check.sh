@@ -35,6 +35,11 @@ cmake/by_cmake >second
 cmp first second
 prefix/bin/train_mnist --max-steps 10 --model-prefix model
 
+# Every example is installed. One is built as its first lines say, and finds its data in the moved prefix.
+diff --exclude meson.build "$root/samples/examples" prefix/share/sluice/examples
+"${CXX-c++}" prefix/share/sluice/examples/transformer.cpp "${flags[@]}" -o transformer
+./transformer 10 | grep -a '^Held-out'
+
 if find prefix -name convert | grep .; then
   echo "that has the name of ImageMagick's program" >&2
   exit 1
