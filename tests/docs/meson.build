@@ -6,3 +6,20 @@ foreach page : ['guide', 'graphs', 'models', 'inference']
     dependencies: sluice,
     override_options: ['optimization=0']))
 endforeach
+
+# The tutorial's programs must compile, and its commands must print what it shows.
+tutorial = files('../../docs/tutorial.md')
+follow_tutorial = find_program('tutorial.py')
+tutorial_programs = []
+foreach name : ['line', 'train', 'serve']
+  source = custom_target(input: tutorial,
+    output: name + '.cpp',
+    command: [follow_tutorial, 'extract', '@INPUT@', '@OUTPUT@'])
+  tutorial_programs += executable(name, source, dependencies: sluice, override_options: ['optimization=0'])
+endforeach
+if have_samples and have_onnx
+  test('docs_tutorial', follow_tutorial,
+    args: ['run', tutorial, tutorial_programs, sluice_command],
+    depends: [tool_programs['predict'], onnx_module],
+    timeout: 300)
+endif
