@@ -59,6 +59,8 @@ lint() {
   if ((${#shell_files[@]})); then
     shellcheck --external-sources "${shell_files[@]}" || failed+=(shellcheck)
   fi
+  python3 scripts/reference.py --check || failed+=(reference)
+  python3 scripts/chart.py --check || failed+=(chart)
   ((${#failed[@]} == 0)) || fail "lint failed: ${failed[*]}"
 }
 
@@ -67,4 +69,6 @@ format() {
   collect "$@"
   ((${#cpp_files[@]} == 0)) || clang-format -i "${cpp_files[@]}"
   ((${#python_files[@]} == 0)) || ruff format --quiet "${python_files[@]}"
+  python3 scripts/chart.py
+  python3 scripts/reference.py
 }

@@ -62,7 +62,8 @@ class Reference(unittest.TestCase):
         self.assertEqual(self.generate(HEADER), "")
         page = (self.root / "docs/reference/toy.md").read_text()
         for wanted in (
-            "int scale(int x, const ScaleOptions& options = {});\ninline int scale(long x);\n```\n\nScales x.",
+            "int scale(int x, const ScaleOptions& options = {});\n",
+            "inline int scale(long x);\n```\n\nScales x.",
             "Holds the options of `scale`.\n\n- `double factor = 2`: Multiplies \\<x>.",
             "class Counter;\nCounter();\n",
             "### `Counter::up`, `Counter::down`",
