@@ -1,4 +1,7 @@
-// Supports exact allocations, for memory checkers. See docs/gpu-report.md.
+// Supports exact allocations, for memory checkers. See docs/checking.md.
+//
+// Blocks are freed rather than cached, and on a GPU each free waits for the device. The kernels, their order
+// and what `memory_plan` reports stay the same, but a step holds all its values at once, whatever its budget.
 #pragma once
 
 namespace sluice::detail {

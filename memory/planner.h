@@ -1,4 +1,9 @@
 // The static memory planner is a pure function from buffer sizes and lifetimes to offsets.
+//
+// It packs greedily in up to three orders, and keeps the best. Preferring places that need no new edge
+// compares every two buffers, so a plan of more than 4,096 goes without that. The search for the lowest gap
+// has an allowance of work for each buffer, so that planning a long recurrence stays linear. Past that, it
+// looks only at the bottom, near the last gap and at the top.
 #pragma once
 
 #include <sluice/memory.h>

@@ -1,3 +1,22 @@
+// The scheduler runs the nodes of the dependency engine. docs/architecture.md gives the outline.
+//
+// - Host nodes wait in a heap, and a worker takes the next as it finishes the last. The workers are the
+//   threads of a oneTBB arena, which keeps no slot for the caller, who only sleeps.
+// - A cheap node runs on the calling thread if it is ready. That is an operator on at most 32 KiB, or a plan
+//   of up to 64 such steps. A tiny element-wise call that nothing tapes needs no node at all.
+// - A parallel loop is cut into an equal share for each worker, and each share into up to 16 pieces. A worker
+//   runs its own share and then steals, so consecutive loops find their data in the same core's cache. An
+//   idle worker spins for 250 µs before it goes back to oneTBB, so a step's loops start with no thread woken.
+// - Operators, plans and users' nodes are all pushed alike. While every worker is busy, small nodes wait in
+//   an inbox, and are admitted a batch at a time, so that few cache lines cross between the cores.
+// - A GPU node leaves a ticket on its variables: its stream and an event. A successor on that stream needs
+//   nothing, one on another stream waits on the event, and a host node becomes ready when the submitting
+//   thread's polling finds the event finished. A GPU's dependants are queued before a failure is known, so
+//   the failure goes to the next wait on any variable.
+// - For back-pressure, an array counts for the node that makes it and for the first that reads it, so results
+//   cannot pile up before a slow reader. A worker also leaves an eager operator alone while one that its
+//   thread called several calls, and 4 MiB of results, earlier is still running.
+// - The default engine is never destroyed. It drains before static objects are.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,6 @@
 // Handles one call of a compiled function, from its trace to its concrete results.
+//
+// A tape that a `grad` inside the call has walked shrinks to one node, which refuses to be walked again.
 #pragma once
 
 #include <atomic>

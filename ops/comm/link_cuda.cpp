@@ -1,4 +1,9 @@
 // Implements collectives between GPUs with NCCL.
+//
+// In a process with several GPUs, NCCL would deadlock if CUDA allocated, freed or loaded a kernel while only
+// some ranks had launched a collective, so their threads launch each together. NCCL also starts a thread for
+// each of their collectives, as only a communicator that does not block can be aborted. With several
+// processes a failure ends them all, so there it blocks and starts none.
 #include <nccl.h>
 #include <sluice/error.h>
 

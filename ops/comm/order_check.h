@@ -1,3 +1,7 @@
+// An exchange is an MPI all-reduce of 512 bytes, on a host thread. A GPU launches its collectives without
+// waiting for it. At 512 ranks it is, by estimate, nine rounds of 5 µs on InfiniBand or 50 µs on TCP. A
+// program that reads a result at every step of 5 ms then loses up to 2% or 20%, and one that reads at every
+// 20th step a twentieth of that.
 #pragma once
 
 #include <atomic>

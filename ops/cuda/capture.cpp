@@ -1,3 +1,6 @@
+// A graph is replayed only over the addresses that it was captured with, so a step whose arena moves is
+// captured again. NCCL's collectives are not captured: each is one launch for a whole bucket anyway, and NCCL
+// cannot be shut down while a graph holds one.
 #include <atomic>
 #include <cstdio>
 #include <optional>

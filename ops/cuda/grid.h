@@ -16,6 +16,26 @@
 // shuffles. A thread starts with `make(thread)`. For each `half` from `count / 2` down to 1, its value
 // becomes `merge(thread, half, own, other)`, where `other` is the value of the thread `half * spacing` lanes
 // higher in the warp, or its own if there is none. The thread ends with `use(thread, value)`.
+//
+// Most programs are a function of one item, or a reduction (fold.h). These rules hold across the GPU's
+// kernels:
+//
+// - A kernel plans when it is made, and after that only queues work. The exception is a copy from host memory
+//   that is not pinned, which CUDA may finish before it returns.
+// - Element-wise code never contracts a product and a sum, so a recomputed value has the same bits. Batch
+//   norm keeps squared deviations about the mean, so a large mean does not spoil its variance.
+// - A fused ReLU, with a convolution's bias, is one launch of ours after the library's, whose own ReLU is not
+//   promised to keep a NaN.
+// - Convolutions read channels-last images and weights, and the kernels between them keep that layout. A
+//   compiled step converts many weights in one launch, and the updates read each gradient as cuDNN wrote it.
+//   The float32 master weights stay row-major, so that a reshape or a DLPack view of a parameter shares its
+//   memory.
+// - cuDNN runs LSTMs and GRUs, except with lengths, beyond 65,535 steps, in types other than float32 and in
+//   deterministic mode, where cuBLASLt and our cells take over. If it has no kernel for an attention, Sluice
+//   warns once and takes its own.
+// - Layer norm and RMS norm do the residual sum before them, and the gradients of biases and scales share
+//   launches. `linear_cross_entropy` pads the classes to a multiple of 64 for the tensor cores, and keeps the
+//   logits in 16 bits.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,6 @@
+// All streams are non-blocking, and are joined by events. The compute stream's branch has a lower priority,
+// and the communication stream the highest. The branch and the side stream, which compresses and updates
+// beside the backward pass, each have their own cuDNN handle. Copies in and copies out have a stream each.
 #pragma once
 
 #include <cuda_runtime_api.h>

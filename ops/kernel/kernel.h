@@ -1,4 +1,28 @@
 // A kernel is an operator prepared for one device and one set of operand types.
+//
+// Kernels are cached up to 64 MiB of host memory, so Sluice cuts the process's cache of oneDNN primitives,
+// which take up to 300 kB each, to 64. A kernel that knows only float32 serves 16-bit operands through
+// widened copies in its workspace.
+//
+// On the CPU:
+//
+// - Matmuls of every type use our blocked GEMM, with AVX512-BF16 for bfloat16. oneDNN takes large bfloat16
+//   ones where there is AMX. Attention runs that GEMM over blocks of scores, and a recurrent layer multiplies
+//   the inputs of all its steps at once.
+// - Winograd's convolution needs AVX2 or AVX-512, and leaves very few tiles to oneDNN. A tile is convolved
+//   directly if it or a filter is not finite, or if its norm is over 64 times that of some result's window. A
+//   window of zeros gives exactly 0.
+// - Our own loops also take the gradient of images with up to 4 channels, and the weights' gradient of a
+//   depthwise convolution that is wider than 3 or dilated. float64 convolutions use im2col and the GEMM.
+// - oneDNN takes the other convolutions. With AVX512-BF16 or AMX, it takes those in bfloat16 that have 8 or
+//   more channels in a group. Its ReLU differs from ours at NaN and −∞, so ours follows as a loop in place.
+// - In a predictor, convolutions with one group use our GEMM over packed panels, or Winograd with filters
+//   transformed once. Panels do not depend on the images' size or number. oneDNN takes int8 matmuls and
+//   grouped convolutions, with weights packed once.
+// - The matmuls of a quantized ONNX file use our GEMM of bytes, with VNNI or in 16 bits.
+// - Convolution and pooling in one and three dimensions run as two-dimensional ones, and resizing picks rows
+//   with `take`. Batch norm is divided by pixels and channels, and pooling by rows, so that a batch of one is
+//   shared among the workers too.
 #pragma once
 
 #include <sluice/numerics.h>

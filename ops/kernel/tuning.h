@@ -1,5 +1,10 @@
 // The autotuning cache stores on disk the choices that are made by timing or by a trial run, so that a later
 // process repeats neither. The kernel cache does the same for code that is compiled at run time.
+//
+// A file in tuning/ has three lines: "sluice tuning 1", a key with the GPU's model and the shapes, and the
+// algorithm or the verdict. A timed choice holds for one version of cuDNN, and a verdict for one driver, one
+// version of each of NVIDIA's libraries and one build of Sluice. A file in kernels/ has NVRTC's machine code,
+// with its source and a checksum.
 #pragma once
 
 #include <cstddef>

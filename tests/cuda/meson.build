@@ -1,3 +1,23 @@
+# These tests need no GPU. Where NVIDIA's libraries are missing too, the cases that load them are skipped.
+#
+# - cuda_programs: each of Sluice's own kernels matches plain loops on the simulated grid, stays inside its
+#   buffers, and gives the same bits in place, in either order of the threads, and with real shuffles and
+#   barriers on fibers.
+# - cuda_generated, cuda_nvrtc: the source for fused operators gives the CPU's results, and NVRTC compiles it.
+# - cuda_table: the table of operators, but for its large images, passes through those kernels.
+# - cuda_steps: whole training steps, on simulated streams that keep CUDA's rules of capture, match the CPU in
+#   each type. Replay, the branch and a budget change no bit. Plain loops stand in for cuDNN and cuBLASLt.
+# - cuda_transformer, cuda_gpt2: attention, the norms and the loss match float64, and a step of GPT-2 keeps to
+#   its launches and its arena.
+# - cuda_plans, cuda_attention_plans: cuDNN plans ResNet-110's convolutions and awkward ones, and compiles
+#   attention, for a description of an H100. A timed choice is remembered and keeps to its workspace limit.
+# - cuda_trials: a fault that is planted in each fast path is found. In the other tests, a failed trial is a
+#   failure.
+# - cuda_machine_code: the disassembly has 16-byte loads and no spills. It needs cuobjdump, which ./run lint
+#   installs.
+# - cuda_module: the module loads with no driver, has a kernel for every operator, and says why it cannot
+#   start.
+
 # The kernels' own sources, compiled to launch on the simulated grid. This needs no CUDA.
 simulated_kernels = static_library('simulated_kernels', cuda_program_kernels,
   'attention_stand_in.cpp', 'cub_stand_in.cpp', 'cusolver_stand_in.cpp', 'layer_stand_in.cpp', 'stand_ins.cpp',

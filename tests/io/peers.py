@@ -1,5 +1,10 @@
 #!/usr/bin/env python3
-"""peers.py PEER PROGRAM: passes files both ways between Sluice and a format's own library."""
+"""peers.py PEER PROGRAM: passes files both ways between Sluice and a format's own library.
+
+NumPy and safetensors get every type, byte order and version. PyTorch gets bfloat16, every value of each 8-bit
+float, and both forms of torch.save. MXNet gets dense and sparse .params, and records byte for byte. Pillow
+writes grey, palette, alpha, 16-bit, CMYK, progressive, animated and rotated images in each format.
+"""
 
 import itertools
 import json

@@ -5,6 +5,13 @@ MXNet writes cases, and the program TESTS loads them and compares. That also sav
 with networks of its own, and MXNet then runs those files. --zoo adds the larger networks, so that every
 family of Gluon's model zoo is run, and all of Sluice's. --gluon adds GluonCV's detectors and GluonNLP's
 BERT, whose packages must be on PYTHONPATH.
+
+An error is the largest difference over the largest value, and must be within 1e-4, or 5e-3 for the one case
+in float16. Among thousands of random scores, rounding decides the order of some. So in large detectors the
+input of each selection is compared as an output, and the selection is given MXNet's values. MXNet's CPU build
+cannot run channels-last convolutions, "same" pooling, or RNN with lengths or a clipped cell, so other tests
+compare those with Sluice's own operators or worked values. Real files of MXNet 0.8 to 2.0 are checked if
+SLUICE_TEST_DATA names their folder.
 """
 
 import json

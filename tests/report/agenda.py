@@ -2,6 +2,12 @@
 
 Timed parts come in order of importance, as the last ones are left out when time is short. A part's seconds
 are estimates for an H100 with 16 cores.
+
+The tests come first, side by side. Meanwhile PyTorch is imported, once, and torch.compile fills its cache.
+The timed parts follow one at a time, with an unfinished import paused: Sluice's, PyTorch's, torch.compile's,
+and last those that only explain a figure. They start from an empty SLUICE_CACHE_DIR, so every trial and every
+timed choice is made afresh, on an idle GPU. In the time to an accuracy, only Sluice's includes reading the
+images. To add a model, add it to models.py.
 """
 
 import shlex

@@ -3,6 +3,10 @@
 
 With no GPU it times the CPU alone. The exit status is 1 if a part failed, and 2 if the arguments are refused.
 See docs/gpu-report.md.
+
+Every run describes the machine, and on a GPU its libraries, the bandwidth of a copy and the time of a CUDA
+graph of empty launches. A line of results.jsonl has a part's name, status, seconds, summary, figures, failed
+trials and warnings. "unfinished" means that PyTorch met its deadline, and "timed out" that Sluice did.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""Runs the report's parts within the total time. A part that goes wrong costs only its own share."""
+"""Runs the report's parts within the total time. A part that goes wrong costs only its own share.
+
+Each part is a process with a deadline, and all that it started is killed when it ends. It may take twice its
+share of the time that is left, and what it does not use goes to the later parts.
+"""
 
 import contextlib
 import shlex

@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""optimizers.py PROGRAM: repeats in PyTorch, in float64, the training runs that PROGRAM prints."""
+"""optimizers.py PROGRAM: repeats in PyTorch, in float64, the training runs that PROGRAM prints.
+
+After 20 steps of each schedule and optimiser, the weights must agree within 2e-5. Muon is not here: it is
+checked against its formula on singular values.
+"""
 
 import json
 import subprocess

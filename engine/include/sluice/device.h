@@ -9,11 +9,13 @@ namespace sluice {
 
 /// Identifies the device that holds an array and runs its operators.
 struct Device {
+  /// Says whether the device is the CPU or an NVIDIA GPU.
   enum class Kind : std::uint8_t { cpu, gpu };
 
   Kind kind = Kind::cpu;
   int index = 0;
 
+  /// Returns whether the device is a GPU.
   [[nodiscard]] constexpr bool is_gpu() const { return kind == Kind::gpu; }
   friend constexpr bool operator==(Device, Device) = default;
 };
@@ -32,6 +34,7 @@ bool has_peer_access(Device from, Device to);
 
 /// Returns a name such as "cpu", "cpu:1" or "gpu:0".
 std::string to_string(Device device);
+/// Prints that name.
 std::ostream& operator<<(std::ostream& out, Device device);
 
 }  // namespace sluice

@@ -53,6 +53,7 @@ class VariableList {
   VariableList(std::vector<Variable> variables) : rest_(std::move(variables)) {}
   // NOLINTEND(google-explicit-constructor)
 
+  /// Appends a variable.
   void push_back(Variable variable) {
     if (count_ < first_.size() && rest_.empty()) {
       first_[count_++] = std::move(variable);
@@ -60,6 +61,7 @@ class VariableList {
       rest_.push_back(std::move(variable));
     }
   }
+  /// Returns the number of variables.
   [[nodiscard]] std::size_t size() const { return count_ + rest_.size(); }
 
  private:
@@ -82,6 +84,11 @@ struct EngineOptions {
   /// a time in a legal order that this seed chooses. A node fails if it calls an operator on an array that it
   /// has not declared. In the default engine, the mode also poisons fresh and freed memory, and checks which
   /// memory custom kernels touch.
+  ///
+  /// A single-threaded CPU program repeats its order with the seed, unless it pauses for 0.2 s. A custom CPU
+  /// kernel runs two or three times, on copies between guard bands. That finds a write to an input or outside
+  /// an array, an output that is left unwritten or depends on more than the inputs, and a wrong `in_place`. A
+  /// `custom::push` node runs once on such copies. The memory of a CUDA kernel is not watched.
   std::optional<std::uint64_t> check_seed{};
   /// If no node finishes for this many seconds during a wait, the engine prints which node waits for which to
   /// standard error, and goes on waiting. 0 turns the report off.
@@ -110,6 +117,7 @@ class Completion {
   Completion& operator=(Completion&& other) noexcept;
   ~Completion();
 
+  /// Ends the node successfully.
   void finish();
   /// Fails the node as if it had thrown `error`.
   void fail(const std::exception_ptr& error);
@@ -135,6 +143,7 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
+  /// Returns a variable that no node has used yet.
   Variable new_variable();
 
   /// Queues `work`, a movable callable with no arguments. A later wait throws its failure; `push` itself
@@ -152,6 +161,7 @@ class Engine {
   /// A rank of `parallel::launch` waits only for its own nodes.
   void wait_all(Where where = Where::current());
 
+  /// Returns the number of worker threads.
   [[nodiscard]] int threads() const;
 
  private:
@@ -160,7 +170,8 @@ class Engine {
 };
 
 /// Returns the engine that runs array operators. It starts at first use, and finishes its queue when the
-/// program exits.
+/// program exits. It then prints any failure that no wait has reported. In a child process that is forked
+/// after it has started, using it is an error.
 Engine& default_engine();
 /// Sets the options of the default engine. Throws if it has started.
 void configure_default_engine(const EngineOptions& options);

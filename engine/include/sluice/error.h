@@ -14,6 +14,7 @@ using Where = std::source_location;
 /// calling thread. `what()` is a single line.
 class Error : public std::runtime_error {
  public:
+  /// Makes an error with this message.
   explicit Error(const std::string& message);
   /// Ends the message with the file and line.
   Error(const std::string& message, Where where);

@@ -18,13 +18,15 @@ class Timeline;
 struct TimelineData;
 }  // namespace detail
 
-/// Times are in seconds.
+/// Says where the time of a profile went. Times are in seconds.
 struct ProfileSummary {
+  /// Holds the number of runs of one kind of work, and their total time.
   struct Entry {
     std::string name;
     std::int64_t count = 0;
     double time = 0;
   };
+  /// Holds a memory pool's name and its peak use.
   struct Pool {
     std::string name;
     std::size_t bytes = 0;
@@ -59,8 +61,11 @@ std::ostream& operator<<(std::ostream& out, const ProfileSummary& summary);
 /// Holds what a `Profiler` has recorded. Copies share the data, and any thread may use a copy.
 class Profile {
  public:
+  /// Adds the events up by operator and by kind of work.
   [[nodiscard]] ProfileSummary summary() const;
-  /// Writes the profile in Chrome's trace format, which Perfetto opens.
+  /// Writes the profile in Chrome's trace format, which Perfetto opens. The trace has a track for each thread
+  /// and stream, an arrow for each dependency between nodes, each operator's shapes and source line, and the
+  /// memory in use. A compiled step is only a few nodes.
   void write_trace(std::ostream& out) const;
 
  private:

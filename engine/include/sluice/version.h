@@ -1,4 +1,5 @@
-// These macros give the release that the headers belong to.
+// `SLUICE_VERSION` gives the release that the headers belong to, as text. `SLUICE_VERSION_MAJOR`,
+// `SLUICE_VERSION_MINOR` and `SLUICE_VERSION_PATCH` give it as numbers, for `#if`.
 #pragma once
 
 // NOLINTBEGIN(modernize-macro-to-enum): they are for #if

@@ -119,7 +119,7 @@ Argument with_arrays(const Argument& argument, std::span<const Array>& arrays) {
 template <typename Signature>
 class Compiled;
 
-/// Is the callable that `compile` returns. Copies share their plans, and any number of threads may call it.
+/// `compile` returns this callable. Copies share their plans, and any number of threads may call it.
 template <typename Result, typename... Arguments>
 class Compiled<Result(Arguments...)> {
   static_assert((detail::CompiledArgument<Arguments> && ...),
@@ -174,6 +174,15 @@ class Compiled<Result(Arguments...)> {
 /// captured handles, become concrete and keep their gradients. See docs/graphs.md.
 ///
 /// Inside, reading values is an error, and `grad` can differentiate by any floating argument.
+///
+/// A number in an element-wise operator or in `full`, and the position of an index or a slice, become
+/// operands of the plan once they change, so they cost one more plan however often they do. Other arrays of
+/// the same shapes reuse the plan, but a slice's length and a layer's options are part of it.
+///
+/// The first gradient through a call recomputes the values that it needs, and later calls keep them. A result
+/// that can be differentiated keeps its call's arguments alive. After a failure that depends on values, the
+/// arrays that the rest of the call would have updated keep their values, and reading those that it would
+/// have made throws.
 template <typename Function>
 auto compile(Function function, const CompileOptions& options = {}) {
   return [&]<typename Signature>(std::function<Signature> typed) {

@@ -13,9 +13,11 @@ namespace sluice::metrics {
 /// Holds a weighted sum and the sum of its weights, on the device that was the default at construction.
 class Metric {
  public:
-  /// `total` and `count` block. To cover several ranks, sum each of them over the ranks.
+  /// These block, and return the weighted sum or the sum of the weights. To cover several ranks, sum each of
+  /// them over the ranks.
   [[nodiscard]] double total(Where where = Where::current()) const;
   [[nodiscard]] double count(Where where = Where::current()) const;
+  /// Forgets everything that has been added.
   void reset(Where where = Where::current());
 
  private:
@@ -43,11 +45,12 @@ class Metric {
   Sum count_;
 };
 
+/// Measures the weighted mean of any values, such as a loss.
 class Mean : public Metric {
  public:
   explicit Mean(Where where = Where::current()) : Metric(where) {}
 
-  /// Each element counts `weight` times: for a batch's mean loss, give the batch's size.
+  /// Adds the values, each of which counts `weight` times. For a batch's mean loss, give the batch's size.
   void add(const Array& values, double weight = 1, Where where = Where::current());
   /// `weights`, such as a mask, is broadcast to the shape of `values`.
   void add(const Array& values, const Array& weights, Where where = Where::current());

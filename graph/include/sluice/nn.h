@@ -1,3 +1,4 @@
+// Includes the modules, the standard layers and the initialisers.
 #pragma once
 
 #include <sluice/nn/freeze.h>

@@ -1,4 +1,10 @@
 // Declares the optimisers. See docs/models.md.
+//
+// For each weight, SGD and Muon keep one array of state, Adam and AdamW two, and RMSProp one to three. An
+// update is one pass over the weight, except Muon's, which is made of ordinary operators. The rate and Adam's
+// count of steps are in device memory, so compiled steps follow them, and a skipped step changes no state.
+// The check for values that are not finite runs on the device, and reads all the gradients before the first
+// update.
 #pragma once
 
 #include <sluice/array.h>
@@ -27,8 +33,10 @@ struct StepOptions {
   /// The backward pass works on gradients this many times larger, which keeps small ones from
   /// vanishing in 16 bits.
   ///
-  /// Unless it is set, a loss that came through float16 is scaled dynamically, and any other not at all.
-  /// The scale starts at 65,536, halves at each skipped step, and doubles after 2,000 good ones.
+  /// Unless it is set, a loss that came through float16 is scaled dynamically, and any other not at all. The
+  /// scale starts at 65,536, halves at each skipped step, and doubles after 2,000 good ones. It stays between
+  /// 1 and 2²³, and lives on the device, so the host never waits for it. A loss that is itself float16
+  /// overflows at 65,536, and loses a step each time; `mean` and `cross_entropy` give float32.
   std::optional<double> loss_scale{};
   /// `minimize` throws within 32 steps after this many consecutive steps are skipped. 0 means no limit.
   int max_skipped_steps = 50;
@@ -98,6 +106,7 @@ class Optimizer {
   /// Returns an int64 count of the steps skipped since construction, including those queued so far.
   [[nodiscard]] Array skipped_steps(Where where = Where::current()) const;
 
+  /// Returns the rate that was last set.
   [[nodiscard]] double learning_rate() const;
   /// Sets the rate for the updates queued from now on, including those of compiled functions. Throws inside a
   /// function that is traced once.
@@ -206,8 +215,8 @@ struct MuonOptions {
   double sgd_momentum = 0.9;
 };
 
-/// Steps each of the `matrices` along its orthogonalised momentum, whose singular values are all near 1. A
-/// convolution's weight is a matrix with a row for each filter.
+/// Implements Keller Jordan's Muon. It steps each of the `matrices` along its orthogonalised momentum, whose
+/// singular values are all near 1. A convolution's weight is a matrix with a row for each filter.
 ///
 ///     velocity = momentum·velocity + gradient
 ///     step = orthogonalize(gradient + momentum·velocity)·sqrt(max(1, rows / columns))

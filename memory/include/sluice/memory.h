@@ -32,6 +32,7 @@ struct MemoryPlan {
   std::size_t unshared = 0;
 };
 
+/// Prints the three sizes on one line.
 std::ostream& operator<<(std::ostream& out, const MemoryPlan& plan);
 
 }  // namespace sluice

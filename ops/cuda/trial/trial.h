@@ -1,5 +1,31 @@
 // A fast path is GPU code that relies on a library or on hardware such as tensor cores, warp shuffles or a
 // grid-wide barrier. Before use it must pass a trial, by matching a plain reference kernel on the same GPU.
+//
+// Both kernels get the same random inputs, with their outputs and workspaces filled with NaN. Up to three of
+// a library's algorithms are tried. The error is relative, in the 2-norm and in the maximum norm. It may be
+// 1e-4 in float32, 5e-3 in TF32 and float16, 2e-2 in bfloat16, 1e-10 in float64 and 0 in integers, and four
+// times that in a recurrent layer. Deterministic mode has trials too, since no verdict depends on time.
+//
+// - Convolutions and matmuls are compared with a thread for each result, which sums in float64. Beyond 2²⁹
+//   multiplications that computes an even sample, and the other values only have to be finite.
+// - cuDNN's recurrent layers and attention are compared with Sluice's own kernels, and the cooperative batch
+//   norm with two launches, which give the same bits. All of these are tried for each shape.
+// - Shuffles are compared with a thread for each part of a sum, for each arrangement of the threads.
+// - NVRTC is compared with the interpreter, on one expression that stands for all.
+// - CUB takes lines of over 128 values. It is compared with a merge sort, or a thread for each line, on at
+//   most 65,537 values a line.
+//
+// Where the GPU is full, a trial pins host memory, up to a quarter of all. If that is too little, the trial
+// fails and is not remembered.
+//
+// A matmul's candidates are cuBLASLt's proposals in order, without those that NVIDIA reports to be wrong for
+// its shapes. On compute capability 10.x and 11.x, algorithm 66 can be wrong beside a second stream, and is
+// refused unless cuBLASLt has the fix (12.8.5, 12.9.2, 13.1.1, 13.2.2 and later).
+//
+// A convolution's candidates sum in float32, use no Fourier transform or large Winograd tile, need no
+// run-time compilation, and fit a workspace of 256 MiB, or four times their operands if that is more. The
+// fastest goes first. Deterministic mode takes the first that is deterministic and needs at most 16 MiB or
+// the size of its operands, if there is one.
 #pragma once
 
 #include <cstdint>

@@ -41,9 +41,12 @@ class Array {
   Array& operator=(const Array&) & = default;
   Array& operator=(Array&&) & noexcept = default;
 
+  /// Returns whether the handle refers to an array.
   [[nodiscard]] bool defined() const { return data_ != nullptr; }
+  /// Returns whether the array is a value in a graph, which has a shape and a type but no elements yet.
   [[nodiscard]] bool is_symbolic() const;
-  /// These accessors, and all the methods below, throw if the array is undefined.
+  /// These return the sizes of the axes, the number of axes, the number of elements, their type and their
+  /// device. They throw if the array is undefined, as do all the methods below.
   [[nodiscard]] const Shape& shape() const;
   [[nodiscard]] int rank() const { return shape().rank(); }
   [[nodiscard]] std::int64_t size() const { return shape().size(); }
@@ -92,6 +95,7 @@ class Array {
   /// Overwrites this array's values, for every handle to it. `values` is broadcast to its shape and converted
   /// to its type, and may be on another device.
   Array& assign(const Array& values, Where where = Where::current()) &;
+  /// Sets every element to `value`.
   template <typename Number>
     requires std::is_arithmetic_v<Number>
   Array& assign(Number value, Where where = Where::current()) & {
@@ -99,7 +103,8 @@ class Array {
     const bool is_whole = std::is_integral_v<Number> && (std::is_signed_v<Number> || number < 0x1p63);
     return is_whole ? fill(static_cast<std::int64_t>(value), where) : fill(number, where);
   }
-  /// Most results are values of their own, so the write would be lost.
+  /// Assigning to a temporary does not compile. Most results are values of their own, so the write would be
+  /// lost.
   void assign(const Array&, Where = Where::current()) && = delete;  // write x(Slice{...}) = values
 
  private:
@@ -119,8 +124,8 @@ std::ostream& operator<<(std::ostream& out, const Array& array);
 
 /// New arrays and layers go to the default device unless they are given another. It starts as the CPU and is
 /// shared by all threads, except that a rank of `parallel::launch` and an `OnDevice` scope have their own.
-/// Setting a GPU that does not exist throws.
 Device default_device();
+/// Sets the default device. Throws for a GPU that does not exist.
 void set_default_device(Device device);
 
 /// Within this scope, this thread's operators run on `device` and copy in the operands that are elsewhere.

@@ -17,10 +17,12 @@ class ArrayNode;
 
 namespace sluice::custom {
 
+/// Holds an array's shape and element type.
 struct ArrayType {
   Shape shape;
   DType dtype = DType::float32;
 };
+/// Lists the types of an operator's inputs or outputs.
 using ArrayTypes = std::vector<ArrayType>;
 
 /// Describes one run of a kernel. Every array is dense and row-major, in the memory of the device that runs
@@ -35,7 +37,8 @@ struct KernelCall {
   /// On a GPU, all work must go to this `cudaStream_t`. The stream's device is the current device.
   void* stream = nullptr;
 
-  /// These throw unless there is such an array, with elements of type `T`.
+  /// These return the values of an input or an output. They throw unless there is such an array, with
+  /// elements of type `T`.
   template <Element T = float>
   [[nodiscard]] const T* input(std::size_t index) const {
     check("input", input_types, index, dtype_of<T>);
@@ -68,6 +71,7 @@ struct Backward {
   std::vector<bool> wanted;
 };
 
+/// Holds everything that defines a custom operator.
 struct Definition {
   /// The name appears in errors, dumps and profiles.
   std::string name;
@@ -75,9 +79,13 @@ struct Definition {
   /// name and the caller's line.
   std::function<ArrayTypes(const ArrayTypes& inputs)> infer;
 
-  /// At least one kernel is required. Its outputs must depend only on its inputs, since a run may be dropped,
-  /// repeated or replayed. It must not call operators or wait, and several threads may run it at once. Its
-  /// exceptions surface at the next wait. It is not run if all its outputs are empty.
+  /// These are the kernels, of which at least one is required. A kernel's outputs must depend only on its
+  /// inputs, since a run may be dropped, repeated or replayed. It must not call operators or wait, and
+  /// several threads may run it at once. Its exceptions surface at the next wait. It is not run if all its
+  /// outputs are empty.
+  ///
+  /// A CUDA kernel should check `cudaGetLastError` after its launches, since Sluice cannot see the errors of
+  /// a runtime that is linked statically. A replayed CUDA graph runs none of its host code.
   std::function<void(const KernelCall& call)> cpu{};
   std::function<void(const KernelCall& call)> cuda{};
   /// Returns the number of bytes of scratch memory that a run needs.
@@ -87,8 +95,8 @@ struct Definition {
   /// Unless this is set, float16 and bfloat16 inputs are first converted to float32.
   bool takes_16_bits = false;
 
-  /// Returns a gradient for each input, computed with operators, which may be custom ones. An undefined
-  /// array stands for zeros.
+  /// Returns a gradient for each input, computed with operators, which may be custom ones. An undefined array
+  /// stands for zeros. Without a rule, `grad` throws.
   std::function<std::vector<Array>(const Backward& backward)> gradient{};
   /// These say which values the gradient rule reads, and so which must be saved.
   bool saves_inputs = true;
@@ -98,14 +106,16 @@ struct Definition {
   std::size_t auxiliary_outputs = 0;
 };
 
-/// Create each operator once, as its kernels are cached by its identity. Any number of threads may call it.
+/// Runs a custom operator, in eager or compiled code. Create each one once, as its kernels are cached by its
+/// identity; for fixed settings, capture them in the lambdas and keep one `Operator` for each. Any number of
+/// threads may call it.
 class Operator {
  public:
   /// Throws if the definition lacks its name, `infer` or a kernel.
   explicit Operator(Definition definition, Where where = Where::current());
 
-  /// Takes 1 to 32 inputs, and returns all the outputs, on the inputs' device. Throws if it has no kernel for
-  /// that device.
+  /// Takes 1 to 32 inputs, and returns all the outputs, up to 32, on the inputs' device. Throws if it has no
+  /// kernel for that device.
   std::vector<Array> operator()(const std::vector<Array>& inputs, Where where = Where::current()) const;
 
  private:
@@ -125,10 +135,12 @@ struct NodeOptions {
 /// unless the node has declared the array and its elements are of type `T`.
 class NodeCall {
  public:
+  /// Returns the values of an array in `reads`.
   template <Element T = float>
   [[nodiscard]] std::span<const T> read(const Array& array) const {
     return {static_cast<const T*>(find(array, dtype_of<T>, false)), static_cast<std::size_t>(array.size())};
   }
+  /// Returns the memory of an array in `writes`.
   template <Element T = float>
   [[nodiscard]] std::span<T> write(const Array& array) const {
     return {static_cast<T*>(find(array, dtype_of<T>, true)), static_cast<std::size_t>(array.size())};

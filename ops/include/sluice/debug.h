@@ -14,8 +14,7 @@ namespace sluice {
 ///   in with the data or with a parameter. Operators that only copy values, such as `where` and slices, pass
 ///   a NaN on in silence, and an infinity is no error.
 /// - A gradient rule is named, with the line of its forward call, if its NaN reaches a gradient that was
-/// asked
-///   for. In an optimiser's step through float16, a NaN that comes from an overflow is left to the loss
+///   asked for. In an optimiser's step through float16, a NaN that comes from an overflow is left to the loss
 ///   scale.
 ///
 /// A compiled call runs to its end before it throws. A `Graph` is watched if detection was on as its

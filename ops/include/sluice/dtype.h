@@ -12,6 +12,7 @@ namespace sluice {
 /// result. Integers wrap around on overflow.
 enum class DType : std::uint8_t { float32, float64, float16, bfloat16, int32, int64, uint8, boolean };
 
+/// Returns whether the type is one of the four floating-point types.
 constexpr bool is_floating(DType dtype) { return dtype <= DType::bfloat16; }
 
 /// Returns the number of bytes per element.
@@ -38,6 +39,7 @@ concept Element =
     std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, std::int32_t> ||
     std::is_same_v<T, std::int64_t> || std::is_same_v<T, std::uint8_t> || std::is_same_v<T, bool>;
 
+/// Gives the `DType` of the C++ type `T`.
 template <Element T>
 inline constexpr DType dtype_of = [] {
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::float32 : DType::float64;
@@ -45,6 +47,7 @@ inline constexpr DType dtype_of = [] {
   return std::is_same_v<T, bool> ? DType::boolean : DType::uint8;
 }();
 
+/// These give the type's name, such as "float32".
 std::string to_string(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 

@@ -21,10 +21,14 @@ void initialize(const Module& module, const Initializer& initializer, Where wher
 
 namespace init {
 
+/// Selects the distribution that weights are drawn from.
 enum class Distribution : std::uint8_t { uniform, normal };
+/// Selects the fan-in, the fan-out or their mean.
 enum class Fan : std::uint8_t { in, out, average };
 
+/// Sets every weight to `value`.
 Initializer constant(double value);
+/// Draws uniformly from `low` to `high`.
 Initializer uniform(double low = -0.07, double high = 0.07, Where where = Where::current());
 /// Draws from a normal distribution with mean 0.
 Initializer normal(double deviation = 0.01, Where where = Where::current());

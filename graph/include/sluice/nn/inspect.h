@@ -12,7 +12,8 @@
 namespace sluice::nn {
 
 /// While it exists, keeps what the modules below `root` return on this thread, which must also destroy it.
-/// For compiled code, make it inside the function and return the values.
+/// For compiled code, make it inside the function and return the values. To name any other value, pass it
+/// through a child that is an empty `Sequential`.
 ///
 ///     nn::Probe probe(net, {"stage1.conv"});
 ///     net(images);

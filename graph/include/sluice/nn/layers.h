@@ -20,7 +20,7 @@ struct LinearOptions {
   DType dtype = DType::float32;
 };
 
-/// Has "weight" (outputs, inputs) and "bias" (outputs).
+/// Computes x·weightᵀ + bias. Has "weight" (outputs, inputs) and "bias" (outputs).
 class Linear : public Module {
  public:
   Linear(std::int64_t inputs, std::int64_t outputs, const LinearOptions& options = {},
@@ -45,11 +45,13 @@ struct ConvOptions {
   /// See `LinearOptions`.
   DType dtype = DType::float32;
 };
+/// These are the options for one, two and three spatial axes.
 using Conv1dOptions = ConvOptions<int>;
 using Conv2dOptions = ConvOptions<Size2>;
 using Conv3dOptions = ConvOptions<Size3>;
 
-/// Has "weight" (filters, channels / groups, window...) and "bias" (filters).
+/// Convolves its input and adds a bias. Has "weight" (filters, channels / groups, window...) and "bias"
+/// (filters).
 template <typename Size>
 class Conv : public Module {
  public:
@@ -65,6 +67,7 @@ class Conv : public Module {
   Array bias_;
 };
 // clang-format off
+/// These are `Conv` over one, two and three spatial axes.
 struct Conv1d : Conv<int> { using Conv::Conv; };
 struct Conv2d : Conv<Size2> { using Conv::Conv; };
 struct Conv3d : Conv<Size3> { using Conv::Conv; };
@@ -82,11 +85,13 @@ struct ConvTransposeOptions {
   /// See `LinearOptions`.
   DType dtype = DType::float32;
 };
+/// These are the options for one, two and three spatial axes.
 using ConvTranspose1dOptions = ConvTransposeOptions<int>;
 using ConvTranspose2dOptions = ConvTransposeOptions<Size2>;
 using ConvTranspose3dOptions = ConvTransposeOptions<Size3>;
 
-/// Has "weight" (channels, filters / groups, window...) and "bias" (filters).
+/// Computes a transposed convolution and adds a bias. Has "weight" (channels, filters / groups, window...)
+/// and "bias" (filters).
 template <typename Size>
 class ConvTranspose : public Module {
  public:
@@ -102,6 +107,7 @@ class ConvTranspose : public Module {
   Array bias_;
 };
 // clang-format off
+/// These are `ConvTranspose` over one, two and three spatial axes.
 struct ConvTranspose1d : ConvTranspose<int> { using ConvTranspose::ConvTranspose; };
 struct ConvTranspose2d : ConvTranspose<Size2> { using ConvTranspose::ConvTranspose; };
 struct ConvTranspose3d : ConvTranspose<Size3> { using ConvTranspose::ConvTranspose; };
@@ -114,7 +120,7 @@ struct EmbeddingOptions {
   bool sparse = false;
 };
 
-/// Takes integers. Has "weight" (count, width), which starts normal with variance 1.
+/// Looks up a row for each integer. Has "weight" (count, width), which starts normal with variance 1.
 class Embedding : public Module {
  public:
   Embedding(std::int64_t count, std::int64_t width, const EmbeddingOptions& options = {},
@@ -229,7 +235,7 @@ class GroupNorm : public Module {
   Array beta_;
 };
 
-/// Does nothing in evaluation mode.
+/// Applies `dropout` in training mode, and does nothing in evaluation mode.
 class Dropout : public Module {
  public:
   explicit Dropout(double probability = 0.5, Where where = Where::current());
@@ -247,7 +253,7 @@ struct PreluOptions {
   DType dtype = DType::float32;
 };
 
-/// Has "slope", one for each channel or one for all, which starts at 0.25.
+/// Applies `prelu`. Has "slope", one for each channel or one for all, which starts at 0.25.
 class Prelu : public Module {
  public:
   explicit Prelu(std::int64_t channels = 1, Where where = Where::current());
@@ -275,8 +281,9 @@ class Function : public Module {
   std::function<Array(const Array&)> function_;
 };
 
-// Each of these calls the operator of its name.
 // clang-format off
+/// These layers have no parameters, and each calls the operator of its name, as `HardSwish` calls
+/// `hard_swish`.
 struct MaxPool1d : Function { explicit MaxPool1d(const Pool1dOptions& options = {}); };
 struct MaxPool2d : Function { explicit MaxPool2d(const Pool2dOptions& options = {}); };
 struct MaxPool3d : Function { explicit MaxPool3d(const Pool3dOptions& options = {}); };

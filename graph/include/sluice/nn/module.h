@@ -23,10 +23,12 @@ struct ParameterOptions {
   /// looked up along its first axis. Optimisers then update those rows lazily, and neither decay nor move the
   /// others, so a step's cost does not depend on the number of rows. Any other use of the parameter counts as
   /// a lookup of every row. A hook on the parameter gets a dense gradient, at a dense one's cost, and only
-  /// the looked-up rows of its result are used.
+  /// the looked-up rows of its result are used. In a graph that is traced once, all the micro-batches of a
+  /// step must be in that graph.
   bool sparse = false;
 };
 
+/// Holds a parameter with its name and options.
 struct Parameter {
   /// The name is the path from the queried module, such as "stage1.conv.weight".
   std::string name;
@@ -57,6 +59,7 @@ class Module {
   Module& operator=(Module&& other) noexcept;
   virtual ~Module();
 
+  /// Calls `forward`, on the module's device.
   Array operator()(const Array& x, Where where = Where::current());
 
   /// Returns the module's own parameters, then its children's, in the order in which they were added.
@@ -65,6 +68,7 @@ class Module {
   /// full names. An empty name selects every parameter.
   [[nodiscard]] std::vector<Parameter> parameters(const std::string& name,
                                                   Where where = Where::current()) const;
+  /// Returns the module's own buffers, then its children's.
   [[nodiscard]] std::vector<Buffer> buffers() const;
   /// Returns the module with this dotted name, at any depth.
   [[nodiscard]] Module& child(const std::string& name, Where where = Where::current());
@@ -72,6 +76,7 @@ class Module {
   /// Freezes `parameters(name)`, or all if the name is empty; see `nn::freeze`. Buffers go on changing
   /// until `eval`.
   void freeze(const std::string& name = {}, Where where = Where::current());
+  /// Lets `parameters(name)` be trained again, or all if the name is empty.
   void unfreeze(const std::string& name = {}, Where where = Where::current());
 
   /// Converts the floating-point parameters and buffers of this module and all below it to float32 or
@@ -83,7 +88,9 @@ class Module {
   /// Sets the mode of this module and all below it. A module starts in training mode. Throws inside a
   /// function that is traced once.
   void train(bool on = true);
+  /// Sets evaluation mode, as `train(false)` does.
   void eval() { train(false); }
+  /// Returns whether the module is in training mode.
   [[nodiscard]] bool training() const;
 
  protected:
@@ -114,7 +121,8 @@ class Module {
     Array input_;
   };
 
-  /// The default implementation throws an error saying that the module does not take one array.
+  /// Computes the output for one input. The default throws an error saying that the module does not take one
+  /// array.
   virtual Array forward(const Array& x);
 
   /// These methods throw unless the name is new in this module, not empty, and without a dot. The first two

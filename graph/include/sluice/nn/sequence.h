@@ -43,6 +43,7 @@ class Recurrent : public Module {
   std::vector<RecurrentWeights> weights_;
 };
 
+/// Runs a stack of `lstm` layers, as PyTorch's `nn.LSTM` does.
 class Lstm : public Recurrent {
  public:
   Lstm(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& options = {},
@@ -50,6 +51,7 @@ class Lstm : public Recurrent {
       : Recurrent(true, inputs, hidden, options, where) {}
 };
 
+/// Runs a stack of `gru` layers, as PyTorch's `nn.GRU` does.
 class Gru : public Recurrent {
  public:
   Gru(std::int64_t inputs, std::int64_t hidden, const RecurrentOptions& options = {},
@@ -67,7 +69,7 @@ struct MultiHeadAttentionOptions {
   DType dtype = DType::float32;
 };
 
-/// Has the linear layers "query", "key", "value" and "output".
+/// Computes `attention` with several heads. Has the linear layers "query", "key", "value" and "output".
 class MultiHeadAttention : public Module {
  public:
   MultiHeadAttention(std::int64_t width, std::int64_t heads, const MultiHeadAttentionOptions& options = {},

@@ -35,7 +35,8 @@ struct OneCycleOptions {
   bool linear = false;
 };
 
-/// Rises to `peak` and falls again within `steps` steps, matching PyTorch's `OneCycleLR`.
+/// Rises to `peak` and falls again within `steps` steps, matching PyTorch's `OneCycleLR`. The momentum does
+/// not change.
 Schedule one_cycle(double peak, std::int64_t steps, const OneCycleOptions& options = {},
                    Where where = Where::current());
 

@@ -15,10 +15,15 @@ struct DistributeOptions {
   Compression compression{};
   /// Overlaps communication with the backward pass. Otherwise nothing is sent until that pass has ended.
   bool overlap = true;
-  /// Sets the size of one transfer. With 0, the size is chosen from the size of the model.
+  /// Sets the size of one transfer. With 0, the size is chosen from the size of the model. That is about a
+  /// twelfth of the model, and at most 25 MiB.
   std::size_t bucket_bytes = 0;
   /// Each rank keeps only its share of the summed gradients and of the optimiser's state, as in stage 2 of
-  /// ZeRO.
+  /// ZeRO. A bucket is reduce-scattered during the backward pass, each rank updates its share of the weights,
+  /// and all-gathers bring the rest while the next forward pass begins. The losses are the same but for
+  /// rounding. A compiled step also holds a few whole buckets, and the sums of `micro_batches` stay whole.
+  /// `Traffic` counts a rank's share of the weights as pushed. A `Checkpointer` then needs the ranks'
+  /// `Communicator`.
   bool shard = false;
 };
 
@@ -32,7 +37,11 @@ struct DistributeOptions {
 /// The gradients of `sparse` and of float64 parameters are sent after the backward pass, uncompressed, and
 /// work neither with `dist_async` nor with `shard`. Of a `sparse` one only the rows are sent. Each step waits
 /// until the ranks have told their numbers of rows, except in a graph that is traced once, where the numbers
-/// must be equal.
+/// must be equal. A bucket whose parameters are all frozen is not sent.
+///
+/// After the backward pass, one small all-reduce shares each rank's loss, the norms of its gradients and
+/// which parameters it used. Each bucket's update waits for that and for its own sum, and with `clip_norm` or
+/// `loss_scale` for the norm of all the sums too. With `micro_batches`, only the last one is reduced.
 void distribute(const nn::Module& model, optim::Optimizer& optimizer, const Communicator& world,
                 const DistributeOptions& options = {}, Where where = Where::current());
 

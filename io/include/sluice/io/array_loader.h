@@ -57,7 +57,9 @@ class ArrayDataset {
  public:
   virtual ~ArrayDataset() = default;
 
+  /// Returns the number of samples.
   [[nodiscard]] virtual std::size_t size() const = 0;
+  /// Describes the arrays that every sample has.
   [[nodiscard]] virtual std::vector<Field> fields() const = 0;
   /// Writes every field. Throws for a bad sample, giving only the cause, since the loader adds `describe`.
   virtual void get(std::size_t index, SampleWriter& sample) const = 0;
@@ -69,7 +71,7 @@ class ArrayDataset {
 /// unless the arrays have the same number of rows.
 std::shared_ptr<ArrayDataset> make_array_dataset(const std::vector<Array>& arrays);
 
-/// The arrays are filled in the background, like those of a `Batch`.
+/// Holds one batch of an `ArrayLoader`. The arrays are filled in the background, like those of a `Batch`.
 struct ArrayBatch {
   /// There is one array for each field.
   std::vector<Array> arrays{};
@@ -81,6 +83,7 @@ struct ArrayBatch {
 /// give the same sample order. The image options apply only to the fields that are images.
 class ArrayLoader {
  public:
+  /// This is the range that `epoch` returns.
   using Epoch = detail::EpochOf<ArrayLoader>;
 
   ArrayLoader(std::shared_ptr<const ArrayDataset> dataset, const LoaderOptions& options);
@@ -88,6 +91,7 @@ class ArrayLoader {
   ArrayLoader& operator=(ArrayLoader&& other) noexcept;
   ~ArrayLoader();
 
+  /// These work as they do in `Loader`.
   [[nodiscard]] std::int64_t batches_per_epoch() const;
   [[nodiscard]] const LoaderOptions& options() const;
   [[nodiscard]] Epoch epoch(std::int64_t number, Where where = Where::current());

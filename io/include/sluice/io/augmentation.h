@@ -18,14 +18,15 @@ struct Warp {
   double max_rotation = 0;
   /// (x, y) becomes (x + m·y, y), where m is at most this far from 0.
   double max_shear = 0;
-  /// Scales both the picture and the frame that holds it.
+  /// Scales both the picture and the frame that holds it. The frame stays large enough for the crop.
   Interval scale{};
   /// Sets the ratio of the vertical stretch to the horizontal stretch.
   Interval aspect{};
   friend bool operator==(const Warp&, const Warp&) = default;
 };
 
-/// Crops a random rectangle and then resizes it. The defaults are the usual ones for ImageNet.
+/// Crops a random rectangle and then resizes it. The defaults are the usual ones for ImageNet. If ten tries
+/// do not fit, it takes the largest central part with the proportions of `image_shape`.
 struct ResizedCrop {
   /// The crop covers this fraction of the image's area.
   Interval area{.min = 0.08, .max = 1};
@@ -41,7 +42,9 @@ struct ColorJitter {
   friend bool operator==(const ColorJitter&, const ColorJitter&) = default;
 };
 
-/// The augmentations are applied to each image in the order of these members.
+/// The steps are MXNet's, and are applied to each image in the order of these members. Pixels differ a little
+/// from MXNet's: scaling is bicubic and antialiased, angles are not rounded to whole degrees, and ties in HLS
+/// are rounded to even.
 struct Augmentation {
   Warp warp{};
   /// Adds this many pixels of the value `fill` on all four sides. `fill` also fills what a warp uncovers.
@@ -55,12 +58,13 @@ struct Augmentation {
   std::optional<ResizedCrop> resized_crop{};
   ColorJitter jitter{};
   /// These bound the shifts of hue (on a scale of 0 to 180), saturation and lightness (0 to 255), like
-  /// MXNet's `random_h`, `random_s` and `random_l`. Only the lightness applies to a greyscale batch.
+  /// MXNet's `random_h`, `random_s` and `random_l`. Only the lightness applies to a greyscale batch. The
+  /// scales are those of OpenCV's 8-bit HLS. The padding is shifted too, and hue is clamped, not wrapped.
   int max_hue = 0;
   int max_saturation = 0;
   int max_lightness = 0;
   /// Adds AlexNet's lighting noise. The value is the standard deviation along each principal component of
-  /// ImageNet's colours, as a fraction of the component's eigenvalue.
+  /// ImageNet's colours, as a fraction of the component's eigenvalue. 0.1 is usual.
   double pca_noise = 0;
   /// Flips half of the images horizontally.
   bool random_mirror = false;

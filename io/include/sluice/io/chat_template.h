@@ -7,6 +7,7 @@
 
 namespace sluice::io {
 
+/// Holds one turn of a conversation.
 struct ChatMessage {
   /// Most models know "system", "user" and "assistant".
   std::string role;
@@ -19,7 +20,8 @@ struct ChatOptions {
 };
 
 /// Turns a conversation into the text that a chat model was trained on, as transformers'
-/// `apply_chat_template(tokenize=False)` does. Any number of threads may use it at once.
+/// `apply_chat_template(tokenize=False)` does. Any number of threads may use it at once. Macros and tools are
+/// not supported. A template may have 1 MiB, a million iterations and 64 MiB of output.
 class ChatTemplate {
  public:
   /// Reads a Hugging Face model folder's chat_template.jinja, or else the template in its
@@ -29,8 +31,8 @@ class ChatTemplate {
   /// Returns whether the folder has a template. Throws if its tokenizer_config.json is damaged.
   [[nodiscard]] static bool exists_in(const std::filesystem::path& folder);
 
-  /// The text holds the special tokens, so a tokenizer should add no more. Throws if there are no messages,
-  /// or if the template refuses them, exceeds a limit or reaches something that is not supported.
+  /// Returns the text. It holds the special tokens, so a tokenizer should add no more. Throws if there are no
+  /// messages, or if the template refuses them, exceeds a limit or reaches something that is not supported.
   [[nodiscard]] std::string render(std::span<const ChatMessage> messages,
                                    const ChatOptions& options = {}) const;
 

@@ -33,12 +33,14 @@ struct RestoreOptions {
   bool strict = true;
 };
 
+/// Says what `Checkpointer::restore` found.
 struct RestoreReport {
   /// Holds the metadata that was passed to `save`, and the format's own keys.
   std::map<std::string, std::string> metadata{};
   /// Holds a sentence for each reason why the resumed run will differ from an uninterrupted one.
   std::vector<std::string> differences{};
 
+  /// Returns whether the resumed run will equal an uninterrupted one.
   [[nodiscard]] bool exact() const { return differences.empty(); }
 };
 
@@ -60,7 +62,8 @@ class Checkpointer {
   /// Each overload throws unless the name is new, not empty, and free of slashes.
   ///
   /// Tracks an optimiser's state, learning rate, loss scale, accumulated gradients and compression residuals.
-  /// Its other options are not saved, so the program must set them.
+  /// That includes the state on `dist_async`'s servers. Its other options are not saved, so the program must
+  /// set them.
   void track(const std::string& name, const optim::Optimizer& optimizer, Where where = Where::current());
   /// Tracks a moving average's values and its count of updates. `save` and `restore` throw while it is in
   /// use.
@@ -78,7 +81,8 @@ class Checkpointer {
 
   /// Queues a copy of all the state, as it will be once the work queued so far has run, and returns. Another
   /// thread writes the copy to a temporary file, syncs it and renames it to `path`, which must end in
-  /// ".safetensors". It calls `wait` first, so at most one save is in progress.
+  /// ".safetensors". It calls `wait` first, so at most one save is in progress. The copy takes as much host
+  /// memory as the file. A file at `path` is replaced, and what a killed save left beside it is removed.
   void save(const std::filesystem::path& path, std::map<std::string, std::string> metadata = {},
             Where where = Where::current());
   /// Returns whether a save is still in progress, so that `wait` would block.
@@ -88,7 +92,9 @@ class Checkpointer {
   void wait();
 
   /// Restores the saved state. If the file is corrupt, of a newer version or for another model, every rank
-  /// throws and nothing is changed. A file saved by another number of ranks is accepted, and reported.
+  /// throws and nothing is changed. A file saved by another number of ranks is accepted, and reported. Each
+  /// rank gets back its own buffers, random state, residuals, accumulated gradients, arrays, metrics and
+  /// numbers. If n ranks saved the file, rank r takes those of rank r mod n.
   RestoreReport restore(const std::filesystem::path& path, const RestoreOptions& options = {},
                         Where where = Where::current());
 

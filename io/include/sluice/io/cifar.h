@@ -19,6 +19,7 @@ enum class CifarLabels : std::uint8_t { fine, coarse };
 std::shared_ptr<Dataset> open_cifar_dataset(const std::vector<std::filesystem::path>& files,
                                             CifarLabels labels = CifarLabels::fine);
 
+/// Lists the files of an unpacked CIFAR archive.
 struct CifarFolder {
   std::vector<std::filesystem::path> train{};
   std::vector<std::filesystem::path> test{};
@@ -27,6 +28,7 @@ struct CifarFolder {
 };
 
 /// Finds the files by the names that they have in the CIFAR archives. Returns nullopt if there are none.
+/// Throws if the batches' numbers have a gap, or if a short batch lies beside a whole one.
 std::optional<CifarFolder> scan_cifar_folder(const std::filesystem::path& folder,
                                              CifarLabels labels = CifarLabels::fine);
 

@@ -19,20 +19,30 @@ namespace sluice::io {
 /// Unset options are inferred from the file. If the file is ambiguous, the error names the option to set.
 struct CsvOptions {
   /// A comma, a tab, a semicolon and `|` are detected automatically. A space stands for any run of spaces.
+  /// Detection uses the first 100 rows, or Excel's `sep=;` line.
   std::optional<char> delimiter{};
-  /// The decimal mark is '.' or ','. The other of the two may be the thousands separator.
+  /// The decimal mark is '.' or ','. The other of the two may be the thousands separator. By default it is
+  /// the one that the column's other cells show, or else the other columns. If none does, it is a comma with
+  /// semicolons and a point otherwise. But `1.234` with semicolons, or `1,234` without, is then an error, as
+  /// is one word above rows such as `1,5`.
   std::optional<char> decimal_mark{};
-  /// Says whether a row of column names precedes the values.
+  /// Says whether a row of column names precedes the values. By default, a row of words above columns of
+  /// numbers is the header, and so is the first row of a table that is all text. These first rows are errors:
+  /// words mixed with numbers, `0,1,2` above fractions, consecutive years, and a name that recurs below, even
+  /// with other digits, or shares an extension such as `.png`.
   std::optional<bool> header{};
-  /// This many lines at the top are skipped, whatever they hold.
+  /// This many lines at the top are skipped, whatever they hold. Set it if two rows could each be the header,
+  /// if the header has another width than the rows, or if a first row such as `ann,,` could be a title.
   int skip_lines = 0;
   /// This number replaces a cell that is empty or says NA, N/A, #N/A, null, None or ?. If the option is
   /// unset, such a cell is an error.
   std::optional<double> missing{};
   /// Says whether a line of empty cells, such as `,,`, is a row of missing values, as pandas writes one, and
-  /// not a spreadsheet's blank row. By default, it is a row if `missing` is set and values follow it.
+  /// not a spreadsheet's blank row. By default, it is a row if `missing` is set and values follow it. With
+  /// `missing` set, a blank line inside a single column needs this option too.
   std::optional<bool> keep_empty_rows{};
   /// Says whether every line that starts with # is a comment. By default, only one that cannot be a row is.
+  /// In a single column of text, such a line needs this option.
   std::optional<bool> comments{};
 };
 
@@ -48,6 +58,7 @@ struct Categories {
 /// line and the column. Copies share the cells, and any number of threads may read them.
 class Table {
  public:
+  /// Returns the number of rows, without the header.
   [[nodiscard]] std::int64_t rows() const;
   /// Returns the column names. An unnamed column is named by its position: "0", "1" and so on.
   [[nodiscard]] const std::vector<std::string>& names() const;
@@ -77,6 +88,10 @@ class Table {
 
 /// Reads a UTF-8 file into memory. Blank lines, comments and titles are skipped. Throws, naming the line, if
 /// a row has too few or too many cells, a quote is not closed, or it is ambiguous whether a line is a row.
+///
+/// It accepts any system's line ends, a byte-order mark, spaces around cells, a header after NumPy's `# `,
+/// and quotes, which may hold delimiters, line ends and `""`. Numbers may be written `1.5`, `1,5`, `1e3`,
+/// `1,234.5`, `1.234,5`, `1 234`, `1'234`, `nan`, `inf`, `true` or `false`.
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 
 }  // namespace sluice::io

@@ -12,7 +12,9 @@
 
 namespace sluice::io {
 
+/// Lists the images of a folder, by class.
 struct ImageFolder {
+  /// Holds an image's path and its class.
   struct File {
     std::filesystem::path path{};
     std::int64_t label = 0;
@@ -30,6 +32,9 @@ struct ImageFolder {
 /// none. An image in a format that cannot be decoded is listed too, and is a bad sample. The class folders
 /// get the labels 0, 1, 2 and so on, in byte order of their names. If `classes` is given, such as the
 /// training folder's, the labels follow that list instead, and any other class is an error.
+///
+/// An empty class folder keeps its label. Hidden files and folders are skipped, as are `__MACOSX`, `@eaDir`,
+/// `$RECYCLE.BIN`, `System Volume Information` and `lost+found`.
 ImageFolder scan_image_folder(const std::filesystem::path& folder,
                               const std::vector<std::string>& classes = {});
 

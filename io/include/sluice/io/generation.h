@@ -28,7 +28,7 @@ GenerationOptions generation_options_of(const std::filesystem::path& folder);
 
 /// Returns the tokens that follow the prompt, and passes each to `on_token` as soon as it is known. It stops
 /// early at an end token, or when the model's positions run out. It puts the model in evaluation mode. Draws
-/// follow `seed`.
+/// follow `seed`. One plan serves every token, with a cache that is written in place.
 std::vector<std::int64_t> generate(Transformer& model, std::span<const std::int64_t> prompt,
                                    const GenerationOptions& options = {},
                                    const std::function<void(std::int64_t)>& on_token = {});

@@ -26,7 +26,9 @@ struct Image {
 };
 
 struct DecodeOptions {
-  /// Rotates and flips the pixels according to the file's EXIF orientation, as image viewers do.
+  /// Rotates and flips the pixels as image viewers do, by the orientation in EXIF, in a TIFF's tags, or else
+  /// in XMP. Every data set applies it, as MXNet's `ImageRecordIter` does, though its `image.imdecode` does
+  /// not.
   bool upright = true;
 };
 
@@ -35,7 +37,9 @@ std::optional<std::string_view> image_format_of(std::span<const std::uint8_t> fi
 
 /// Decodes the first frame or page of a file in such a format: to one channel if it is grey, else to three.
 /// Alpha is dropped, 16-bit values are rounded to 8, and colour profiles are ignored. Throws if the file is
-/// cut off or damaged.
+/// cut off or damaged. CMYK and palettes become RGB, and gamma is ignored. JPEG with 12-bit samples is
+/// refused, as is TIFF with samples that are signed, in Lab or of over 16 bits. Damage inside a JPEG's pixel
+/// data may go unnoticed, as the format has no checksum.
 Image decode_image(std::span<const std::uint8_t> file, const DecodeOptions& options = {});
 
 /// Reads a file and decodes it as `decode_image` does, whatever its name. An error starts with the path.

@@ -59,6 +59,7 @@ struct LoaderOptions {
   int batch_size = 128;
   /// The shape is (channels, height, width), with 1 or 3 channels. Images are converted to grey or RGB.
   Shape image_shape{};
+  /// Takes the samples in a new order in each epoch.
   bool shuffle = false;
   /// The seed, the epoch and a sample's index together determine every random choice.
   std::uint64_t seed = 0;
@@ -75,19 +76,25 @@ struct LoaderOptions {
   std::vector<float> stddev{1.0F};
   /// Replaces a bad sample with a random good one, instead of failing the batch.
   bool skip_bad_samples = false;
+  /// Batches for a GPU are loaded into pinned memory and copied.
   Device device = default_device();
-  /// This many threads read and decode the samples. Their number never changes the results.
+  /// This many threads read and decode the samples. Their number never changes the results. They are the
+  /// loader's own, apart from the engine's.
   int threads = 4;
   /// Limits the memory of the batches that are prefetched, or returned but still needed by queued work. Two
-  /// batches are always allowed.
+  /// batches are always allowed. At most 64 are prefetched. A batch counts from the start of its loading
+  /// until the engine has run everything that was pushed before the next batch was asked for, and not while
+  /// the program merely keeps it.
   std::size_t prefetch_bytes = std::size_t{32} << 20U;
   /// A `Loader` caches the decoded images of a cacheable data set, such as RecordIO or an image folder, if
-  /// they fit in this many bytes. Caching never changes the results.
+  /// they fit in this many bytes. Caching never changes the results. CIFAR-10's training images take 151 MiB.
+  /// The first image decides whether the data set fits, and if later ones are larger, the cache stops growing
+  /// at its bound. A cached file that changes is not read again. 0 turns the cache off.
   std::size_t cache_bytes = std::size_t{256} << 20U;
 };
 
-/// Like an operator's results, the arrays are filled in the background, and a failure to load them
-/// is thrown by a wait for anything that depends on them.
+/// Holds one batch of a `Loader`. Like an operator's results, the arrays are filled in the background, and a
+/// failure to load them is thrown by a wait for anything that depends on them.
 struct Batch {
   /// The images are float32, with shape (samples, channels, height, width).
   Array images{};
@@ -100,9 +107,11 @@ struct Batch {
 
 class ArrayLoader;
 
-/// Use a loader from one thread at a time. Its batches stay valid after it is destroyed.
+/// Loads shuffled and augmented batches of images from a `Dataset`, in the background. Use a loader from one
+/// thread at a time. Its batches stay valid after it is destroyed.
 class Loader {
  public:
+  /// This is the range that `epoch` returns.
   using Epoch = detail::EpochOf<Loader>;
 
   /// Throws if the data set is empty, or an option is out of range.
@@ -111,6 +120,7 @@ class Loader {
   Loader& operator=(Loader&& other) noexcept;
   ~Loader();
 
+  /// Returns the number of batches that this loader gives in an epoch.
   [[nodiscard]] std::int64_t batches_per_epoch() const;
   /// Returns the options that the loader was made with.
   [[nodiscard]] const LoaderOptions& options() const;

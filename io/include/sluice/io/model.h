@@ -18,6 +18,7 @@ struct ModelGraph;
 
 namespace sluice::io {
 
+/// Describes one input of a loaded model.
 struct ModelInput {
   std::string name;
   /// An array of another dtype is converted to this one, except that floats are not converted to integers.
@@ -30,6 +31,7 @@ struct ModelInput {
   bool enforces_shape = true;
 };
 
+/// Describes one layer of a loaded model.
 struct ModelLayer {
   std::string name;
   /// Holds the file's name for the layer's operator, such as "Convolution".
@@ -44,11 +46,13 @@ struct ModelLayer {
 /// and `nn::summary` know by its name, and which owns the weights that it is the first to read.
 class Model : public nn::Module {
  public:
+  /// Returns the inputs, in the order in which a call takes them.
   [[nodiscard]] const std::vector<ModelInput>& inputs() const;
   /// Returns the names of the outputs.
   [[nodiscard]] const std::vector<std::string>& outputs() const;
   /// Returns the layers in execution order.
   [[nodiscard]] std::vector<ModelLayer> layers() const;
+  /// Returns the metadata that the file was saved with.
   [[nodiscard]] const std::map<std::string, std::string>& metadata() const;
 
   /// Runs the model on one input, and returns the first output.

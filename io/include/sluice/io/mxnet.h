@@ -24,6 +24,26 @@ struct LoadMxnetOptions {
 ///
 /// Throws if either file is corrupt, naming the file and the node. Also throws if operators are unsupported
 /// or weights are missing, and lists them.
+///
+/// The inputs are in the graph's order, except that Gluon's "data", "data0" and so on come first, and labels
+/// last. They are converted to float32 unless the file declares another type, and `__shape__` is only a hint.
+/// `up_to` also takes MXNet's "NAME_output".
+///
+/// A variable is looked up with or without "arg:" and "aux:", and without the network's prefix, as Gluon's
+/// old `save_params` wrote it. Recurrent weights that `mx.rnn` saved gate by gate are packed again. 16-bit
+/// weights are widened to float32, and int8, int16 and wider unsigned types to the next wider signed type.
+///
+/// - With `fix_gamma`, gamma is kept, is not trainable and counts as 1.
+/// - An `lr_mult` of 0 freezes a parameter. For other multipliers, use the optimiser's groups.
+/// - A `wd_mult` of 0, biases and betas have no weight decay.
+/// - A Gluon `Constant` is a buffer.
+/// - An optimiser's loss scale is applied to a loss layer's own gradient.
+///
+/// A symbol may have 128 MiB, be nested 64 deep and hold 4,194,304 values, and may have no cycle. A window,
+/// stride, padding, scale or state size may be 1,048,576, a split may have 65,536 parts, an `RNN` 1,024
+/// layers, and a bin of `ROIAlign` 64 samples a side. A constant, pooled regions, and all the random weights
+/// together may each have 2³¹ elements. A detector's selections stay on the model's device, and their time is
+/// bounded by the arrays' sizes and not by the file's, as suppression compares every two boxes.
 Model load_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& weights = {},
                  const LoadMxnetOptions& options = {});
 
@@ -32,7 +52,8 @@ Model load_mxnet(const std::filesystem::path& symbol, const std::filesystem::pat
 std::vector<std::filesystem::path> params_beside(const std::filesystem::path& symbol);
 
 /// Loads a symbol with new random weights, for training from scratch. Their shapes are inferred from
-/// `input_shapes`, which has a shape for each input but the labels, in order. Any batch size will do.
+/// `input_shapes`, which has a shape for each input but the labels, in order. Any batch size will do. The
+/// weights follow He's initialisation, or the constant in a variable's `__init__`.
 Model load_mxnet_symbol(const std::filesystem::path& symbol, const std::vector<Shape>& input_shapes,
                         const LoadMxnetOptions& options = {});
 
@@ -53,7 +74,11 @@ struct SaveMxnetOptions {
 /// names, and a `Model` keeps all its outputs. No module's own mode is changed.
 ///
 /// Throws, and leaves old files as they were, if MXNet cannot express some operators, which are all named, or
-/// if the network cannot run with another batch size.
+/// if the network cannot run with another batch size. MXNet lacks sorting, `cumsum`, `round`, scatters, NMS,
+/// pooling over regions, random draws, custom operators and recurrent layers with lengths.
+///
+/// Booleans and bfloat16 are saved as float32, and a scalar as shape (1). A loaded model is traced like any
+/// other, so its dropout is left out and a `SoftmaxOutput` becomes a `softmax`.
 void save_mxnet(const std::filesystem::path& symbol, const std::filesystem::path& weights, nn::Module& module,
                 const Array& example, const SaveMxnetOptions& options = {});
 

@@ -1,4 +1,14 @@
 // In MXNet's RecordIO, a `.rec` file is a sequence of byte strings, and its `.idx` lists where each starts.
+//
+// The bytes are little-endian, and the same as MXNet's:
+//
+// - A `.rec` is a run of parts. A part is the u32 0xCED7230A; a u32 with the data's length in its low 29 bits
+//   and its kind in the top 3; the data; and zeros up to a multiple of 4.
+// - A record is one part of kind 0. Data that holds the magic number at a multiple of 4 is cut there, without
+//   that number, into parts of kind 1 (first), 2 (middle) and 3 (last).
+// - An image record is a u32 label count, an f32 label, two u64 ids, that many f32 labels, which replace the
+//   single one, and then an image file.
+// - A `.idx` has a text line for each record: its key, a tab and its offset.
 #pragma once
 
 #include <sluice/error.h>
@@ -18,11 +28,14 @@ class RecordReader {
  public:
   /// Finds the records by scanning the file once or, if `index` names a `.idx` file, takes the records that
   /// it lists. Throws if the file is missing, empty, truncated or not RecordIO. A `.idx` of the same name,
-  /// given or not, must not point past the file's end, and if given must not stop short of it.
+  /// given or not, must not point past the file's end, and if given must not stop short of it. So give an
+  /// index of only the first records another name. An index spares the scan of a large file, and gets past a
+  /// damaged record header.
   explicit RecordReader(const std::filesystem::path& path, const std::filesystem::path& index = {});
 
+  /// Returns the number of records.
   [[nodiscard]] std::size_t size() const;
-  /// Records count from 0. Throws if there is no such record, or if it is damaged.
+  /// Returns a record's bytes. Records count from 0. Throws if there is no such record, or if it is damaged.
   [[nodiscard]] std::vector<std::uint8_t> read(std::size_t record) const;
   /// Returns the record's key in the index, if an index was given and its keys are integers.
   [[nodiscard]] std::optional<std::uint64_t> key(std::size_t record) const;

@@ -27,24 +27,25 @@ struct TextDecodeOptions {
 };
 
 /// Holds a BPE or WordPiece tokenizer. Copies share their state, and any number of threads may use it at
-/// once.
+/// once. BPE may be byte-level, or have byte fallback. The ids are those of `tokenizers`, but for a few rare
+/// characters on which the two libraries' Unicode tables differ.
 class Tokenizer {
  public:
   /// Reads a `tokenizer.json`, or the one in a folder. Throws, naming it, for a model, step or setting that
   /// is not supported.
   explicit Tokenizer(const std::filesystem::path& file_or_folder);
 
-  /// Neither truncates nor pads: the file's `truncation` and `padding` are settings for batches. Throws,
-  /// giving the byte offset, if the text is not UTF-8.
+  /// Returns the ids of a text. It neither truncates nor pads: the file's `truncation` and `padding` are
+  /// settings for batches. Throws, giving the byte offset, if the text is not UTF-8.
   [[nodiscard]] std::vector<std::int64_t> encode(std::string_view text,
                                                  const EncodeOptions& options = {}) const;
-  /// Bytes that make no character become U+FFFD. Throws if an id has no token.
+  /// Returns the text of the ids. Bytes that make no character become U+FFFD. Throws if an id has no token.
   [[nodiscard]] std::string decode(std::span<const std::int64_t> ids,
                                    const TextDecodeOptions& options = {}) const;
 
-  /// Takes a token as the file spells it, such as "Ġthe".
+  /// Returns the id of a token, if any. It takes the token as the file spells it, such as "Ġthe".
   [[nodiscard]] std::optional<std::int64_t> id_of(std::string_view token) const;
-  /// Throws if the id has no token.
+  /// Returns the token as the file spells it. Throws if the id has no token.
   [[nodiscard]] std::string token_of(std::int64_t id) const;
   /// Returns one more than the largest id, counting added tokens.
   [[nodiscard]] std::int64_t size() const;

@@ -29,16 +29,18 @@ struct TransformerOptions {
   /// weights.
   DType dtype = DType::float32;
   /// Stores the matrices in 8 bits instead, with a scale for every 64 values, and freezes the loaded weights.
+  /// The activations stay in floats.
   bool int8 = false;
   /// Freezes the loaded weights, and adds trainable ones.
   std::optional<LoraOptions> lora{};
   /// Names the folder of a LoRA adapter, from Sluice or `peft`, which is merged into the weights as they
   /// load.
   std::filesystem::path adapter{};
-  /// Applies the configuration's dropout in training mode.
+  /// Applies the configuration's dropout in training mode. Attention with dropout stores its scores.
   bool dropout = true;
 };
 
+/// Describes a loaded transformer.
 struct TransformerSizes {
   /// This is "gpt2", "llama", "mistral", "qwen2" or "bert".
   std::string family;
@@ -59,6 +61,7 @@ struct KeyValueCache {
   Array length;
 };
 
+/// Holds what a call may take besides the tokens.
 struct TransformerInputs {
   /// This (N, tokens) is 0 for padding, which no token sees. A causal model needs none for padding on the
   /// right.
@@ -69,14 +72,17 @@ struct TransformerInputs {
   KeyValueCache* cache = nullptr;
 };
 
-/// The parameters are the weights that can be trained, under their names in the file. Frozen weights are not
-/// among them, so they are in no checkpoint. The model starts in evaluation mode, on the default device.
+/// Runs a pretrained GPT-2, Llama, Mistral, Qwen2 or BERT. The parameters are the weights that can be
+/// trained, under their names in the file. Frozen weights are not among them, so they are in no checkpoint.
+/// The model starts in evaluation mode, on the default device.
 class Transformer : public nn::Module {
  public:
-  /// Reads config.json and the safetensors files. Throws, naming it, on a family, a setting or a weight that
+  /// Reads config.json, and the weights in safetensors or pytorch_model.bin, which may be sharded. The rotary
+  /// types are "default", "linear" and "llama3". Throws, naming it, on a family, a setting or a weight that
   /// it does not support.
   explicit Transformer(const std::filesystem::path& folder, const TransformerOptions& options = {});
 
+  /// Returns the model's family and sizes.
   [[nodiscard]] const TransformerSizes& sizes() const;
 
   /// Maps integer tokens (N, tokens) to the last hidden states (N, tokens, width).
@@ -91,6 +97,7 @@ class Transformer : public nn::Module {
   [[nodiscard]] Array loss(const Array& hidden, const Array& labels,
                            const LinearCrossEntropyOptions& options = {},
                            Where where = Where::current()) const;
+  /// Returns an empty cache for `batch` sequences of up to `capacity` tokens.
   [[nodiscard]] KeyValueCache make_cache(std::int64_t batch, std::int64_t capacity,
                                          Where where = Where::current()) const;
 

@@ -29,6 +29,7 @@ struct LoadWeightsOptions {
   std::function<std::string(const std::string& name)> rename{};
 };
 
+/// Says which arrays `load_weights` loaded, and which it could not.
 struct LoadWeightsReport {
   /// Describes an array whose name matches, but whose shape differs or which is a float on only one side.
   struct Mismatch {
@@ -46,10 +47,11 @@ struct LoadWeightsReport {
   /// This list uses the file's names, after `rename`.
   std::vector<std::string> unused{};
 
+  /// Returns whether every array of the file and of the module found its match.
   [[nodiscard]] bool complete() const { return missing.empty() && mismatched.empty() && unused.empty(); }
 };
 
-/// Formats the report as one line, with the first few names of each list.
+/// These format the report as one line, with the first few names of each list.
 std::string to_string(const LoadWeightsReport& report);
 std::ostream& operator<<(std::ostream& out, const LoadWeightsReport& report);
 
@@ -59,6 +61,19 @@ std::ostream& operator<<(std::ostream& out, const LoadWeightsReport& report);
 /// "unit1.bn.gamma". From a checkpoint, only the weights are loaded.
 ///
 /// Throws what `load_arrays` does, and if two arrays have the same name after `rename`.
+///
+/// Equal names pair first. The others are compared with dots taken for underscores, and then with these
+/// spellings. One that fits several names loads none, and a tied weight needs only one of its names.
+///
+/// - The prefixes "arg:", "aux:", "module." and "_orig_mod." are dropped.
+/// - "gamma" and "beta" may be "weight" and "bias", and a fixed gamma keeps its value.
+/// - "running_mean" and "running_variance" may be "moving_mean", "moving_var" or "running_var", and
+///   "num_batches_tracked" is ignored.
+/// - "slope" may be "gamma", "alpha" or "weight".
+/// - "weight_ih_l0" may be "l0_i2h_weight" or a cell's "weight_ih", and "bias_hh_l0_reverse" may be
+///   "r0_h2h_bias".
+/// - "query", "key" and "value" may be "in_proj_weight" and "in_proj_bias", cut in three, and "output" may be
+///   "out_proj".
 LoadWeightsReport load_weights(nn::Module& module, const std::filesystem::path& path,
                                const LoadWeightsOptions& options = {}, Where where = Where::current());
 LoadWeightsReport load_weights(nn::Module& module, const ArrayFile& file,

@@ -19,6 +19,7 @@ Array gelu(const Array& x, Where where = Where::current());
 Array gelu_tanh(const Array& x, Where where = Where::current());
 /// Returns silu(gate)·x, and saves only its operands for the gradient.
 Array swiglu(const Array& gate, const Array& x, Where where = Where::current());
+/// Returns 1 / (1 + e⁻ˣ).
 Array sigmoid(const Array& x, Where where = Where::current());
 /// Returns x·sigmoid(x).
 Array silu(const Array& x, Where where = Where::current());
@@ -29,7 +30,9 @@ Array hard_sigmoid(const Array& x, Where where = Where::current());
 /// Returns x·hard_sigmoid(x).
 Array hard_swish(const Array& x, Where where = Where::current());
 
+/// Returns eˣ divided by its sum along `axis`.
 Array softmax(const Array& x, int axis = -1, Where where = Where::current());
+/// Returns the logarithm of `softmax`, and stays accurate where that is tiny.
 Array log_softmax(const Array& x, int axis = -1, Where where = Where::current());
 
 }  // namespace sluice

@@ -1,6 +1,11 @@
 // These operators reorder, slice and join arrays. Their results are values of their own, which a later write
 // to an operand does not change. A slice or a transpose is copied only when it has to be. For a view that can
 // be written through, use `x(...)` from <sluice/ops/indexing.h>.
+//
+// A matmul, a reduction or an element-wise operator reads a slice, a transpose or a broadcast in place. It is
+// copied for other operators, as an argument of a compiled function, and for a GPU's matmul if it has a step
+// or gaps between its rows. `=` and `+=` on the result of `slice` do not compile, since the write would be
+// lost.
 #pragma once
 
 #include <sluice/array.h>
@@ -12,7 +17,9 @@ namespace sluice {
 
 /// Axis i of the result is `axes[i]` of x. With no axes, their order is reversed.
 Array transpose(const Array& x, const std::vector<int>& axes = {}, Where where = Where::current());
+/// Exchanges two axes, as PyTorch's `transpose` does.
 Array swapaxes(const Array& x, int first, int second, Where where = Where::current());
+/// Reverses the order of the elements along an axis.
 Array flip(const Array& x, int axis, Where where = Where::current());
 /// Moves the elements `shift` places along an axis. Those that leave one end enter at the other.
 Array roll(const Array& x, std::int64_t shift, int axis, Where where = Where::current());
@@ -53,11 +60,14 @@ Array tile(const Array& x, const Shape& counts, Where where = Where::current());
 /// Repeats each element along an axis.
 Array repeat(const Array& x, std::int64_t count, int axis, Where where = Where::current());
 
+/// Says how many elements to add at each end of an axis.
 struct PadWidth {
   std::int64_t before = 0;
   std::int64_t after = 0;
 };
 
+/// Selects the padding: a constant, the edge's value, the reflection about the edge, or the values from the
+/// other end.
 enum class PadMode : std::uint8_t { constant, edge, reflect, wrap };
 
 struct PadOptions {

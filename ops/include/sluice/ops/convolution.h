@@ -20,7 +20,7 @@ using Conv1dOptions = ConvOptions<int>;
 using Conv2dOptions = ConvOptions<Size2>;
 using Conv3dOptions = ConvOptions<Size3>;
 
-/// The weight is (filters, C / groups, window...).
+/// These convolve x with a weight (filters, C / groups, window...), and return (N, filters, ...).
 Array conv1d(const Array& x, const Array& weight, const Conv1dOptions& options = {},
              Where where = Where::current());
 Array conv2d(const Array& x, const Array& weight, const Conv2dOptions& options = {},
@@ -42,8 +42,8 @@ using ConvTranspose1dOptions = ConvTransposeOptions<int>;
 using ConvTranspose2dOptions = ConvTransposeOptions<Size2>;
 using ConvTranspose3dOptions = ConvTransposeOptions<Size3>;
 
-/// The weight is (C, filters / groups, window...). An axis of size n becomes
-/// (n − 1)·stride − 2·padding + dilation·(window − 1) + 1 + output_padding.
+/// These compute the transposed convolution, with a weight (C, filters / groups, window...). An axis of size
+/// n becomes (n − 1)·stride − 2·padding + dilation·(window − 1) + 1 + output_padding.
 Array conv_transpose1d(const Array& x, const Array& weight, const ConvTranspose1dOptions& options = {},
                        Where where = Where::current());
 Array conv_transpose2d(const Array& x, const Array& weight, const ConvTranspose2dOptions& options = {},

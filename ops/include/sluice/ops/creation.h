@@ -20,6 +20,7 @@ struct IntegerOptions {
   Device device = default_device();
 };
 
+/// These return an array in which every element is 0, 1 or `value`.
 Array zeros(const Shape& shape, const ArrayOptions& options = {}, Where where = Where::current());
 Array ones(const Shape& shape, const ArrayOptions& options = {}, Where where = Where::current());
 Array full(const Shape& shape, double value, const ArrayOptions& options = {},
@@ -30,10 +31,12 @@ Array zeros_like(const Array& x, Where where = Where::current());
 Array ones_like(const Array& x, Where where = Where::current());
 Array full_like(const Array& x, double value, Where where = Where::current());
 
-/// Returns 0, 1 and so on below `stop`. The last overload counts from `start` in increments of `step`.
+/// Returns 0, 1 and so on below `stop`.
 Array arange(std::int64_t stop, const IntegerOptions& options = {}, Where where = Where::current());
+/// A fractional `stop` does not compile. Write `arange(0, stop, 1)`.
 template <std::floating_point Fraction>
 Array arange(Fraction, const IntegerOptions& = {}) = delete;  // write arange(0, stop, 1)
+/// Counts from `start` in increments of `step`, and ends before `stop`.
 Array arange(double start, double stop, double step, const ArrayOptions& options = {},
              Where where = Where::current());
 /// Returns `count` evenly spaced values, including both ends.

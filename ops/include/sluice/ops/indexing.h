@@ -3,6 +3,9 @@
 // `x(...)` is NumPy's `x[...]`. Its indices are integers, `Slice`s, `ellipsis`, `newaxis`, arrays of
 // integers, and masks of booleans. A negative index counts from the end. An integer that is out of range
 // throws. One in an array fails the operator, and the next wait throws an error that names it.
+//
+// A write costs what it writes. Only one into an image that a convolution has left in another layout, or
+// through a reshape of a strided view, costs the whole array.
 #pragma once
 
 #include <sluice/operand.h>
@@ -14,10 +17,10 @@
 
 namespace sluice {
 
-/// Stands for all the axes that the other indices leave, as `...` does in NumPy.
+/// `ellipsis` stands for all the axes that the other indices leave, as `...` does in NumPy.
 inline constexpr struct Ellipsis {
 } ellipsis;
-/// Adds an axis of size 1.
+/// `newaxis` adds an axis of size 1.
 inline constexpr struct NewAxis {
 } newaxis;
 
@@ -72,6 +75,7 @@ class ArrayView : public Array {
   /// `x(...) = values` writes them, broadcast and converted. As for any `Array`, `=` on a variable only
   /// rebinds it.
   void operator=(const Operand& values) &&;  // NOLINT(misc-unconventional-assign-operator)
+  /// These write through the view, whether it is a variable or a temporary.
   ArrayView& assign(const Operand& values);
   ArrayView& operator+=(const Operand& values);
   ArrayView& operator-=(const Operand& values);
@@ -86,9 +90,8 @@ class ArrayView : public Array {
 };
 
 /// The result of indexing with arrays or masks. As a value it is a copy, and converts to an `Array`. On the
-/// left of
-/// `=`, `+=` or their kin it writes into the indexed array. Of several values for one element, the last
-/// stays.
+/// left of `=`, `+=` or their kin it writes into the indexed array. Of several values for one element, the
+/// last stays.
 ///
 /// The size of what a mask selects depends on its values. So reading through a mask waits, and is an error in
 /// a graph. Writing does neither if the mask is the only array and all that it selects get the same values.
@@ -96,6 +99,7 @@ class ArraySelection {
  public:
   ArraySelection(const Array& x, std::initializer_list<detail::AxisIndex> indices);
 
+  /// These return a copy of the selected elements.
   [[nodiscard]] const Array& values() const;
   operator Array() const { return values(); }  // NOLINT(google-explicit-constructor)
 
@@ -114,12 +118,13 @@ class ArraySelection {
   [[nodiscard]] T item(Where where = Where::current()) const {
     return values().item<T>(where);
   }
-  /// The result is const, since a write to it would reach only the copy.
+  /// Indexes the selected elements. The result is const, since a write to it would reach only the copy.
   template <typename... Indices>
   const Array operator()(const Indices&... indices) const {  // NOLINT(readability-const-return-type)
     return values()(indices...);
   }
 
+  /// These write into the indexed array.
   void operator=(const Operand& values) &&;  // NOLINT(misc-unconventional-assign-operator)
   void operator+=(const Operand& values) &&;
   void operator-=(const Operand& values) &&;

@@ -40,8 +40,8 @@ struct LinearCrossEntropyOptions {
 };
 
 /// Returns cross_entropy(linear(x, weight, bias), labels), in at least float32, and holds the logits of only
-/// a few rows at a time. It computes its gradients along with the loss, unless under `NoGrad`, and has no
-/// second derivative.
+/// a few hundred rows at a time, or a few thousand on a GPU. It computes its gradients along with the loss,
+/// unless under `NoGrad`, and has no second derivative.
 Array linear_cross_entropy(const Array& x, const Array& weight, const Array& labels,
                            const LinearCrossEntropyOptions& options = {}, Where where = Where::current());
 

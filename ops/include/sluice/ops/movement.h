@@ -12,6 +12,7 @@ Array flatten(const Array& x, Where where = Where::current());
 /// These reshapes add an axis of size 1, at position `axis` of the result, or drop such an axis.
 Array expand_dims(const Array& x, int axis, Where where = Where::current());
 Array squeeze(const Array& x, int axis, Where where = Where::current());
+/// Repeats `x` to fill `shape`, by the rules of broadcasting.
 Array broadcast_to(const Array& x, const Shape& shape, Where where = Where::current());
 
 /// Returns a new array with the same values.

@@ -14,6 +14,7 @@ struct SortOptions {
   bool descending = false;
 };
 
+/// Returns the values sorted along an axis.
 Array sort(const Array& x, const SortOptions& options = {}, Where where = Where::current());
 /// Returns the int64 indices that sort x.
 Array argsort(const Array& x, const SortOptions& options = {}, Where where = Where::current());
@@ -28,6 +29,7 @@ struct SearchOptions {
 Array searchsorted(const Array& sorted, const Array& values, const SearchOptions& options = {},
                    Where where = Where::current());
 
+/// Holds the results of `unique_all`.
 struct Unique {
   /// Holds the distinct values in ascending order. All NaNs count as one.
   Array values;
@@ -38,7 +40,8 @@ struct Unique {
   Array inverse;
 };
 
-/// The sizes of these results depend on x's values. So they wait, and are an error in a graph.
+/// These return the distinct values of x, which `unique_all` also locates and counts. The results' sizes
+/// depend on the values, so both wait, and are an error in a graph.
 Array unique(const Array& x, Where where = Where::current());
 Unique unique_all(const Array& x, Where where = Where::current());
 
@@ -48,6 +51,7 @@ struct TopKOptions {
   bool largest = true;
 };
 
+/// Holds the results of `topk`.
 struct TopK {
   Array values;
   Array indices;

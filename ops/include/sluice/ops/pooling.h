@@ -24,11 +24,12 @@ using Pool1dOptions = PoolOptions<int>;
 using Pool2dOptions = PoolOptions<Size2>;
 using Pool3dOptions = PoolOptions<Size3>;
 
-/// Padding is ignored. The gradient goes to the first maximum of each window.
+/// These return the maximum of each window, and ignore the padding. The gradient goes to the first maximum.
 Array max_pool1d(const Array& x, const Pool1dOptions& options = {}, Where where = Where::current());
 Array max_pool2d(const Array& x, const Pool2dOptions& options = {}, Where where = Where::current());
 Array max_pool3d(const Array& x, const Pool3dOptions& options = {}, Where where = Where::current());
 
+/// These return the mean of each window.
 Array avg_pool1d(const Array& x, const Pool1dOptions& options = {}, Where where = Where::current());
 Array avg_pool2d(const Array& x, const Pool2dOptions& options = {}, Where where = Where::current());
 Array avg_pool3d(const Array& x, const Pool3dOptions& options = {}, Where where = Where::current());
@@ -36,10 +37,11 @@ Array avg_pool3d(const Array& x, const Pool3dOptions& options = {}, Where where 
 /// Returns the mean of each channel, as (N, C, 1, 1).
 Array global_avg_pool2d(const Array& x, Where where = Where::current());
 
-/// Pools the last axes down to `sizes`. Window i of m runs from ⌊i·n / m⌋ to ⌈(i + 1)·n / m⌉.
+/// These pool the last axes down to `sizes`. Window i of m runs from ⌊i·n / m⌋ to ⌈(i + 1)·n / m⌉.
 Array adaptive_avg_pool(const Array& x, const Shape& sizes, Where where = Where::current());
 Array adaptive_max_pool(const Array& x, const Shape& sizes, Where where = Where::current());
 
+/// Selects the nearest pixel, or linear interpolation along each axis.
 enum class Interpolation : std::uint8_t { nearest, linear };
 
 struct ResizeOptions {
@@ -53,6 +55,7 @@ Array resize(const Array& x, const Shape& sizes, const ResizeOptions& options = 
              Where where = Where::current());
 
 struct GridSampleOptions {
+  /// Selects how a point between pixels is interpolated.
   enum class Mode : std::uint8_t { linear, nearest, cubic };
   /// Says what lies outside the image. A nearest pixel is chosen before it is reflected, which decides ties.
   enum class Padding : std::uint8_t { zeros, border, reflection };

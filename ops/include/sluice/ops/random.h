@@ -21,8 +21,10 @@ Array randn_like(const Array& x, Where where = Where::current());
 /// Draws uniformly from [low, high). The values stay in that range after rounding.
 Array uniform(double low, double high, const Shape& shape, const ArrayOptions& options = {},
               Where where = Where::current());
+/// Draws from the normal distribution with this mean and standard deviation.
 Array normal(double mean, double deviation, const Shape& shape, const ArrayOptions& options = {},
              Where where = Where::current());
+/// Draws from the exponential distribution with this mean.
 Array exponential(double mean, const Shape& shape, const ArrayOptions& options = {},
                   Where where = Where::current());
 

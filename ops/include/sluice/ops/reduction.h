@@ -15,18 +15,20 @@ struct ReduceOptions {
   bool keepdims = false;
 };
 
-/// Integers and booleans give int64.
+/// These return the sum or the product. Integers and booleans give int64.
 Array sum(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 Array prod(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
-/// These return NaN if any value is NaN. Values that tie share the gradient.
+/// These return the largest or the smallest value, or NaN if any value is NaN. Values that tie share the
+/// gradient.
 Array max(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 Array min(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 /// These return whether any value, or every value, is nonzero.
 Array any(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 Array all(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 
-/// With these, and with `var` and `stddev`, integers and booleans give float32.
+/// Returns the mean. Here and in `logsumexp`, `var` and `stddev`, integers and booleans give float32.
 Array mean(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
+/// Returns log(sum(eˣ)), without overflow.
 Array logsumexp(const Array& x, const ReduceOptions& options = {}, Where where = Where::current());
 /// Returns the Euclidean (L2) norm, even where the squares are out of range. Its gradient at 0 is 0, whereas
 /// that of `sqrt(sum(square(x)))` is NaN.
@@ -42,13 +44,15 @@ struct VarianceOptions {
   int ddof = 0;
 };
 
+/// These return the variance, or its square root. By default they divide by the count; PyTorch's are `{.ddof
+/// = 1}`.
 Array var(const Array& x, const VarianceOptions& options = {}, Where where = Where::current());
 Array stddev(const Array& x, const VarianceOptions& options = {}, Where where = Where::current());
 
 /// These return the int64 index of the first extreme along `axis`, or of the first NaN.
 Array argmax(const Array& x, int axis, Where where = Where::current());
 Array argmin(const Array& x, int axis, Where where = Where::current());
-/// These count through all the elements, in row-major order.
+/// These return the index of the first extreme among all the elements, in row-major order.
 Array argmax(const Array& x, Where where = Where::current());
 Array argmin(const Array& x, Where where = Where::current());
 
@@ -58,9 +62,8 @@ template <typename T>
 concept AxisNumber = std::integral<T> && !std::same_as<T, bool>;
 }  // namespace detail
 
-// These reduce one axis, as in `sum(x, 1)`. `norm` has no such form, as NumPy and PyTorch read that number as
-// the order.
-
+/// These reduce one axis, as in `sum(x, 1)`. `norm` has no such form, as NumPy and PyTorch read that number
+/// as the order.
 template <detail::AxisNumber Axis>
 Array sum(const Array& x, Axis axis, Where where = Where::current()) {
   return sum(x, {.axes = {static_cast<int>(axis)}}, where);

@@ -39,7 +39,8 @@ struct AttentionOptions {
 /// for 16 bits, where it may also reach the queries shortly before those.
 ///
 /// The axis before the tokens holds the heads. Key and value may have fewer, each of which serves a group of
-/// consecutive heads of the query.
+/// consecutive heads of the query. The scores are never stored whole, unless there is dropout, a learned mask
+/// or float64.
 Array attention(const Array& query, const Array& key, const Array& value,
                 const AttentionOptions& options = {}, Where where = Where::current());
 
@@ -66,7 +67,8 @@ struct RecurrentWeights {
   Array hidden_bias{};
 };
 
-/// Each array is (N, H), and an undefined array stands for zeros. A GRU has no cell state.
+/// Holds the state of a recurrent layer. Each array is (N, H), and an undefined array stands for zeros. A GRU
+/// has no cell state.
 struct RecurrentState {
   Array hidden{};
   Array cell{};
@@ -80,6 +82,7 @@ struct RecurrentOptions {
   bool reverse = false;
 };
 
+/// Holds the outputs of a recurrent layer, and its state after the last step.
 struct RecurrentResult {
   /// Holds the hidden state at each step, as (steps, N, H).
   Array output;

@@ -28,11 +28,15 @@ class Communicator {
   /// Creates the only rank of a single-rank job, on the default device.
   Communicator() = default;
 
-  /// Each device of each worker process is a rank. A process's ranks are consecutive.
+  /// Returns this rank's number, from 0. Each device of each worker process is a rank, and a process's ranks
+  /// are consecutive.
   [[nodiscard]] int rank() const;
+  /// Returns the number of ranks in the job.
   [[nodiscard]] int size() const;
+  /// Returns this rank's device.
   [[nodiscard]] Device device() const;
-  /// Servers do not count among the processes.
+  /// These return this process's number, the number of worker processes, and the number of servers. Servers
+  /// do not count among the processes.
   [[nodiscard]] int process() const;
   [[nodiscard]] int processes() const;
   [[nodiscard]] int servers() const;
@@ -58,7 +62,8 @@ struct LaunchOptions {
   /// A process that is silent for this long, because it is dead, stopped or cut off, ends the job.
   /// Processes must reach their first `launch` within five times this of each other.
   double timeout_seconds = 60;
-  /// A rank that is alive but keeps another rank waiting for this long also ends the job.
+  /// A rank that is alive but keeps another rank waiting for this long also ends the job. So does one that is
+  /// this late for a `launch` after the first.
   double patience_seconds = 1800;
 };
 
@@ -70,9 +75,15 @@ struct LaunchOptions {
 /// Each rank has its own default device and random numbers. If a rank fails, the job ends: a single process
 /// throws the first failure from here, and several processes print it and exit. `launch` also throws if
 /// another `launch` is running in this process.
+///
+/// The first call starts MPI, which ends at exit. A program that also calls MPI must start it first, with
+/// `MPI_THREAD_MULTIPLE`, and finalise it after its last `launch`. Through MPI, a collective takes at most
+/// 2³¹ − 1 elements from a process, and a message to or from a server less than 2 GiB; more ends the job with
+/// a message.
 void launch(const std::function<void(const Communicator& world)>& body, const LaunchOptions& options = {},
             Where where = Where::current());
 
+/// Selects how the ranks' values are combined. A NaN on any rank makes a maximum or a minimum NaN.
 enum class Reduce : std::uint8_t { sum, mean, max, min };
 
 // Every rank must call the same collectives in the same order, from one thread at a time, on arrays of one
