@@ -1,3 +1,6 @@
+test('docs_links', find_program('links_test.py'))
+test('docs_reference', find_program('reference_test.py'))
+
 # The code of each guide must compile, and run with no error.
 extract = generator(find_program('extract.py'), output: '@BASENAME@.cpp', arguments: ['@INPUT@', '@OUTPUT@'])
 foreach page : ['guide', 'graphs', 'models', 'inference']

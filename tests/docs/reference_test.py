@@ -48,6 +48,7 @@ class Reference(unittest.TestCase):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.root = Path(folder.name)
+        self.pages = self.root / "docs/reference"
         self.header = self.root / "ops/include/sluice/toy.h"
         self.header.parent.mkdir(parents=True)
 
@@ -60,7 +61,7 @@ class Reference(unittest.TestCase):
 
     def test_a_page_has_the_public_signatures_and_their_meanings(self):
         self.assertEqual(self.generate(HEADER), "")
-        page = (self.root / "docs/reference/toy.md").read_text()
+        page = (self.pages / "toy.md").read_text()
         for wanted in (
             "int scale(int x, const ScaleOptions& options = {});\n",
             "inline int scale(long x);\n```\n\nScales x.",
@@ -80,7 +81,7 @@ class Reference(unittest.TestCase):
     def test_stale_pages_are_found(self):
         self.generate(HEADER)
         self.assertEqual(self.generate(HEADER, "--check"), "")
-        (self.root / "docs/reference/gone.md").touch()
+        (self.pages / "gone.md").touch()
         faults = self.generate(HEADER.replace("factor = 2", "factor = 3"), "--check")
         self.assertRegex(faults, r"gone.md is stale.*\n.*toy.md is stale")
 
