@@ -18,16 +18,7 @@ int64_t place_of(int64_t index, int64_t wrap) { return index + (index < 0 ? wrap
 class CpuIndexKernel : public IndexKernel<OnCpu> {
  protected:
   CpuIndexKernel(const GatherShape& picking, const KernelRequest& request)
-      : IndexKernel(picking, request), wrap_(picking.wraps ? picking.size : 0) {
-    // One index for a whole row is read as such, and not spread along the row.
-    const Region* view = request.view(1);
-    if (!picking.per_element || view == nullptr || picking.outer > 1) return;
-    const std::optional<Region> rows = view->reshaped({picking.count, picking.inner});
-    if (!rows || rows->strides != Shape{1, 0}) return;
-    needs_.strided_inputs = slots(1);
-    picking_.per_element = false;
-    indices_ = picking.count;
-  }
+      : IndexKernel(picking, request), wrap_(picking.wraps ? picking.size : 0) {}
 
   [[nodiscard]] bool are_in_range(const KernelCall& call) const {
     if (picking_.is_checked) return true;

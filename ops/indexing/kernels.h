@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -161,6 +162,26 @@ SLUICE_HOST_DEVICE T extreme_of(bool is_maximum, T held, T value) {
   return (is_maximum ? value > held : value < held) || is_nan(value) ? value : held;
 }
 
+template <typename T>
+SLUICE_HOST_DEVICE T after_pass(ScatterPass pass, T held, T value) {
+  if (pass == ScatterPass::replace) return value;
+  return pass == ScatterPass::add ? static_cast<T>(held + value)
+                                  : extreme_of(pass == ScatterPass::max, held, value);
+}
+
+/// Calls `visit` with a zero of the type in which a pass treats the elements.
+template <typename Visit>
+SLUICE_HOST_DEVICE void with_scatter_type(DType dtype, ScatterPass pass, Visit visit) {
+  if (dtype == DType::float16 || dtype == DType::bfloat16)
+    return visit(std::uint16_t{});  // only to replace values
+  if (dtype == DType::float32) return visit(0.0F);
+  if (dtype == DType::float64) return visit(0.0);
+  if (dtype == DType::int64)  // only unsigned sums may wrap around
+    return pass == ScatterPass::add ? visit(std::uint64_t{}) : visit(std::int64_t{});
+  if (dtype == DType::int32) return visit(std::uint32_t{});
+  dtype == DType::uint8 ? visit(std::uint8_t{}) : visit(false);
+}
+
 /// Each work item owns a part of one column of the table, and scans all the indices in order for those that
 /// fall in its part. The scatter therefore needs no atomics and is deterministic.
 struct ScatterLine {
@@ -173,14 +194,7 @@ struct ScatterLine {
   Elements table;
 
   SLUICE_HOST_DEVICE void operator()(std::int64_t item) const {
-    if (table.dtype == DType::float16 || table.dtype == DType::bfloat16)
-      return scatter<std::uint16_t>(item);  // only to replace values
-    if (table.dtype == DType::float32) return scatter<float>(item);
-    if (table.dtype == DType::float64) return scatter<double>(item);
-    if (table.dtype == DType::int64)  // only unsigned sums may wrap around
-      return pass == ScatterPass::add ? scatter<std::uint64_t>(item) : scatter<std::int64_t>(item);
-    if (table.dtype == DType::int32) return scatter<std::uint32_t>(item);
-    table.dtype == DType::uint8 ? scatter<std::uint8_t>(item) : scatter<bool>(item);
+    with_scatter_type(table.dtype, pass, [&](auto zero) { scatter<decltype(zero)>(item); });
   }
 
  private:
@@ -199,9 +213,7 @@ struct ScatterLine {
       if (place < top || place >= top + height) continue;
       const T value = static_cast<const T*>(values)[(row * sizes.inner) + column];
       T& held = line[place * sizes.inner];
-      held = pass == ScatterPass::replace ? value
-             : pass == ScatterPass::add   ? static_cast<T>(held + value)
-                                          : extreme_of(pass == ScatterPass::max, held, value);
+      held = after_pass(pass, held, value);
     }
   }
 };
@@ -218,6 +230,14 @@ class IndexKernel : public Kernel {
   IndexKernel(const GatherShape& picking, const KernelRequest& request)
       : picking_(picking), dtype_(request.inputs[0].dtype), indices_(request.inputs[1].shape.size()) {
     needs_.checks_values = !picking.is_checked;
+    // One index for a whole row is read as such, and not spread along the row.
+    const Region* view = request.view(1);
+    if (!picking.per_element || view == nullptr || picking.outer > 1) return;
+    const std::optional<Region> rows = view->reshaped({picking.count, picking.inner});
+    if (!rows || rows->strides != Shape{1, 0}) return;
+    needs_.strided_inputs = slots(1);
+    picking_.per_element = false;
+    indices_ = picking.count;
   }
 
   /// Checks the indices, and returns whether the kernel should continue.
@@ -251,7 +271,7 @@ class TakeKernel final : public IndexKernel<On> {
 };
 
 template <typename On>
-class ScatterKernel final : public IndexKernel<On> {
+class ScatterKernel : public IndexKernel<On> {
  public:
   template <typename ScatterOp>
   ScatterKernel(const ScatterOp& op, const KernelRequest& request)
@@ -261,10 +281,8 @@ class ScatterKernel final : public IndexKernel<On> {
     if (!this->check(call)) return;
     const GatherShape& sizes = this->picking_;
     const std::int64_t lines = sizes.outer * sizes.inner;
-    if (call.inputs[0] != call.outputs[0])
-      On::each(call, lines * sizes.size, CopyElement{size_of(this->dtype_), call.inputs[0], call.outputs[0]});
-    // The blocks are split until there are enough threads.
-    const std::int64_t down = std::clamp<std::int64_t>(32768 / lines, 1, sizes.size);
+    const std::int64_t down = parts_of_column();
+    copy_table(call);
     for (const ScatterPass pass : passes_) {
       On::each(call, lines * down,
                ScatterLine{{sizes, call.input<std::int64_t>(1)},
@@ -276,7 +294,20 @@ class ScatterKernel final : public IndexKernel<On> {
     }
   }
 
- private:
+ protected:
+  /// The columns are split until there are enough threads.
+  [[nodiscard]] std::int64_t parts_of_column() const {
+    const GatherShape& sizes = this->picking_;
+    return std::clamp<std::int64_t>(32768 / (sizes.outer * sizes.inner), 1, sizes.size);
+  }
+
+  void copy_table(const KernelCall& call) const {
+    if (call.inputs[0] == call.outputs[0]) return;
+    const GatherShape& sizes = this->picking_;
+    On::each(call, sizes.outer * sizes.size * sizes.inner,
+             CopyElement{size_of(this->dtype_), call.inputs[0], call.outputs[0]});
+  }
+
   std::vector<ScatterPass> passes_;
 };
 

@@ -2,7 +2,6 @@
 // that gives each line to one thread.
 #include "ops/ordering/ordering_cuda.h"
 
-#include <array>
 #include <bit>
 #include <utility>
 
@@ -75,52 +74,32 @@ class RadixSortKernel final : public Kernel {
     const bool has_room_for_row = keys_.dtype == DType::float32;
     by_value_ = {count, has_room_for_row ? 32 + row_bits : 64};
     by_row_ = {count, has_room_for_row ? 0 : row_bits};
-    for (Buffers& buffers : buffers_) {
-      buffers = {{needs_.workspace, count * sizeof(std::uint64_t)},
-                 {needs_.workspace, count * sizeof(std::uint32_t)}};
-    }
-    cub_bytes_ = std::max(by_value_.workspace(request.device),
-                          by_row_.bits > 0 ? by_row_.workspace(request.device) : 0);
-    cub_ = Scratch(needs_.workspace, cub_bytes_);
+    scratch_ = {needs_.workspace, count,
+                std::max(by_value_.workspace(request.device),
+                         by_row_.bits > 0 ? by_row_.workspace(request.device) : 0)};
   }
 
   void run(const KernelCall& call) const override {
-    const SortPairs first = buffers_[0].in(call.workspace);
-    const SortPairs second = buffers_[1].in(call.workspace);
-    const auto sorted = [&](const RadixSort& sort, const SortPairs& pairs) {
-      return sort.run(*call.stream, pairs, pairs.keys == first.keys ? second : first, cub_.in(call.workspace),
-                      cub_bytes_);
-    };
+    const SortPairs first = scratch_.pairs(call);
     const auto length = static_cast<std::uint32_t>(keys_.shape[-1]);
     OnGpu::each(call, by_value_.count,
                 MakeSortKeys{length, op_.descending, {call.inputs[0], keys_.dtype}, first});
-    SortPairs pairs = sorted(by_value_, first);
+    SortPairs pairs = scratch_.sort(call, by_value_, first);
     if (by_row_.bits > 0) {
       OnGpu::each(call, by_row_.count, KeyByRow{length, pairs});
-      pairs = sorted(by_row_, pairs);
+      pairs = scratch_.sort(call, by_row_, pairs);
     }
     OnGpu::each_cell(call, by_value_.count / length, op_.count,
                      TakeSortedIndices{length, op_.count, pairs.values, call.output<std::int64_t>(0)});
   }
 
  private:
-  struct Buffers {
-    Scratch keys;
-    Scratch values;
-
-    [[nodiscard]] SortPairs in(void* workspace) const {
-      return {keys.in<std::uint64_t>(workspace), values.in<std::uint32_t>(workspace)};
-    }
-  };
-
   Argsort op_;
   TensorType keys_;
   RadixSort by_value_{};
   /// This second sort has 0 bits, and is skipped, if the first sort has put the rows in order.
   RadixSort by_row_{};
-  std::array<Buffers, 2> buffers_;
-  Scratch cub_;
-  std::size_t cub_bytes_ = 0;
+  SortScratch scratch_;
 };
 
 class ScanKernel final : public Kernel {
@@ -206,4 +185,25 @@ const bool ordering_registered = register_with_cub<Cumsum, ScanKernel, CumsumKer
                                  register_with_cub<Argsort, RadixSortKernel, MergeSortKernel>();
 
 }  // namespace
+
+bool can_use_radix_sort(Device device) {
+  // The trial's integers have many ties, so it shows whether the sort is stable. CUB splits so many into
+  // tiles.
+  const Shape shape{2, 8193};
+  const std::vector<TensorType> keys{{shape, DType::int64, device}};
+  return is_enabled(FastPath::cub) && cub_passes_trial<RadixSortKernel, MergeSortKernel>(
+                                          std::pair{Argsort(shape[1], false), shape}, {keys, keys, device});
+}
+
+SortScratch::SortScratch(std::size_t& workspace, int count, std::size_t cub_bytes) : cub_bytes_(cub_bytes) {
+  for (Buffers* buffers : {&first_, &second_})
+    *buffers = {{workspace, count * sizeof(std::uint64_t)}, {workspace, count * sizeof(std::uint32_t)}};
+  cub_ = Scratch(workspace, cub_bytes);
+}
+
+SortPairs SortScratch::sort(const KernelCall& call, const RadixSort& how, SortPairs given) const {
+  const Buffers& spare = given.keys == pairs(call).keys ? second_ : first_;
+  return how.run(*call.stream, given, spare.in(call.workspace), cub_.in(call.workspace), cub_bytes_);
+}
+
 }  // namespace sluice::detail::cuda

@@ -5,10 +5,41 @@
 #include <cstdint>
 #include <cstring>
 
+#include "ops/kernel/kernel.h"
 #include "ops/kernel/math.h"
 #include "ops/ordering/cub.h"
 
 namespace sluice::detail::cuda {
+
+/// Returns whether CUB's sort is enabled, and passes its trial on this GPU.
+bool can_use_radix_sort(Device device);
+
+/// Locates what a `RadixSort` needs in a kernel's workspace: two sets of pairs, and CUB's own memory.
+class SortScratch {
+ public:
+  SortScratch() = default;
+  SortScratch(std::size_t& workspace, int count, std::size_t cub_bytes);
+
+  /// Returns the pairs that the kernel should fill.
+  [[nodiscard]] SortPairs pairs(const KernelCall& call) const { return first_.in(call.workspace); }
+  /// Sorts either set of pairs, and returns the one that holds the result.
+  [[nodiscard]] SortPairs sort(const KernelCall& call, const RadixSort& how, SortPairs given) const;
+
+ private:
+  struct Buffers {
+    Scratch keys;
+    Scratch values;
+
+    [[nodiscard]] SortPairs in(void* workspace) const {
+      return {keys.in<std::uint64_t>(workspace), values.in<std::uint32_t>(workspace)};
+    }
+  };
+
+  Buffers first_;
+  Buffers second_;
+  Scratch cub_;
+  std::size_t cub_bytes_ = 0;
+};
 
 /// Maps a value to an unsigned key that sorts as `precedes` does: the two zeros tie, and NaN comes last.
 template <typename Bits, typename T>

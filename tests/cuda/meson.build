@@ -44,7 +44,8 @@ test('cuda_steps', executable('cuda_steps_test', 'step_test.cpp', '../support/ar
   override_options: one_unit + ['optimization=0']), suite: 'cuda', timeout: 300)
 test('cuda_models', executable('cuda_models_test',
   'custom_test.cpp',
-  'detection_test.cpp',
+  'operators/detection_test.cpp',
+  'operators/scatter_test.cpp',
   'simulate.cpp',
   'update_test.cpp',
   '../support/arrays.cpp',

@@ -120,6 +120,15 @@ TEST_CASE_METHOD(NewGpu, "a broken sort or scan gives way to the plain one") {
   CHECK(failures() == 2);
 }
 
+TEST_CASE_METHOD(NewGpu, "a scatter does without a broken sort") {
+  planted_defect = Defect::cub;
+  const auto by_remainder = [](const Array& x) {
+    return segment_sum(x, remainder(arange(x.shape()[0], {.device = x.device()}), 7), 7);
+  };
+  CHECK(error_of(by_remainder, {1000, size}) == 0);
+  CHECK(failures() == 1);
+}
+
 TEST_CASE_METHOD(NewGpu, "a recurrent layer with one wrong gradient gives way to Sluice's own cells") {
   planted_defect = Defect::recurrent_layer;
   const Array x = testing::Generator(1).array({5, 3, 4});
