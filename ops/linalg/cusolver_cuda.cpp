@@ -101,9 +101,7 @@ class GpuSolver final : public Solver {
   }
 
   void run(const SolverCall& call) const override {
-    std::unique_lock lock(shared_.mutex);
-    const SolverHandles& handles = shared_.of(native(*call.stream));
-    lock.unlock();
+    const SolverHandles& handles = handles_of(native(*call.stream));
     for (std::int64_t first = 0; first < problem.count; first += step_) {
       const Operands operands = operands_at(call, first);
       if (step_ == 1)
@@ -133,6 +131,16 @@ class GpuSolver final : public Solver {
   static bool suits_batched(const SolverProblem& given) {
     if (given.routine == Routine::geqrf || given.routine == Routine::orgqr) return false;
     return given.rows <= (given.routine == Routine::gesvd || given.routine == Routine::syevd ? 32 : 256);
+  }
+
+  [[nodiscard]] const SolverHandles& handles_of(cudaStream_t stream) const {
+    std::unique_lock lock(shared_.mutex);
+    if (shared_.by_stream.contains(stream)) return shared_.of(stream);
+    // New handles allocate, which must not overlap the launch of a collective. The scope is locked first.
+    lock.unlock();
+    const DeviceScope scope(problem.device.index);
+    lock.lock();
+    return shared_.of(stream);
   }
 
   [[nodiscard]] Operands operands_at(const SolverCall& call, std::int64_t matrix) const {
