@@ -45,6 +45,7 @@ test('cuda_steps', executable('cuda_steps_test', 'step_test.cpp', '../support/ar
 test('cuda_models', executable('cuda_models_test',
   'custom_test.cpp',
   'operators/detection_test.cpp',
+  'operators/linalg_test.cpp',
   'operators/scatter_test.cpp',
   'simulate.cpp',
   'update_test.cpp',
