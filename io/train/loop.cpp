@@ -179,7 +179,7 @@ bool Loop::train_epoch() {
   // The vote lags, and a wish must not outlast its epoch.
   if (task_.after_step && vote_.decide(wishes_to_stop_ ? kCallbackVote : 0) != 0) stop_early();
   warn_of_bad_samples(training_);
-  skips_.log(epoch_, own_steps());
+  skips_.log(epoch_, updates_);
   if (is_last_epoch()) skips_.check_learned(first_step_ > 1);
   // Save before the epoch is closed, so that a longer run can continue the epoch.
   if (saves_epoch() && is_cut_short() && first <= batches())
@@ -227,6 +227,7 @@ void Loop::queue_step(std::int64_t index) {
   const Array loss = trainer_.train(batch, accumulates, monitored ? &sizes : nullptr);
   window_samples_ += pending_.emplace_back(loss, batch).samples;
   queued_steps_ = step;
+  if (!accumulates) ++updates_;
   if (task_.after_step) call(task_.after_step, loss);
   for (const auto& [name, size] : sizes)
     run_.console.log(fmt::format("Batch: {:7} {:30} {:g}", step, name, size));
@@ -254,7 +255,7 @@ void Loop::log_window(std::int64_t index, double samples, double seconds) {
   Record line = record(Record::Kind::batch, &all, seconds);
   line.samples = samples * world_.size() / (in_step_ ? 1 : world_.processes());
   journal_.add_batches(line, index);
-  skips_.log(epoch_, own_steps());
+  skips_.log(epoch_, updates_);
   journal_.update_report(queued_steps_, /*least_age=*/30);
 }
 

@@ -114,6 +114,8 @@ class Loop {
   std::int64_t first_batch_ = 0;
   std::int64_t first_step_ = 1;
   std::int64_t queued_steps_ = 0;
+  /// Counts this process's steps that did more than accumulate, since only those can be skipped.
+  std::int64_t updates_ = 0;
   /// Counts this rank's samples since the window's clock was started.
   std::int64_t window_samples_ = 0;
   std::int64_t pushed_in_training_ = 0;

@@ -95,6 +95,15 @@ TEST_CASE("micro-batches accumulate over batches, and an epoch's last batch alwa
   CHECK(distance(values_of(fitted.net), values_of(plain.net)) < 1e-4);
 }
 
+TEST_CASE("a run that skips every update fails, even if most of its steps only accumulate") {
+  Regression data;
+  Task task = data.task();
+  task.optimizers = {optim::Sgd(data.net.parameters(), {.learning_rate = 0.05}, {.micro_batches = 2})};
+  // The loss is 0, but its gradient is NaN.
+  task.loss = [&](const Batch& batch) { return sqrt(0 * data.loss(batch[0], batch[1])); };
+  CHECK_THROWS_WITH(fit(task, {.log = kQuiet}), Says("every step was skipped (2 in all)"));
+}
+
 TEST_CASE("a submodule that was put into evaluation mode stays so through validations") {
   Regression data(/*is_noisy=*/true);
   nn::Module& norm = data.net.child("1");
