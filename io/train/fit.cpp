@@ -28,6 +28,9 @@ void check_task(const Task& task, const FitOptions& options) {
   require(task.training.defined(),
           "the task has no training feed; for a loss that needs no data, give steps(N)");
   require(task.training.batches_per_epoch() > 0, "the training feed has no batches");
+  // One of several ranks may have no share of the validation.
+  require(!task.validation.defined() || task.validation.batches_per_epoch() > 0 || options.world.size() > 1,
+          "the validation feed has no batches");
   require(task.loss || task.step, "the task needs a loss or a step");
   require(task.step || task.optimizers.size() == 1,
           "a task without a step needs exactly one optimiser, but has {}", task.optimizers.size());

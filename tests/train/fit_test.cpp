@@ -371,6 +371,8 @@ TEST_CASE("a task or an option that cannot work is refused before any step") {
     fit(task, {.log = kQuiet});
   };
   CHECK_THROWS_WITH(with([](Task& task) { task.training = {}; }), Says("no training feed", "fit_test.cpp"));
+  CHECK_THROWS_WITH(with([](Task& task) { task.validation = steps(0); }),
+                    Says("validation feed has no batches"));
   CHECK_THROWS_WITH(with([](Task& task) { task.optimizers.clear(); }), Says("one optimiser, but has 0"));
   CHECK_THROWS_WITH(with([](Task& task) { task.training = steps(2); }), Says("no batch[", "has 0 array"));
   CHECK_THROWS_WITH(with([&](Task& task) { task.metrics.emplace_back("mae", data.absolute); }),
