@@ -112,7 +112,8 @@ class LbfgsOptimizer final : public OptimizerState {
     LinePoint here = evaluate();
     if (std::isinf(here.loss)) {
       throw Error(
-          fmt::format("minimize: Lbfgs cannot start where the loss ({}) or its gradient is not finite",
+          fmt::format("minimize: Lbfgs cannot start where the loss ({}) or its gradient is not finite; "
+                      "SLUICE_DETECT_NANS=1 finds the source of a NaN",
                       first_loss.item<double>()),
           where);
     }
@@ -188,6 +189,10 @@ class LbfgsOptimizer final : public OptimizerState {
   }
 
   LinePoint differentiate(const Array& loss, Where where) {
+    // A closure may reject a point with a constant infinity, which has no gradient to ask for.
+    const auto value = loss.item<double>(where);
+    if (!std::isfinite(value))
+      return {.step = 0, .loss = INFINITY, .slope = 0, .gradient = zeros_like(last_gradient_)};
     std::vector<Array> gradients(slots_.size());
     backward(
         {.loss = loss},
@@ -197,8 +202,7 @@ class LbfgsOptimizer final : public OptimizerState {
       if (!gradients[i].defined()) gradients[i] = zeros_like(slots_[i].weight);
     }
     const Array gradient = as_vector(gradients);
-    const auto value = loss.item<double>(where);
-    const bool is_good = std::isfinite(value) && all(isfinite(gradient)).item<bool>(where);
+    const bool is_good = all(isfinite(gradient)).item<bool>(where);
     return {.step = 0, .loss = is_good ? value : INFINITY, .slope = 0, .gradient = gradient};
   }
 

@@ -29,7 +29,8 @@ void SkippedSteps::check(Where where) {
   reported_ = counts[0];
   throw Error(
       fmt::format("{} steps in a row were skipped, as their losses or gradients were not finite, so "
-                  "nothing is being learned; check the data, or lower the learning rate",
+                  "nothing is being learned; check the data, or lower the learning rate; "
+                  "SLUICE_DETECT_NANS=1 finds the source of a NaN",
                   counts[1]));
 }
 

@@ -67,7 +67,7 @@ class RestorePlan {
     const Array first = take_out(item.name);
     if (!first.defined() || !fits(first, item)) {
       take_out(name_for_ranks(item.name));
-      lacking_.push_back(fmt::format("{:?} {}", item.name, item.value.shape()));
+      lacking_.push_back(fmt::format("{:?} of the shape {}", item.name, item.value.shape()));
     } else if (item.kind != Item::Kind::own || ranks_ == 1) {
       found_.emplace_back(item, first);
     } else {

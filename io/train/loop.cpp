@@ -103,9 +103,10 @@ History Loop::train() try {
   inspection_.finish(queued_steps_);
   checkpoints_.close();
   if (history.signal != 0) {
+    const bool resumes = options_.checkpoints.resume && options_.log != LogStyle::mxnet;
     run_.console.log(fmt::format("Stopped by {} after step {}; {} goes on from there",
                                  history.signal == SIGINT ? "SIGINT" : "SIGTERM", queued_steps_,
-                                 run_.spell("checkpoints.resume")));
+                                 resumes ? "the next run" : run_.spell("checkpoints.resume")));
     journal_.finish_report(queued_steps_);
     return history;
   }
@@ -120,6 +121,8 @@ History Loop::train() try {
   history.best_epoch = best_.finish();
   journal_.finish_report(queued_steps_);
   run_.console.hide_bar();
+  const bool has_best = history.best_epoch.has_value() && options_.early_stopping.restore_best;
+  if (has_best || task_.average.has_value()) checkpoints_.save_final_weights(has_best ? "best" : "averaged");
   checkpoints_.export_network();
   return history;
 } catch (const std::exception& error) {
@@ -182,8 +185,13 @@ bool Loop::train_epoch() {
   skips_.log(epoch_, updates_);
   if (is_last_epoch()) skips_.check_learned(first_step_ > 1);
   // Save before the epoch is closed, so that a longer run can continue the epoch.
-  if (saves_epoch() && is_cut_short() && first <= batches())
-    checkpoints_.save_epoch(epoch_ + 1, place(epoch_, batches()));
+  if (saves_epoch() && is_cut_short()) {
+    if (first <= batches()) checkpoints_.save_epoch(epoch_ + 1, place(epoch_, batches()));
+  } else if (checkpoints_.wanted() && !has_validated_ && first < batches() &&
+             (task_.after_epoch || (validates() && ends_period(options_.validate_every)))) {
+    // A bad validation sample or a faulty callback shows at its first use, and must not cost the training.
+    checkpoints_.save_as_precaution(place(epoch_, batches()));
+  }
   wait_all();
   pushed_in_training_ += world_.traffic().bytes_pushed - pushed_before;
   recent_.take_metrics();
@@ -196,7 +204,9 @@ bool Loop::train_epoch() {
 
 void Loop::close_epoch() {
   parallel::average_buffers(task_.model, world_);
-  if (validates() && ends_period(options_.validate_every)) journal_.add_pass(validate(/*counts=*/true));
+  const bool is_due = validates() && ends_period(options_.validate_every);
+  if (is_due) journal_.add_pass(validate(/*counts=*/true));
+  has_validated_ = has_validated_ || is_due || !validates();
   if (best_.is_out_of_patience()) stop_early();
   journal_.end_epoch(is_last_epoch());
   if (task_.after_epoch) {
@@ -334,10 +344,13 @@ void Loop::warn_of_bad_samples(const Feed& feed) {
 
 void Loop::check_finite(const char* name, double loss, std::int64_t step, std::int64_t updates) const {
   if (std::isfinite(loss)) return;
-  throw Error(fmt::format("the {} is {} at step {}: {}", name, std::isnan(loss) ? "NaN" : "infinite", step,
-                          updates == 0
-                              ? "no weight has changed yet, so check the data, the first weights and the loss"
-                              : "training has diverged; try a lower " + run_.spell("learning rate")));
+  const std::string cause =
+      updates == 0 ? "no weight has changed yet, so check the data, the first weights and the loss"
+                   : "training has diverged, or a sample is bad; try a lower " + run_.spell("learning rate");
+  throw Error(fmt::format("the {} is {} at step {}: {}; {}", name, std::isnan(loss) ? "NaN" : "infinite",
+                          step, cause,
+                          std::isnan(loss) ? "SLUICE_DETECT_NANS=1 finds its source"
+                                           : "an impossible target makes it infinite too"));
 }
 
 Record Loop::record(Record::Kind kind, const Tally* tally, double seconds) const {

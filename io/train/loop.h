@@ -99,6 +99,8 @@ class Loop {
   SkipWatch skips_;
   StopVote vote_;
   bool wishes_to_stop_ = false;
+  /// Becomes true once an epoch has ended with all that the task does there.
+  bool has_validated_ = false;
   /// These sum the epoch's batches up to the last reading of the metrics, and the batches since then.
   Tally whole_;
   Tally recent_;

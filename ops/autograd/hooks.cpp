@@ -33,6 +33,7 @@ TapeEdge edge_to_hook(const Array& x) {
           "index or reshape the base again",
           x.shape());
   TapeEdge edge = data_of(as_recorded(x)).edge;
+  if (edge.node == nullptr && !is_taping()) return edge;
   require(edge.node != nullptr,
           "the array {} gets no gradient, as it is frozen, or is not a parameter or computed from one",
           x.shape());
@@ -86,6 +87,7 @@ HookHandle register_hook(const Array& x, std::function<Array(const Array&)> hook
   return detail::checked_call("register_hook", where, [&] {
     detail::require(hook != nullptr, "the hook is empty");
     const detail::TapeEdge edge = detail::edge_to_hook(x);
+    if (edge.node == nullptr) return HookHandle();  // under NoGrad, as when a model is validated
     auto added = std::make_shared<const detail::GradientHook>(
         detail::GradientHook{.output = edge.output, .function = std::move(hook), .where = where});
     HookHandle handle;

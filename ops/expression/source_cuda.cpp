@@ -12,9 +12,9 @@ namespace {
 using std::int64_t;
 
 std::string_view type_name(DType dtype) {
-  constexpr std::array<std::string_view, 8> kNames{"float",        "double",       "Float16",      "BFloat16",
-                                                   "std::int32_t", "std::int64_t", "std::uint8_t", "bool"};
-  return kNames.at(static_cast<std::size_t>(dtype));
+  constexpr std::array<std::string_view, 8> kTypeNames{
+      "float", "double", "Float16", "BFloat16", "std::int32_t", "std::int64_t", "std::uint8_t", "bool"};
+  return kTypeNames.at(static_cast<std::size_t>(dtype));
 }
 
 class SourceWriter {

@@ -76,7 +76,7 @@ void check_call(const Array& x, const BatchNormState& state, const BatchNormOpti
       require_float32({&data_of(*array).type, 1});
     }
   }
-  require(!options.training || (x.shape()[1] > 0 && x.size() / x.shape()[1] >= 2),
+  require(!options.training || (x.shape()[1] > 0 && x.size() / x.shape()[1] != 1),
           "training needs at least two values in each channel, but the input is {}; use a larger batch, or "
           "evaluation mode",
           x.shape());
@@ -171,6 +171,12 @@ Array batch_norm(const Array& x, const BatchNormState& state, const BatchNormOpt
   return checked_call("batch_norm", where, [&] {
     check_call(x, state, options);
     const auto& [gamma, beta, running_mean, running_variance] = state;
+    // A batch with no values has no statistics, and leaves the running ones as they are.
+    if (options.training && x.size() == 0) {
+      BatchNormOptions fixed = options;
+      fixed.training = false;
+      return batch_norm(x, state, fixed, where);
+    }
     if (options.training && x.dtype() != DType::float64) {
       return apply_into(BatchNormTrain(options.momentum, options.epsilon),
                         {x, gamma, beta, running_mean, running_variance},

@@ -65,7 +65,7 @@ class TrainKernel final : public ChannelKernel {
       : ChannelKernel(request.inputs[0], op.epilogue.relu, {0, 5}, method),
         momentum_(op.momentum),
         epsilon_(op.epsilon) {
-    reserve_workspace<Normalize>();
+    reserve_workspace<NormalizeBatch>();
   }
   TrainKernel(const AddBatchNorm& op, const KernelRequest& request, FoldMethod method)
       : TrainKernel(op.norm, request, method) {
@@ -77,23 +77,23 @@ class TrainKernel final : public ChannelKernel {
   void run(const KernelCall& call) const override {
     specialize([&]<int Lanes, typename T>() {
       fold(*call.stream, tiling_, call.workspace,
-           Normalize<Lanes, T>{.order = order_,
-                               .keep = static_cast<float>(momentum_),
-                               .take = static_cast<float>(1 - momentum_),
-                               .epsilon = static_cast<float>(epsilon_),
-                               .relu = relu_,
-                               .x = call.input<T>(0),
-                               .gamma = call.input(1),
-                               .beta = call.input(2),
-                               .running_mean = call.input(3),
-                               .running_variance = call.input(4),
-                               .addend = sums_ ? nullptr : input_if_any<T>(call, 5),
-                               .y = call.output<T>(0),
-                               .moments = call.output(1),
-                               .new_running_mean = call.output(2),
-                               .new_running_variance = call.output(3),
-                               .shortcut = sums_ ? call.input<T>(5) : nullptr,
-                               .sum = sums_ ? call.output<T>(4) : nullptr});
+           NormalizeBatch<Lanes, T>{.order = order_,
+                                    .keep = static_cast<float>(momentum_),
+                                    .take = static_cast<float>(1 - momentum_),
+                                    .epsilon = static_cast<float>(epsilon_),
+                                    .relu = relu_,
+                                    .x = call.input<T>(0),
+                                    .gamma = call.input(1),
+                                    .beta = call.input(2),
+                                    .running_mean = call.input(3),
+                                    .running_variance = call.input(4),
+                                    .addend = sums_ ? nullptr : input_if_any<T>(call, 5),
+                                    .y = call.output<T>(0),
+                                    .moments = call.output(1),
+                                    .new_running_mean = call.output(2),
+                                    .new_running_variance = call.output(3),
+                                    .shortcut = sums_ ? call.input<T>(5) : nullptr,
+                                    .sum = sums_ ? call.output<T>(4) : nullptr});
     });
   }
 
@@ -122,7 +122,7 @@ class BackwardKernel final : public ChannelKernel {
   BackwardKernel(const BatchNormBackward& op, const KernelRequest& request, FoldMethod method)
       : ChannelKernel(request.inputs[1], op.mask == ReluMask::recomputed, {0, 1, 5}, method),
         masks_(op.mask == ReluMask::from_output) {
-    reserve_workspace<NormalizeBackward>();
+    reserve_workspace<NormalizeBatchBackward>();
     if (!masks_) return;
     needs_.input_layouts[3] = output_layout(0);
     needs_.output_layouts = {output_layout(0), Layout::row_major, Layout::row_major, output_layout(0)};
@@ -131,20 +131,20 @@ class BackwardKernel final : public ChannelKernel {
   void run(const KernelCall& call) const override {
     specialize([&]<int Lanes, typename T>() {
       fold(*call.stream, tiling_, call.workspace,
-           NormalizeBackward<Lanes, T>{.order = order_,
-                                       .share = 1 / static_cast<float>(tiling_.terms),
-                                       .relu = relu_,
-                                       .dy = call.input<T>(0),
-                                       .x = call.input<T>(1),
-                                       .gamma = call.input(2),
-                                       .beta = call.input(3),
-                                       .moments = call.input(4),
-                                       .addend = input_if_any<T>(call, 5),
-                                       .dx = call.output<T>(0),
-                                       .dgamma = call.output(1),
-                                       .dbeta = call.output(2),
-                                       .y = masks_ ? call.input<T>(3) : nullptr,
-                                       .masked = masks_ ? call.output<T>(3) : nullptr});
+           NormalizeBatchBackward<Lanes, T>{.order = order_,
+                                            .share = 1 / static_cast<float>(tiling_.terms),
+                                            .relu = relu_,
+                                            .dy = call.input<T>(0),
+                                            .x = call.input<T>(1),
+                                            .gamma = call.input(2),
+                                            .beta = call.input(3),
+                                            .moments = call.input(4),
+                                            .addend = input_if_any<T>(call, 5),
+                                            .dx = call.output<T>(0),
+                                            .dgamma = call.output(1),
+                                            .dbeta = call.output(2),
+                                            .y = masks_ ? call.input<T>(3) : nullptr,
+                                            .masked = masks_ ? call.output<T>(3) : nullptr});
     });
   }
 

@@ -4,10 +4,10 @@
 
 namespace sluice::detail::cuda {
 
-#define SLUICE_NORMALIZATION(Lanes, T)                         \
-  template struct Launcher<Fold<Normalize<Lanes, T>>>;         \
-  template struct Launcher<Fold<NormalizeBackward<Lanes, T>>>; \
-  template struct Launcher<ForEach<NormalizeRemat<Lanes, T>>>; \
+#define SLUICE_NORMALIZATION(Lanes, T)                              \
+  template struct Launcher<Fold<NormalizeBatch<Lanes, T>>>;         \
+  template struct Launcher<Fold<NormalizeBatchBackward<Lanes, T>>>; \
+  template struct Launcher<ForEach<NormalizeRemat<Lanes, T>>>;      \
   template struct Launcher<ForEach<ScaleChannels<Lanes, T>>>
 
 SLUICE_NORMALIZATION(1, float);

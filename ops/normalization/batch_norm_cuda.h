@@ -61,7 +61,7 @@ SLUICE_HOST_DEVICE StoredPack<Lanes, T> load_if_any(const T* array, std::int64_t
 }
 
 template <int Lanes, typename T>
-struct Normalize {
+struct NormalizeBatch {
   using Stored = StoredPack<Lanes, T>;
   /// Accumulating squared deviations from the mean avoids the cancellation in E[x²] − E[x]².
   struct Value {
@@ -201,7 +201,7 @@ struct NormalizeRemat {
 };
 
 template <int Lanes, typename T>
-struct NormalizeBackward {
+struct NormalizeBatchBackward {
   using Stored = StoredPack<Lanes, T>;
   /// A term loads up to four packs, so prefetching more terms than this would spill registers.
   static constexpr int kAhead = 2;

@@ -17,7 +17,7 @@ CUOBJDUMP = shutil.which(
 WIDE_FOLDS = [
     *(
         f"Fold<{way}<{lanes}>"
-        for way in ("Normalize", "NormalizeBackward")
+        for way in ("NormalizeBatch", "NormalizeBatchBackward")
         for lanes in ("4,float", "8,BFloat16", "8,Float16")
     ),
     *(f"Fold<{name}<4>" for name in ("Softmax", "Standardize", "RowGradient", "SoftmaxLoss")),

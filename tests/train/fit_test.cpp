@@ -169,6 +169,9 @@ TEST_CASE("a moving average follows each update, is what is validated, and ends 
                                        .log = kQuiet});
     CHECK(std::abs(history.validation() - data.loss(data.x, data.y).item<double>()) < 1e-4);
     CHECK((distance(values_of(data.net), expected) < 1e-4) == (epochs == 2));
+    Regression served;
+    io::load_weights(served.net, folder / "net-final.safetensors");
+    CHECK(values_of(served.net) == values_of(data.net));
   }
 }
 
@@ -275,7 +278,31 @@ TEST_CASE("early stopping waits for its patience, and leaves the weights that we
     CHECK(history.stopped_early);
     CHECK(history.best_epoch == 2);
     CHECK(values_of(data.net) == validated[2]);
+    Regression served;
+    io::load_weights(served.net, folder / "net-final.safetensors");
+    CHECK(values_of(served.net) == validated[2]);
   }
+}
+
+TEST_CASE("a first validation that fails costs no training") {
+  const Scratch folder;
+  const FitOptions options{
+      .epochs = 2, .checkpoints = {.prefix = folder / "net", .resume = true}, .log = kQuiet};
+  {
+    Regression broken(true);
+    Task task = broken.task();
+    task.measure = []() -> std::vector<Reading> { throw std::runtime_error("a bad sample"); };
+    CHECK_THROWS_WITH(fit(task, options), Says("a bad sample"));
+  }
+  Regression mended(true);
+  Task task = mended.task();
+  int steps = 0;
+  task.after_step = [&](Progress& /*progress*/) { ++steps; };
+  const History history = fit(task, options);
+  CHECK(steps == 3);
+  Regression unbroken(true);
+  CHECK(history.curve(kValidation) == fit(unbroken.task(), {.epochs = 2, .log = kQuiet}).curve(kValidation));
+  CHECK(values_of(mended.net) == values_of(unbroken.net));
 }
 
 TEST_CASE("a callback stops the run, which validates and saves there, and can go on") {

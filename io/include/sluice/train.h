@@ -116,7 +116,7 @@ struct Task {
   /// rank calls it eagerly at each validation, in evaluation mode. It needs no `validation` feed.
   std::function<std::vector<Reading>()> measure{};
   /// If this is set, each update is followed by one of the average. Checkpoints save it, validation uses it,
-  /// and at the end the model is given its values.
+  /// and at the end the model and PREFIX-final.safetensors are given its values.
   std::optional<optim::MovingAverage> average{};
   /// Lists what else an exact resume needs, as in `{{"teacher", teacher}, {"draws", count}}`.
   std::vector<State> state{};

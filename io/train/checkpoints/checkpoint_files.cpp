@@ -23,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kWithinEpoch = "-step.safetensors";
+constexpr const char* kFinal = "-final.safetensors";
 
 fs::path folder_of(const std::string& prefix) {
   const fs::path parent = fs::path(prefix).parent_path();
@@ -54,7 +55,7 @@ bool is_partial(std::string_view ending) {
   if (!ending.ends_with(".partial") || ending.size() <= kSuffix || ending[ending.size() - kSuffix] != '.')
     return false;
   ending.remove_suffix(kSuffix);
-  return is_numbered(ending) || ending == kWithinEpoch || ending == ".onnx";
+  return is_numbered(ending) || ending == kWithinEpoch || ending == kFinal || ending == ".onnx";
 }
 
 std::int64_t number_in(const std::string& text) { return std::strtoll(text.c_str(), nullptr, 10); }
@@ -76,6 +77,7 @@ fs::path CheckpointFiles::after_epoch(std::int64_t number) const {
 }
 
 fs::path CheckpointFiles::within_epoch() const { return prefix_ + kWithinEpoch; }
+fs::path CheckpointFiles::final_weights() const { return prefix_ + kFinal; }
 
 void CheckpointFiles::make_folder(const std::string& option) const {
   const fs::path folder = folder_of(prefix_);
@@ -154,7 +156,9 @@ std::vector<fs::path> CheckpointFiles::displaced_by(const Found& start) const {
   if (holds_data(within_epoch()) && start.path != within_epoch() && !precedes_start(within_epoch()))
     later.insert(later.begin(), within_epoch());
   const bool follows_start = later.empty() && start.path.extension() == ".safetensors";
-  if (holds_data(network()) && !follows_start) later.push_back(network());
+  for (const fs::path& result : {final_weights(), network()}) {
+    if (holds_data(result) && !follows_start) later.push_back(result);
+  }
   return later;
 }
 

@@ -32,6 +32,7 @@ class CheckpointFiles {
   /// Returns the single file that each mid-epoch save replaces.
   [[nodiscard]] std::filesystem::path within_epoch() const;
   [[nodiscard]] std::filesystem::path network() const { return prefix_ + ".onnx"; }
+  [[nodiscard]] std::filesystem::path final_weights() const;
   [[nodiscard]] std::filesystem::path lock() const { return prefix_ + ".lock"; }
 
   /// Creates the prefix's folder, and throws if it is not writable. `option` starts the message, here

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sluice/io/arrays.h>
+#include <sluice/io/weights.h>
 #include <sluice/ops/creation.h>
 
 #include <algorithm>
@@ -177,7 +178,7 @@ void Checkpoints::finish() {
   const fs::path path = std::exchange(saving_, {});
   state_.wait();
   last_saved_ = path;
-  if (run_.options.log == LogStyle::mxnet)
+  if (!std::exchange(is_precaution_, false) && run_.options.log == LogStyle::mxnet)
     run_.console.log(fmt::format("Saved checkpoint to \"{}\"", path.string()));
   if (path == files_.within_epoch()) return;
   std::error_code harmless;  // a leftover file has a lower serial number
@@ -189,6 +190,16 @@ void Checkpoints::close() {
   finish();
   if (!last_saved_.empty() && run_.options.log == LogStyle::plain)
     run_.console.log(fmt::format("The last checkpoint is \"{}\"", last_saved_.string()));
+}
+
+void Checkpoints::save_final_weights(const char* kind) {
+  if (!wanted() || run_.world.rank() != 0) return;
+  remove_displaced();
+  io::ArrayFile file = io::weights_of(task_.model);
+  file.metadata = task_.metadata;
+  io::save_arrays(files_.final_weights(), file);
+  run_.console.log(fmt::format("Saved the {} weights to \"{}\"; a checkpoint has those of its last step",
+                               kind, files_.final_weights().string()));
 }
 
 void Checkpoints::export_network() {

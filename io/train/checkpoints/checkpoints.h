@@ -41,12 +41,19 @@ class Checkpoints {
   /// These return before the file is written.
   void save_epoch(std::int64_t number, Place place) { save(files_.after_epoch(number), place); }
   void save_step(Place place) { save(files_.within_epoch(), place); }
+  /// Saves as `save_step` does, but logs nothing, as nobody asked for it.
+  void save_as_precaution(Place place) {
+    save_step(place);
+    is_precaution_ = true;
+  }
   /// These throw if a save has failed. `finish` waits for the save in progress, and `poll` does not.
   void poll();
   void finish();
   /// Finishes the run's last save, and logs it if the log has not named each.
   void close();
 
+  /// Writes the model's weights, which are the `kind` and so differ from those in the last checkpoint.
+  void save_final_weights(const char* kind);
   /// Writes the trained network as ONNX, if the task has one. If that fails it throws, and leaves no older
   /// network in its place.
   void export_network();
@@ -77,6 +84,7 @@ class Checkpoints {
   /// The path is empty unless rank 0 has a save in progress.
   std::filesystem::path saving_;
   std::filesystem::path last_saved_;
+  bool is_precaution_ = false;
 };
 
 }  // namespace sluice::training::detail

@@ -70,10 +70,10 @@ class HookHandle {
 /// the same shape, replaces the gradient; an undefined array keeps it. Hooks run in the order of
 /// registration.
 ///
-/// `x` is a parameter or was computed from one; otherwise this throws. The hook lasts as long as that
-/// parameter, or that result's tape, so one that captures `x` by value must be removed. It is called on the
-/// thread of the backward pass, and a compiled step traces it like the rest: there it may call operators and
-/// keep the gradient in a captured handle, but not read values.
+/// `x` is a parameter or was computed from one; otherwise this throws, or does nothing under `NoGrad`. The
+/// hook lasts as long as that parameter, or that result's tape, so one that captures `x` by value must be
+/// removed. It is called on the thread of the backward pass, and a compiled step traces it like the rest:
+/// there it may call operators and keep the gradient in a captured handle, but not read values.
 ///
 /// In an optimiser's step the hook sees the gradient of the loss as it was passed, with no loss scale and no
 /// division among ranks or micro-batches. A float16 gradient then comes as float32, and its elements that

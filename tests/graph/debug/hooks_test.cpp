@@ -153,5 +153,21 @@ TEST_CASE("a hook that could never run, or returns another shape, is refused") {
         std::string::npos);
 }
 
+TEST_CASE("a forward pass that hooks a result also runs under NoGrad") {
+  const Array w = parameter(ones({2}));
+  int calls = 0;
+  const auto forward = [&] {
+    const Array hidden = 3 * w;
+    register_hook(hidden, [&](const Array& /*gradient*/) { ++calls; });
+    return sum(hidden);
+  };
+  {
+    const NoGrad constant;
+    CHECK(forward().item<float>() == 6);
+  }
+  grad(forward(), {w})[0].wait();
+  CHECK(calls == 1);
+}
+
 }  // namespace
 }  // namespace sluice::testing::hooks_test

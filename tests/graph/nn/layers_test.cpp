@@ -178,5 +178,13 @@ TEST_CASE("a language model's layers compute their formulas, and 16-bit ones are
   }
 }
 
+TEST_CASE("batch norm trains on a batch of no samples, and learns nothing from it") {
+  nn::BatchNorm layer(3);
+  const Array y = layer(zeros({0, 3, 2, 2}));
+  CHECK(y.shape() == Shape{0, 3, 2, 2});
+  CHECK(grad(sum(y), {layer.parameters()[0].value})[0].to_vector<float>() == std::vector<float>(3, 0));
+  CHECK(layer.buffers()[1].value.to_vector<float>() == std::vector<float>(3, 1));
+}
+
 }  // namespace
 }  // namespace sluice::testing::layers_test

@@ -82,5 +82,12 @@ TEST_CASE("L-BFGS resumes exactly, and leaves a frozen parameter alone") {
   }
 }
 
+TEST_CASE("an L-BFGS closure may reject a point with a constant infinity") {
+  const Array x = parameter(full({}, 3));
+  optim::Lbfgs lbfgs({{"x", x}}, {.learning_rate = 100, .max_evaluations = 1000});
+  lbfgs.minimize([&] { return x.item<double>() > 0 ? (10 * x) - log(x) : full({}, INFINITY); });
+  CHECK(std::abs(x.item<double>() - 0.1) < 1e-3);
+}
+
 }  // namespace
 }  // namespace sluice::testing::lbfgs_test
