@@ -17,7 +17,7 @@
 namespace sluice::detail::cuda {
 namespace {
 
-void check(cublasStatus_t status, std::string_view action) {
+void check_blas(cublasStatus_t status, std::string_view action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   throw Error("cuBLASLt cannot " + std::string(action) + ": " + cublasLtGetStatusString(status));
 }
@@ -27,7 +27,7 @@ class CublasHandle {
  public:
   CublasHandle() {
     cublasLtHandle_t handle = nullptr;
-    check(cublasLtCreate(&handle), "start");
+    check_blas(cublasLtCreate(&handle), "start");
     handle_.reset(handle);
   }
   [[nodiscard]] cublasLtHandle_t get() const { return handle_.get(); }
@@ -47,32 +47,33 @@ cudaDataType cuda_type(DType dtype) {
 
 MatrixLayout make_layout(const ColumnMajorMatrix& matrix, std::int64_t count, DType dtype) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, cuda_type(dtype), static_cast<std::uint64_t>(matrix.rows),
-                                   static_cast<std::uint64_t>(matrix.columns), matrix.rows),
-        "describe a matrix");
+  check_blas(cublasLtMatrixLayoutCreate(&layout, cuda_type(dtype), static_cast<std::uint64_t>(matrix.rows),
+                                        static_cast<std::uint64_t>(matrix.columns), matrix.rows),
+             "describe a matrix");
   MatrixLayout owned(layout);
   if (count == 1) return owned;
   if (count > INT32_MAX) throw Error("cuBLASLt takes fewer than 2^31 matrices at once");
   const auto batch = static_cast<std::int32_t>(count);
   const std::int64_t stride = matrix.rows * matrix.columns;
-  check(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch),
-        "describe a batch");
-  check(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride,
-                                         sizeof stride),
-        "describe a batch");
+  check_blas(
+      cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch),
+      "describe a batch");
+  check_blas(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride,
+                                              sizeof stride),
+             "describe a batch");
   return owned;
 }
 
 /// CUBLAS_COMPUTE_32F is true float32: TF32 is a compute type of its own.
 Operation make_operation(const ColumnMajorGemm& product, bool tf32, const void* bias) {
   cublasLtMatmulDesc_t created = nullptr;
-  check(cublasLtMatmulDescCreate(&created, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                 CUDA_R_32F),
-        "describe a product");
+  check_blas(cublasLtMatmulDescCreate(&created, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                                      CUDA_R_32F),
+             "describe a product");
   Operation operation(created);
   const auto set = [created]<typename T>(cublasLtMatmulDescAttributes_t name, const T& value) {
-    check(cublasLtMatmulDescSetAttribute(created, name, static_cast<const void*>(&value), sizeof(T)),
-          "describe a product");
+    check_blas(cublasLtMatmulDescSetAttribute(created, name, static_cast<const void*>(&value), sizeof(T)),
+               "describe a product");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, product.left.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, product.right.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -98,22 +99,23 @@ std::uint64_t workspace_limit(const KernelRequest& request) {
 
 Preference make_preference(const ColumnMajorGemm& product, DType dtype, std::uint64_t workspace) {
   cublasLtMatmulPreference_t created = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&created), "describe a search");
+  check_blas(cublasLtMatmulPreferenceCreate(&created), "describe a search");
   Preference preference(created);
-  check(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace,
-                                             sizeof workspace),
-        "describe a search");
+  check_blas(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                                  &workspace, sizeof workspace),
+             "describe a search");
   // The other split-K reduction schemes round partial sums to the result's dtype.
   constexpr std::uint32_t kSchemes = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
-  check(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, &kSchemes,
-                                             sizeof(kSchemes)),
-        "describe a search");
+  check_blas(cublasLtMatmulPreferenceSetAttribute(created, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                                                  &kSchemes, sizeof(kSchemes)),
+             "describe a search");
   for (const auto& [name, matrix] : {std::pair{CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, product.left},
                                      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, product.right},
                                      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, product.result},
                                      {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, product.result}}) {
     const std::uint32_t bytes = alignment_of(matrix, product.count, dtype);
-    check(cublasLtMatmulPreferenceSetAttribute(created, name, &bytes, sizeof bytes), "describe a search");
+    check_blas(cublasLtMatmulPreferenceSetAttribute(created, name, &bytes, sizeof bytes),
+               "describe a search");
   }
   return preference;
 }
@@ -121,8 +123,8 @@ Preference make_preference(const ColumnMajorGemm& product, DType dtype, std::uin
 std::int32_t setting_of(const cublasLtMatmulAlgo_t& algorithm, cublasLtMatmulAlgoConfigAttributes_t name) {
   std::int32_t value = 0;
   std::size_t written = 0;
-  check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, name, &value, sizeof value, &written),
-        "describe an algorithm");
+  check_blas(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, name, &value, sizeof value, &written),
+             "describe an algorithm");
   return value;
 }
 
@@ -175,11 +177,11 @@ class Gemm {
     const float beta = addend != nullptr ? 1 : 0;
     const Operation operation =
         make_operation(product_, tf32_, adds_bias_ ? epilogue_.bias_in(call) : nullptr);
-    check(cublasLtMatmul(handle_, operation.get(), &alpha, call.input(1), left_.get(), call.input(0),
-                         right_.get(), &beta, addend != nullptr ? addend : call.outputs[0], result_.get(),
-                         call.output(0), result_.get(), &choice_.algo, call.workspace, workspace(),
-                         native(*call.stream)),
-          "multiply matrices");
+    check_blas(cublasLtMatmul(handle_, operation.get(), &alpha, call.input(1), left_.get(), call.input(0),
+                              right_.get(), &beta, addend != nullptr ? addend : call.outputs[0],
+                              result_.get(), call.output(0), result_.get(), &choice_.algo, call.workspace,
+                              workspace(), native(*call.stream)),
+               "multiply matrices");
   }
 
  private:
@@ -193,7 +195,7 @@ class Gemm {
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
     // With a bias, cuBLASLt may reject a matrix of one row or one column with this status instead.
     if (status == CUBLAS_STATUS_INVALID_VALUE && bias != nullptr) return false;
-    check(status, "rank its algorithms");
+    check_blas(status, "rank its algorithms");
     for (const cublasLtMatmulHeuristicResult_t& proposal : std::span(ranked).first(found)) {
       if (proposal.state != CUBLAS_STATUS_SUCCESS || !is_sound(proposal.algo)) continue;
       choice_ = proposal;

@@ -54,7 +54,7 @@ Round scripting() {
 }
 
 /// One model trains for the whole run, from a loader, and saves checkpoints.
-Round training(const std::filesystem::path& file) {
+Round train_rounds(const std::filesystem::path& file) {
   struct Run {
     nn::Sequential net = network();
     optim::Adam adam{net.parameters()};
@@ -125,7 +125,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   const Round server = serving();
-  const Round trainer = training(std::filesystem::path(argv[2]) / "soak.safetensors");
+  const Round trainer = train_rounds(std::filesystem::path(argv[2]) / "soak.safetensors");
   const std::vector<Round> works{scripting(), trainer, churning(), server, server};
   std::atomic<bool> over = false;
   std::atomic<std::int64_t> rounds = 0;

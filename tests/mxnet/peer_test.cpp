@@ -5,6 +5,30 @@
 #include "io/mxnet/operator.h"
 #include "tests/mxnet/support.h"
 
+namespace sluice::io::testing {
+
+void leave_for_mxnet(const std::string& title, const fs::path& symbol, const fs::path& weights,
+                     const Model& reloaded, const std::vector<Array>& inputs,
+                     const std::vector<Array>& outputs) {
+  static int count = 0;
+  const char* root = std::getenv("SLUICE_MXNET_CASES");
+  if (root == nullptr) return;
+  const fs::path folder = fs::path(root) / "saved" / fmt::format("{:04}", count++);
+  fs::create_directories(folder);
+  fs::copy_file(symbol, folder / "model-symbol.json");
+  fs::copy_file(weights, folder / "model-0000.params");
+  std::ofstream(folder / "title") << title;
+  ArrayFile results;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    results.arrays.push_back(
+        {"input:" + reloaded.inputs()[i].name, astype(inputs[i], reloaded.inputs()[i].dtype)});
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    results.arrays.push_back({fmt::format("output:{}", i), outputs[i]});
+  save_arrays(folder / "results.npz", results);
+}
+
+}  // namespace sluice::io::testing
+
 namespace sluice::io::testing::peer_test {
 namespace {
 
@@ -140,26 +164,6 @@ class PeerCase {
 };
 
 }  // namespace
-
-void leave_for_mxnet(const std::string& title, const fs::path& symbol, const fs::path& weights,
-                     const Model& reloaded, const std::vector<Array>& inputs,
-                     const std::vector<Array>& outputs) {
-  static int count = 0;
-  const char* root = std::getenv("SLUICE_MXNET_CASES");
-  if (root == nullptr) return;
-  const fs::path folder = fs::path(root) / "saved" / fmt::format("{:04}", count++);
-  fs::create_directories(folder);
-  fs::copy_file(symbol, folder / "model-symbol.json");
-  fs::copy_file(weights, folder / "model-0000.params");
-  std::ofstream(folder / "title") << title;
-  ArrayFile results;
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    results.arrays.push_back(
-        {"input:" + reloaded.inputs()[i].name, astype(inputs[i], reloaded.inputs()[i].dtype)});
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    results.arrays.push_back({fmt::format("output:{}", i), outputs[i]});
-  save_arrays(folder / "results.npz", results);
-}
 
 TEST_CASE("outputs and gradients agree with MXNet's", "[peer][from_mxnet]") {
   const std::vector<fs::path> folders = case_folders();
