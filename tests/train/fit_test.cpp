@@ -230,7 +230,8 @@ TEST_CASE("a run that fails and is resumed ends as an unbroken one, with all of 
     for (const auto kind : {Record::Kind::batch, kTrain, kValidation})
       CHECK(history.curve(kind, "mae") == expected.curve(kind, "mae"));
   }
-  CHECK(folder.names() == std::set<std::string>{"net-0003.safetensors", "net-0004.safetensors", "whole"});
+  CHECK(folder.names() == std::set<std::string>{"net-0003.safetensors", "net-0004.safetensors",
+                                                "net-final.safetensors", "whole"});
   CHECK(checkpoint_to_resume({.prefix = folder / "net", .resume = true}) == folder / "net-0004.safetensors");
   CHECK_THROWS_WITH(fit(unbroken.data.task(), {.checkpoints = {.prefix = folder / "net"}}),
                     Says("net-0004.safetensors", "checkpoints.resume", "checkpoints.overwrite"));

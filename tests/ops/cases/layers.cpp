@@ -97,6 +97,13 @@ Values boxes_from(const Values& x) {
   return concatenate(std::vector{halves[0], halves[0] + abs(halves[1])}, -1);
 }
 
+/// Takes two opposite corners. It does no arithmetic, so 16-bit floats give the same boxes as wider ones.
+template <typename Values>
+Values boxes_between(const Values& x) {
+  const auto corners = split(x, 2, -1);
+  return concatenate(std::vector{minimum(corners[0], corners[1]), maximum(corners[0], corners[1])}, -1);
+}
+
 /// Features, the index of each region's image, and its corner and size, which may reach outside.
 Calls regions() {
   return {{{{2, 3, 5, 6}}, {{4, 1}, 0, 2, whole}, {{4, 4}, -3, 9, constant}},
@@ -248,7 +255,7 @@ std::vector<Case> layer_cases() {
     {"ctc_loss", transcribed(), [](auto& x) { return ctc_loss(x[0], x[1], x[2], x[3], {.zero_infinity = true}); }, once},
     {"ctc_loss of each sequence, with the blank last", transcribed(), [](auto& x) { return ctc_loss(log_softmax(slice(x[0], 2, {0, 3})), x[1] % 2, x[2], x[3], {.blank = 2, .reduction = LossReduction::none}); }, once},
     {"box_iou", {{{{3, 4}, 0, 2}, {{5, 4}, 0, 2}}, {{{0, 4}}, {{2, 4}}}}, [](auto& x) { return box_iou(boxes_from(x[0]), boxes_from(x[1])); }},
-    {"nms_mask", {{{{2, 70, 4}, 0, 3, constant}, {{2, 70}, 0, 9, whole}, {{2, 70}, 0, 3, integer}}}, [](auto& x) { return nms_mask(boxes_from(x[0]), x[1], 0.3) + (2 * nms_mask(boxes_from(x[0]), x[1], 0.2, {.classes = x[2]})); }, kFlat},
+    {"nms_mask", {{{{2, 70, 4}, 0, 3, constant}, {{2, 70}, 0, 9, whole}, {{2, 70}, 0, 3, integer}}}, [](auto& x) { return nms_mask(boxes_between(x[0]), x[1], 0.3) + (2 * nms_mask(boxes_between(x[0]), x[1], 0.2, {.classes = x[2]})); }, kFlat},
     {"roi_align", regions(), [](auto& x) { return roi_align(x[0], regions_from(x), {2, 3}); }},
     {"roi_align, aligned and scaled", regions(), [](auto& x) { return roi_align(x[0], regions_from(x), 2, {.spatial_scale = 0.5, .sampling_ratio = 2, .aligned = true}); }},
     {"binary_cross_entropy", predictions(0.05, 0.95), [](auto& x) { return binary_cross_entropy(x[0], x[1]); }},
