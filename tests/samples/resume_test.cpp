@@ -279,7 +279,7 @@ TEST_CASE_METHOD(Resume, "a full disk ends the run, which says so and keeps its 
   const Outcome full = cifar10("--model-prefix net --resume --num-epochs 3");
   CHECK(full.status == 1);
   CHECK_THAT(full.errors.back(),
-             Says("not saved: net-0002.safetensors", "the last one, net-0001.safetensors, is whole"));
+             Says("not saved: net-step.safetensors", "the last one, net-0001.safetensors, is whole"));
   CHECK(read_file(folder / "net-0001.safetensors") == whole);
   CHECK(!is_saving());
   CHECK(!fs::exists(folder / "net-0002.safetensors"));
