@@ -54,7 +54,10 @@ foreach name, sources : units
 endforeach
 # ./run builds train_mnist first, so it waits for none of the other programs' readers.
 classifying = declare_dependency(
-  link_with: [sample_units['program'], sample_units['models'], sample_units['flags']],
+  link_with: shared_library('sluice_programs',  # or each program would hold a copy of CLI11
+    link_whole: [sample_units['program'], sample_units['models'], sample_units['flags']],
+    dependencies: sluice,
+    kwargs: installed_library),
   include_directories: '.',
   dependencies: [sluice, fmt])
 training = declare_dependency(link_with: sample_units['readers'], dependencies: classifying)

@@ -30,13 +30,17 @@ LEFT_OUT = (
     "libsluice_images.so",
     "libsluice_science.so",
     "samples/examples",
+    "tests/bench/growth",
     "tests/bench/launches",
     "tests/bench/model_file",
+    "tests/bench/scheduling",
     "tests/bench/splits",
+    "tests/bench/winograd",
     "tests/cuda",
     "tests/docs",
     "tests/fuzz",
     "tests/io",
+    "tests/memory",
     "tests/mxnet",
     "tests/onnx",
     "tests/samples",
@@ -148,7 +152,7 @@ def main(build: Path, archive: Path) -> None:
             (stage / name).symlink_to(script)
         packed = Path(scratch, archive.name)
         # Nearly all of it is machine code, in which the first filter finds more repeats.
-        filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 64 << 20}]
+        filters = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 9, "nice_len": 160}]
         with (
             lzma.open(packed, "wb", filters=filters) as stream,
             tarfile.open(fileobj=stream, mode="w") as tar,

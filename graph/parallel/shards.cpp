@@ -12,9 +12,6 @@
 
 namespace sluice::detail {
 
-using Kind = Collective::Kind;
-using Slot = OptimizerState::Slot;
-
 BucketShard::BucketShard(OptimizerState& optimizer, Store store, const Bucket& bucket)
     : store_(std::move(store)),
       first_slot_(bucket.begin),
@@ -52,10 +49,12 @@ Array BucketShard::pack_padded(std::vector<Array> gradients) const {
   return packed_to(shard_size_ * store_.world.size(), std::move(gradients));
 }
 
-Array BucketShard::reduce_scatter(const Array& flat) const { return collective(Kind::reduce_scatter, flat); }
+Array BucketShard::reduce_scatter(const Array& flat) const {
+  return collective(Collective::Kind::reduce_scatter, flat);
+}
 
 Array BucketShard::all_gather(std::vector<Array> pieces) const {
-  return collective(Kind::all_gather, packed_to(shard_size_, std::move(pieces)));
+  return collective(Collective::Kind::all_gather, packed_to(shard_size_, std::move(pieces)));
 }
 
 void BucketShard::update_weights(
@@ -64,7 +63,7 @@ void BucketShard::update_weights(
   std::vector<Array> pieces;
   std::vector<Shape> shapes;
   for (const std::size_t index : owned_) {
-    const Slot& slot = optimizer.slots()[index];
+    const OptimizerState::Slot& slot = optimizer.slots()[index];
     shapes.push_back(pieces.emplace_back(slot.piece_of(slot.weight)).shape());
   }
   const std::vector<Array> gradients = owned_.empty() ? pieces : unpack(sums, std::move(shapes));
@@ -72,7 +71,7 @@ void BucketShard::update_weights(
     if (!optimizer.slots()[owned_[i]].is_frozen()) update(owned_[i], pieces[i], gradients[i]);
   }
   std::vector<Array> weights;
-  for (const Slot& slot : std::span(optimizer.slots()).subspan(first_slot_, shapes_.size()))
+  for (const OptimizerState::Slot& slot : std::span(optimizer.slots()).subspan(first_slot_, shapes_.size()))
     weights.push_back(slot.is_frozen() ? Array() : slot.weight);
   apply_into(std::make_shared<const UnpackFlat>(shapes_), std::array{all_gather(std::move(pieces))}, weights,
              Where::current());
@@ -87,7 +86,8 @@ void BucketShard::gather_state(const OptimizerState& optimizer,
       // Only the ranks that have a piece of the slot keep this up to date.
       for (std::size_t i = 0; i < slots.size(); ++i) {
         const auto owner = static_cast<int>(ranges_[i].count > 0 ? ranges_[i].begin / shard_size_ : 0);
-        states[first_slot_ + i].push_back(collective(Kind::broadcast, slots[i].state[part], owner));
+        states[first_slot_ + i].push_back(
+            collective(Collective::Kind::broadcast, slots[i].state[part], owner));
       }
       continue;
     }

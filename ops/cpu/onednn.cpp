@@ -68,8 +68,8 @@ dnnl::memory::data_type onednn_type(DType dtype) {
 }
 
 dnnl::memory::desc onednn_desc(const TensorType& type) {
-  using Tag = dnnl::memory::format_tag;
-  constexpr std::array kTags = {Tag::nchw, Tag::nhwc, Tag::nChw8c, Tag::nChw16c};
+  using Format = dnnl::memory::format_tag;
+  constexpr std::array kTags = {Format::nchw, Format::nhwc, Format::nChw8c, Format::nChw16c};
   return {dnnl::memory::dims(type.shape.begin(), type.shape.end()), onednn_type(type.dtype),
           kTags.at(static_cast<std::size_t>(type.layout))};
 }

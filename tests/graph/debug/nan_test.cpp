@@ -132,7 +132,7 @@ TEST_CASE("masks are no alarm, even over NaN") {
     const Array scores = where(arange(2) == 0, mixed + w, -INFINITY);
     return grad(sum(softmax(scores) * w) + cross_entropy(scores(0), zeros({2})), {w})[0];
   };
-  CHECK(verdict(in_mode(step, any_mode()), keys) == "");
+  CHECK(verdict(in_mode(step, any_mode()), keys).empty());
 }
 
 TEST_CASE("an overflow under a loss scale is no alarm, but a singular gradient beside it is") {
@@ -148,7 +148,7 @@ TEST_CASE("an overflow under a loss scale is no alarm, but a singular gradient b
         return loss;
       },
       mode);
-  for (int each = 0; each < 12; ++each) CHECK(verdict(step, array({1, 2, -1, 3}, {2, 2})) == "");
+  for (int each = 0; each < 12; ++each) CHECK(verdict(step, array({1, 2, -1, 3}, {2, 2})).empty());
   CHECK(sgd.skipped_steps().item<int>() > 0);
   CHECK(sgd.skipped_steps().item<int>() < 12);
   CHECK(verdict(step, zeros({2, 2})).starts_with("the gradient of sqrt made an infinity" + here(8)));
