@@ -33,7 +33,7 @@ BucketShard::BucketShard(OptimizerState& optimizer, Store store, const Bucket& b
   }
 }
 
-Array BucketShard::collective(Kind kind, const Array& x, int root) const {
+Array BucketShard::collective(Collective::Kind kind, const Array& x, int root) const {
   const Array result =
       communicate(store_.rank, {.kind = kind, .root = root}, store_.sums_on_host() ? to_device(x, cpu()) : x);
   return to_device(result, device_);
