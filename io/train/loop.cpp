@@ -187,9 +187,8 @@ bool Loop::train_epoch() {
   // Save before the epoch is closed, so that a longer run can continue the epoch.
   if (saves_epoch() && is_cut_short()) {
     if (first <= batches()) checkpoints_.save_epoch(epoch_ + 1, place(epoch_, batches()));
-  } else if (checkpoints_.wanted() && !has_validated_ && first < batches() &&
-             (task_.after_epoch || (validates() && ends_period(options_.validate_every)))) {
-    // A bad validation sample or a faulty callback shows at its first use, and must not cost the training.
+  } else if (saves_epoch() && first < batches() && (task_.after_epoch || validates_epoch())) {
+    // A validation that throws, runs out of memory or loses a rank must not cost the epoch.
     checkpoints_.save_as_precaution(place(epoch_, batches()));
   }
   wait_all();
@@ -204,9 +203,7 @@ bool Loop::train_epoch() {
 
 void Loop::close_epoch() {
   parallel::average_buffers(task_.model, world_);
-  const bool is_due = validates() && ends_period(options_.validate_every);
-  if (is_due) journal_.add_pass(validate(/*counts=*/true));
-  has_validated_ = has_validated_ || is_due || !validates();
+  if (validates_epoch()) journal_.add_pass(validate(/*counts=*/true));
   if (best_.is_out_of_patience()) stop_early();
   journal_.end_epoch(is_last_epoch());
   if (task_.after_epoch) {

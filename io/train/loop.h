@@ -57,6 +57,7 @@ class Loop {
     return checkpoints_.wanted() && ends_period(options_.checkpoints.every_epochs);
   }
   [[nodiscard]] bool validates() const { return validation_.defined() || task_.measure; }
+  [[nodiscard]] bool validates_epoch() const { return validates() && ends_period(options_.validate_every); }
 
   void run_epochs();
   /// Returns false if a signal has ended the run.
@@ -99,8 +100,6 @@ class Loop {
   SkipWatch skips_;
   StopVote vote_;
   bool wishes_to_stop_ = false;
-  /// Becomes true once an epoch has ended with all that the task does there.
-  bool has_validated_ = false;
   /// These sum the epoch's batches up to the last reading of the metrics, and the batches since then.
   Tally whole_;
   Tally recent_;

@@ -285,14 +285,24 @@ TEST_CASE("early stopping waits for its patience, and leaves the weights that we
   }
 }
 
-TEST_CASE("a first validation that fails costs no training") {
+TEST_CASE("a validation or a callback that fails costs no training, in any epoch") {
   const Scratch folder;
+  const int failing_epoch = GENERATE(1, 2, 3);
+  const bool fails_in_callback = GENERATE(false, true);
   const FitOptions options{
-      .epochs = 2, .checkpoints = {.prefix = folder / "net", .resume = true}, .log = kQuiet};
+      .epochs = 3, .checkpoints = {.prefix = folder / "net", .resume = true}, .log = kQuiet};
   {
     Regression broken(true);
     Task task = broken.task();
-    task.measure = []() -> std::vector<Reading> { throw std::runtime_error("a bad sample"); };
+    int epochs = 0;
+    const auto fail_once = [&] {
+      if (++epochs == failing_epoch) throw std::runtime_error("a bad sample");
+    };
+    if (fails_in_callback) {
+      task.after_epoch = [&](Progress& /*progress*/) { fail_once(); };
+    } else {
+      task.after_validation = fail_once;
+    }
     CHECK_THROWS_WITH(fit(task, options), Says("a bad sample"));
   }
   Regression mended(true);
@@ -300,9 +310,9 @@ TEST_CASE("a first validation that fails costs no training") {
   int steps = 0;
   task.after_step = [&](Progress& /*progress*/) { ++steps; };
   const History history = fit(task, options);
-  CHECK(steps == 3);
+  CHECK(steps == 3 * (3 - failing_epoch));
   Regression unbroken(true);
-  CHECK(history.curve(kValidation) == fit(unbroken.task(), {.epochs = 2, .log = kQuiet}).curve(kValidation));
+  CHECK(history.curve(kValidation) == fit(unbroken.task(), {.epochs = 3, .log = kQuiet}).curve(kValidation));
   CHECK(values_of(mended.net) == values_of(unbroken.net));
 }
 
