@@ -11,7 +11,7 @@ namespace {
 
 using std::int64_t;
 
-int64_t bytes_of(DType dtype) { return static_cast<int64_t>(size_of(dtype)); }
+int64_t element_bytes(DType dtype) { return static_cast<int64_t>(size_of(dtype)); }
 
 bool is_dense(const StridedWalk& walk) {
   return walk.axes == 1 && (walk.stride[0].first == 1 || walk.size[0] == 1);
@@ -76,7 +76,7 @@ void TileProgram::translate(const FusedLoops& loops) {
       (is_uniform_[id] ? scalars_ : inputs_)
           .push_back({.term = id,
                       .operand = term.operands[0],
-                      .bytes = bytes_of(term.dtype),
+                      .bytes = element_bytes(term.dtype),
                       .walk = walk,
                       .copy = gather_loop(size_of(term.dtype)),
                       .period = repeats && walk.size[0] > 1 ? walk.steps() / walk.size[0] : 0,
@@ -100,7 +100,7 @@ void TileProgram::add_outputs(const FusedLoops& loops) {
   const auto& [terms, results] = loops.expression;
   for (std::size_t index = 0; index < results.size(); ++index) {
     const TermId term = results[index].term;
-    const int64_t bytes = bytes_of(terms[term].dtype);
+    const int64_t bytes = element_bytes(terms[term].dtype);
     if (is_uniform_[term]) spread_.emplace_back(term, bytes);
     if (results[index].reduction) continue;
     const StridedWalk walk = walk_of(loops.loops, loops.outputs[index]);
@@ -142,7 +142,7 @@ void TileProgram::allocate(const Expression& expression) {
     }
     offsets_[id] = scratch_bytes_;
     scratch_bytes_ +=
-        (is_uniform_[id] && last_use[id] < terms.size() ? kBlock : tile_) * bytes_of(terms[id].dtype);
+        (is_uniform_[id] && last_use[id] < terms.size() ? kBlock : tile_) * element_bytes(terms[id].dtype);
   }
 }
 
@@ -155,7 +155,7 @@ TileRunner::TileRunner(const TileProgram& program, std::span<const void* const> 
   std::fill_n(phases_.begin(), program.inputs_.size(), -1);
   for (const auto& [term, dtype, value] : program.numbers_) {
     Elements{own_memory(term), dtype}.set(0, value);
-    repeat(own_memory(term), bytes_of(dtype), own_memory(term), 1, kBlock);
+    repeat(own_memory(term), element_bytes(dtype), own_memory(term), 1, kBlock);
   }
   for (const TileProgram::Transfer& scalar : program.scalars_)
     repeat(inputs[scalar.operand], scalar.bytes, own_memory(scalar.term), 0, kBlock);

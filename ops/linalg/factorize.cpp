@@ -1,8 +1,10 @@
 // This file defines the factorizations and their gradients.
+#include <sluice/autograd.h>
 #include <sluice/linalg.h>
 #include <sluice/ops/creation.h>
 #include <sluice/ops/elementwise.h>
 #include <sluice/ops/matmul.h>
+#include <sluice/ops/reduction.h>
 
 #include <algorithm>
 
@@ -131,7 +133,7 @@ std::vector<TensorType> Factorize::infer(std::span<const TensorType> inputs) con
           vectors == Vectors::full ? "; ask for the reduced factorization" : "");
   const auto each = [&](const Shape& shape) { return a.with(joined(batch_of(a.shape), shape)); };
   if (is_lu()) return {a.with(a.shape), each({rows}).with(DType::int32)};
-  if (kind == Factorization::cholesky) return {a.with(a.shape)};
+  if (is_cholesky()) return {a.with(a.shape)};
   if (kind == Factorization::qr) return {each({rows, left}), each({left, columns})};
   if (vectors == Vectors::none) return {each({least})};
   if (kind == Factorization::eigh) return {each({least}), a.with(a.shape)};
@@ -151,7 +153,7 @@ Saved Factorize::saves(Slots /*wanted*/) const {
 std::vector<Array> Factorize::gradient(const Backward& backward) const {
   const TensorType& a = backward.input_types[0];
   if (a.shape.size() == 0) return {zeros(a.shape, {a.dtype, a.device})};
-  if (kind == Factorization::cholesky) return {cholesky_gradient(backward.outputs[0], backward.gradient())};
+  if (is_cholesky()) return {cholesky_gradient(backward.outputs[0], backward.gradient())};
   if (kind == Factorization::qr) return {qr_gradient(backward.outputs, backward.gradients)};
   // The vectors are computed now if the forward pass did without them.
   const std::vector<Array> results = vectors == Vectors::none
@@ -181,6 +183,14 @@ Array cholesky(const Array& a, const SymmetricOptions& options, Where where) {
   return detail::composed("cholesky", {a}, where, [&] {
     const Array l = factorize("cholesky", Factorization::cholesky, detail::as_lower(a, options))[0];
     return options.upper ? detail::transposed_matrices(l) : l;
+  });
+}
+
+CholeskyResult cholesky_ex(const Array& a, const SymmetricOptions& options, Where where) {
+  return detail::composed("cholesky_ex", {a}, where, [&] {
+    const Array l = factorize("cholesky_ex", Factorization::any_cholesky, detail::as_lower(a, options))[0];
+    return CholeskyResult{options.upper ? detail::transposed_matrices(l) : l,
+                          all(isfinite(diagonal(detach(l))), -1)};
   });
 }
 

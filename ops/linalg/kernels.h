@@ -29,6 +29,7 @@ class FactorizeKernel final : public Kernel {
   FactorizeKernel(const Factorize& op, const KernelRequest& request)
       : kind_(op.kind),
         is_lu_(op.is_lu()),
+        is_cholesky_(op.is_cholesky()),
         batch_(batch_of(request.inputs[0].shape)),
         outputs_(request.outputs.begin(), request.outputs.end()),
         problem_{.routine = routine_for(op),
@@ -75,7 +76,7 @@ class FactorizeKernel final : public Kernel {
     const MatrixStatus status{flags, flags + problem_.count};
     const Matrices<T> a{is_lu_ ? call.output<T>(0) : a_.in<T>(call.workspace),
                         {problem_.stride(), 1, problem_.rows}};
-    const bool is_symmetric = kind_ == Factorization::cholesky || kind_ == Factorization::eigh;
+    const bool is_symmetric = is_cholesky_ || kind_ == Factorization::eigh;
     On::each(call, problem_.count, ClearStatus{status});
     On::each_entry(call, problem_.count, problem_.rows, problem_.columns,
                    LoadEntry<T>{{call.input<T>(0), input_}, a, is_symmetric, status.is_not_finite});
@@ -89,7 +90,7 @@ class FactorizeKernel final : public Kernel {
                               .stream = call.stream};
     solver_->run(operands);
     store_results(call, operands, {a.data, a.strides}, status);
-    if (kind_ == Factorization::any_lu) return;
+    if (kind_ == Factorization::any_lu || kind_ == Factorization::any_cholesky) return;
     const bool needs_finite = is_symmetric || kind_ == Factorization::svd;
     On::each(call, problem_.count, ReportStatus{status, needs_finite, call.fault}, 0);
   }
@@ -119,7 +120,7 @@ class FactorizeKernel final : public Kernel {
       if (kind_ == Factorization::any_lu) status.info = nullptr;
       return store(call, 0, {a.data, transposed_strides(a.strides)}, status);
     }
-    if (kind_ == Factorization::cholesky) return store(call, 0, a, status, MatrixPart::lower);
+    if (is_cholesky_) return store(call, 0, a, status, MatrixPart::lower);
     if (kind_ == Factorization::qr) {
       store(call, 1, a, status, MatrixPart::upper);
       forms_q_->run(operands);
@@ -138,6 +139,7 @@ class FactorizeKernel final : public Kernel {
 
   Factorization kind_;
   bool is_lu_;
+  bool is_cholesky_;
   Shape batch_;
   std::vector<TensorType> outputs_;
   SolverProblem problem_;

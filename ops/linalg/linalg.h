@@ -21,6 +21,8 @@ enum class Factorization : std::uint8_t {
   any_lu,
   /// (a) -> L, from the lower triangle.
   cholesky,
+  /// This is the same, but raises no fault.
+  any_cholesky,
   /// (a) -> Q, R.
   qr,
   /// (a) -> S, and with vectors U, Vh.
@@ -44,6 +46,9 @@ struct Factorize final : Op {
   [[nodiscard]] std::vector<Array> gradient(const Backward& backward) const override;
 
   [[nodiscard]] bool is_lu() const { return kind == Factorization::lu || kind == Factorization::any_lu; }
+  [[nodiscard]] bool is_cholesky() const {
+    return kind == Factorization::cholesky || kind == Factorization::any_cholesky;
+  }
   [[nodiscard]] bool is_spectral() const { return kind == Factorization::svd || kind == Factorization::eigh; }
 
   std::string_view function;

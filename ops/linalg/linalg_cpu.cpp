@@ -47,8 +47,10 @@ std::string explain_status(const Fault& fault, Routine routine, const Shape& bat
   if (routine == Routine::trsm)
     return fmt::format("{} is singular, as the diagonal of its triangle is 0 in row {}", matrix, info - 1);
   if (routine == Routine::potrf)
-    return fmt::format("{} is not positive definite, as its leading minor of order {} is not positive",
-                       matrix, info);
+    return fmt::format(
+        "{} is not positive definite, as its leading minor of order {} is not positive; cholesky_ex gives "
+        "NaN instead",
+        matrix, info);
   return "the iteration did not converge for " + matrix;
 }
 

@@ -126,6 +126,25 @@ Array swapaxes(const Array& x, int first, int second, Where where) {
   });
 }
 
+Array unfold(const Array& x, int axis, int64_t size, int64_t step, Where where) {
+  return composed("unfold", {x}, where, [&] {
+    const int along = checked_axis(x.shape(), axis);
+    const int64_t length = x.shape()[along];
+    require(step >= 1, "the step must be at least 1, but is {}", step);
+    require(size >= 1 && size <= length, "axis {} of {} has no window of size {}", along, x.shape(), size);
+    const Array windows = composite("windows", {x}, {{"axis", along}, {"size", size}, {"step", step}}, [&] {
+      const IntegerOptions near{.device = x.device()};
+      const Array starts = arange(((length - size) / step) + 1, near) * step;
+      return take(x, expand_dims(starts, 1) + arange(size, near), along);
+    });
+    if (along + 1 == x.rank()) return windows;
+    std::vector<int> axes(windows.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::rotate(axes.begin() + along + 1, axes.begin() + along + 2, axes.end());
+    return transpose(windows, axes);
+  });
+}
+
 Array flip(const Array& x, int axis, Where where) {
   return composed("flip", {x}, where, [&] { return slice(x, axis, {.step = -1}); });
 }

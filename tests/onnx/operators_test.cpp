@@ -119,6 +119,27 @@ TEST_CASE("Fourier transforms and determinants give the same from their ONNX fil
   Exports::check(folder / "spectra.onnx", {{example, spectra(example)}, {larger, spectra(larger)}});
 }
 
+TEST_CASE("a spectrogram's ONNX file takes signals of any length", "[exports]") {
+  const std::string problem = error_of([] { fft::rfft(ones({2})).wait(); });
+  if (problem.find("is not beside the library") != std::string::npos) SKIP(problem);
+  const bool center = GENERATE(false, true);
+  const Exports folder;
+  nn::Module none;
+  const auto spectrogram = [&](const Arrays& x) {
+    const fft::StftOptions options{.hop_length = 100, .window = fft::hann_window(120), .center = center};
+    return Arrays{sum(square(fft::stft(x[0], 128, options)), -1) / 128, unfold(x[0], 1, 3, 70)};
+  };
+  Generator generator(3);
+  std::vector<Run> runs;
+  for (const std::int64_t samples : {500, 128, 727, 728, 1100}) {
+    const Arrays signals{generator.array({2, samples})};
+    runs.push_back({signals, spectrogram(signals)});
+  }
+  const auto path = folder / (center ? "centered_spectrogram.onnx" : "spectrogram.onnx");
+  io::save_onnx(path, none, spectrogram, runs[0].inputs, {.free_axes = {{{1, "samples"}}}});
+  Exports::check(path, runs);
+}
+
 TEST_CASE("log1p and expm1 keep their precision near 0 in an ONNX file", "[exports]") {
   const Exports folder;
   nn::Module none;

@@ -313,6 +313,14 @@ def tile(r):
     return [operand(r, ranks=(0, 3))], {"shape": counts}, lambda x: x.tile(counts)
 
 
+@case("unfold")
+def unfold(r):
+    x = values([r.randint(1, 9) for _ in range(r.randint(1, 3))], r.choice([torch.float32, torch.int64]))
+    axis = axis_of(r, x)
+    options = {"axis": axis, "size": r.randint(1, x.shape[axis]), "step": r.randint(1, 4)}
+    return [x], options, lambda x: x.unfold(*options.values())
+
+
 @case("repeat")
 def repeat(r):
     x = operand(r, ranks=(1, 4))

@@ -118,6 +118,7 @@ std::map<std::string, Operator> operators() {
       {"split_sizes", [](In x, With o) -> Arrays { return split_sizes(x[0], o["sizes"], o["axis"]); }},
       {"unstack", [](In x, With o) -> Arrays { return unstack(x[0], o["axis"]); }},
       {"tile", [](In x, With o) -> Arrays { return {tile(x[0], shape(o["shape"]))}; }},
+      {"unfold", [](In x, With o) -> Arrays { return {unfold(x[0], o["axis"], o["size"], o["step"])}; }},
       {"repeat", [](In x, With o) -> Arrays { return {repeat(x[0], o["count"], o["axis"])}; }},
       {"pad", [](In x, With o) -> Arrays { return {pad(x[0], {{o["widths"][0], o["widths"][1]}, {o["widths"][2], o["widths"][3]}}, {o["mode"], o["value"]})}; }},
       {"masks", [](In x, With) -> Arrays { return {x[0] & x[1], x[0] | x[1], x[0] ^ x[1], ~x[0], !x[1], x[0] & true}; }},

@@ -55,7 +55,12 @@ def eigh(a, upper):
     return w, v.square()
 
 
-@case(cholesky=linalg.cholesky, eigh=eigh, eigvalsh=lambda a, upper: eigh(a, upper)[0])
+@case(
+    cholesky=linalg.cholesky,
+    cholesky_ex=linalg.cholesky,
+    eigh=eigh,
+    eigvalsh=lambda a, upper: eigh(a, upper)[0],
+)
 def of_symmetric(r, function):
     n, options = r.randint(1, 6), flags(r, "upper")
     return [matrices(r, batch(r), n, n, symmetric=True)], options, lambda a: function(a, **options)
@@ -141,6 +146,30 @@ def along_one_axis(r, name):
 def along_several_axes(r, name):
     x, lengths, axes, norm, function = transform(r, name, 2 if name.endswith("2") else r.randint(1, 3))
     return [x], {"s": lengths, "axes": axes, "norm": norm}, function
+
+
+@case(stft=False, istft=True)
+def short_time(r, is_inverse):
+    n, dtype, signals = r.choice([4, 7, 8, 12]), r.choice(TYPES), [r.randint(1, 3)] * r.randint(0, 1)
+    options = flags(r, "center", "normalized") | {"n_fft": n, "hop_length": r.choice([None, 1, 2])}
+    # Without padding, a short window would leave the first samples uncovered.
+    width = n - r.randint(0, 1) * (options["center"] or not is_inverse)
+    length = r.choice([None, 3, 5]) if is_inverse else None
+
+    def function(x, window):
+        given = options | {"window": window, "win_length": width}
+        if is_inverse:
+            return torch.istft(torch.view_as_complex(x.contiguous()), length=length, **given)
+        return torch.view_as_real(torch.stft(x, return_complex=True, **given))
+
+    sizes = [n // 2 + 1, r.randint(6, 9), 2] if is_inverse else [r.randint(n, 40)]
+    operands = [values(signals + sizes, dtype), values([width], dtype, 0.5, 1)]
+    return operands, options | {"length": length}, function
+
+
+@case(hann_window=torch.hann_window)
+def windowed(r, window):
+    return [values([r.randint(1, 9)], r.choice(TYPES))], {}, lambda x: x * window(len(x), dtype=x.dtype)
 
 
 if __name__ == "__main__":

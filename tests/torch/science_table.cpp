@@ -23,6 +23,17 @@ Operator along_several(Array (*function)(const Array&, const fft::FftnOptions&, 
   };
 }
 
+Operator short_time(Array (*function)(const Array&, std::int64_t, const fft::StftOptions&, Where)) {
+  return [=](In x, With o) -> Arrays {
+    const fft::StftOptions options{.hop_length = if_given<std::int64_t>(o["hop_length"]),
+                                   .window = x[1],
+                                   .center = o["center"],
+                                   .normalized = o["normalized"],
+                                   .length = if_given<std::int64_t>(o["length"])};
+    return {function(x[0], o["n_fft"], options, Where::current())};
+  };
+}
+
 }  // namespace
 
 std::map<std::string, Operator> science_operators() {
@@ -36,6 +47,7 @@ std::map<std::string, Operator> science_operators() {
       {"det", [](In x, With) -> Arrays { return {linalg::det(x[0])}; }},
       {"slogdet", [](In x, With) -> Arrays { const auto y = linalg::slogdet(x[0]); return {y.sign, y.logabsdet}; }},
       {"cholesky", [](In x, With o) -> Arrays { return {linalg::cholesky(x[0], {o["upper"]})}; }},
+      {"cholesky_ex", [](In x, With o) -> Arrays { return {linalg::cholesky_ex(x[0], {o["upper"]}).factor}; }},
       {"eigh", [](In x, With o) -> Arrays { const auto y = linalg::eigh(x[0], {o["upper"]}); return {y.eigenvalues, square(y.eigenvectors)}; }},
       {"eigvalsh", [](In x, With o) -> Arrays { return {linalg::eigvalsh(x[0], {o["upper"]})}; }},
       {"qr", [](In x, With) -> Arrays { const auto y = linalg::qr(x[0]); return {y.q, y.r}; }},
@@ -44,6 +56,8 @@ std::map<std::string, Operator> science_operators() {
       {"pinv", [](In x, With) -> Arrays { return {linalg::pinv(x[0])}; }},
       {"lstsq", [](In x, With) -> Arrays { return {linalg::lstsq(x[0], x[1]).solution}; }},
       {"linalg_norm", [](In x, With o) -> Arrays { return {linalg::norm(x[0], {std::stod(o["ord"].get<std::string>()), false, o["axes"], o["keepdims"]})}; }},
+      {"stft", short_time(fft::stft)}, {"istft", short_time(fft::istft)},
+      {"hann_window", [](In x, With) -> Arrays { return {x[0] * fft::hann_window(x[0].size(), {x[0].dtype()})}; }},
       {"fft", along_one(fft::fft)}, {"ifft", along_one(fft::ifft)},
       {"rfft", along_one(fft::rfft)}, {"irfft", along_one(fft::irfft)},
       {"fft2", along_several(fft::fft2)}, {"ifft2", along_several(fft::ifft2)},

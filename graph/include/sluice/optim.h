@@ -258,9 +258,9 @@ struct LbfgsOptions {
 ///
 /// The search reads each loss, so `minimize` waits, and cannot be compiled or distributed. The closure may be
 /// a compiled function. The search backs away from a point where the loss or its gradient is not finite, and
-/// throws if it starts at one. If the closure throws, the weights return to the last accepted point.
-/// `gradient_norm` is that at the weights where the search stopped. Parameters are updated whole, even if
-/// they are `sparse`.
+/// throws if it starts at one; `linalg::cholesky_ex` fails in that way. If the closure throws, the weights
+/// return to the last accepted point. `gradient_norm` is that at the weights where the search stopped.
+/// Parameters are updated whole, even if they are `sparse`.
 class Lbfgs : public Optimizer {
  public:
   explicit Lbfgs(const std::vector<nn::Parameter>& parameters, const LbfgsOptions& options = {},

@@ -71,6 +71,19 @@ Refs pad(Writer& w) {
   return {w.add("Pad", {x, w.sizes(widths)}, {{"mode", mode == PadMode::edge ? "edge" : "reflect"}})};
 }
 
+/// The file counts the windows itself, since a few traces cannot tell a formula with a large divisor.
+Refs windows(Writer& w) {
+  const auto range = [&](const Ref& stop, const Ref& step) {
+    return w.add("Range", {w.scalar(0, DType::int64), stop, step});
+  };
+  const Ref one = w.scalar(1, DType::int64);
+  const Ref size = w.option("size", DType::int64);
+  const Ref length = w.squeeze(w.sizes({w.in(0).shape[w.node().integer("axis")]}), 0);
+  const Ref starts = range(w.add("Add", {w.add("Sub", {length, size}), one}), w.option("step", DType::int64));
+  return {
+      w.add("Gather", {w.input(0), w.add("Add", {w.unsqueeze(starts, 1), range(size, one)})}, axis_of(w))};
+}
+
 Refs argsort(Writer& w) {
   const int64_t largest = w.node().flag("descending") ? 1 : 0;
   const Ref x = w.cast(w.input(0), working_type(w.in(0).dtype));
@@ -117,6 +130,7 @@ void add_arrangement(Translations& table) {
   table["concatenate"] = concatenate;
   table["split"] = split;
   table["pad"] = pad;
+  table["windows"] = windows;
   table["take"] = table["embedding"] = [](Writer& w) {
     return Refs{w.add("Gather", {w.input(0), indices_of(w)}, axis_of(w))};
   };

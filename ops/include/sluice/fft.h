@@ -7,6 +7,7 @@
 #pragma once
 
 #include <sluice/array.h>
+#include <sluice/ops/arrangement.h>
 #include <sluice/ops/creation.h>
 
 #include <cstdint>
@@ -69,6 +70,30 @@ Array ifftn(const Array& x, const FftnOptions& options = {}, Where where = Where
 Array rfftn(const Array& x, const FftnOptions& options = {}, Where where = Where::current());
 /// Undoes `rfftn`. An odd length along the last of the axes needs `s`.
 Array irfftn(const Array& x, const FftnOptions& options = {}, Where where = Where::current());
+
+/// Holds the options of `stft` and `istft`, with PyTorch's defaults.
+struct StftOptions {
+  /// Sets the samples from one frame to the next. The default is n_fft / 4.
+  std::optional<std::int64_t> hop_length{};
+  /// Multiplies each frame. One that is shorter than n_fft is padded with zeros on both sides.
+  Array window{};
+  /// Pads the signal by n_fft / 2 at each end, so that frame t has its middle at sample t · hop_length.
+  bool center = true;
+  PadMode pad_mode = PadMode::reflect;
+  /// Divides the spectra by √n_fft.
+  bool normalized = false;
+  /// Makes `istft` cut its result to this length, or pad it with zeros. `stft` ignores it.
+  std::optional<std::int64_t> length{};
+};
+
+/// Returns the short-time Fourier transform (..., n_fft / 2 + 1, frames, 2) of real signals (..., samples).
+Array stft(const Array& x, std::int64_t n_fft, const StftOptions& options = {},
+           Where where = Where::current());
+/// Undoes `stft`, by overlap-add. If no window covers some sample, that is an error when the result is read.
+Array istft(const Array& x, std::int64_t n_fft, const StftOptions& options = {},
+            Where where = Where::current());
+/// Returns the periodic Hann window, sin²(π·i / n), as `torch.hann_window` does. The type must be a float.
+Array hann_window(std::int64_t n, const ArrayOptions& options = {}, Where where = Where::current());
 
 /// Returns the frequency of each term of `fft`, for `n` samples that lie `d` apart. The type must be a float.
 Array fftfreq(std::int64_t n, double d = 1, const ArrayOptions& options = {}, Where where = Where::current());

@@ -51,6 +51,17 @@ struct SymmetricOptions {
 /// positive definite. As in PyTorch, its gradient is symmetric, though only one triangle is read.
 Array cholesky(const Array& a, const SymmetricOptions& options = {}, Where where = Where::current());
 
+/// Holds the Cholesky factors, and a boolean for each matrix that says whether it has one.
+struct CholeskyResult {
+  Array factor;
+  Array is_definite;
+};
+
+/// Works like `cholesky`, but a matrix that is not positive definite gets a factor of NaN, and is no error.
+/// Use it to retry with more jitter, or in the closure of `Lbfgs`, which backs away from a NaN.
+CholeskyResult cholesky_ex(const Array& a, const SymmetricOptions& options = {},
+                           Where where = Where::current());
+
 /// Returns the x for which a·x = b, given `factor = cholesky(a)`. The operands are in PyTorch's order, and
 /// `b` is as for `solve`.
 Array cholesky_solve(const Array& b, const Array& factor, const SymmetricOptions& options = {},

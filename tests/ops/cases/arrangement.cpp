@@ -91,6 +91,7 @@ std::vector<Case> arrangement_cases() {
     {"unstack into many, and stack", each({{40, 3}}), [](auto& x) { auto parts = unstack(x[0]); parts[35] = full_like(parts[1], 2); parts[3] = parts[38]; return stack(parts, 1); }},
     {"tile", each({{3}, {2, 3}, {2, 1, 2, 2}}), [](auto& x) { return tile(x[0], {2, 1, 3}); }},
     {"repeat", blocks(), [](auto& x) { return repeat(x[0], 3, 1); }},
+    {"unfold", blocks(), [](auto& x) { return unfold(x[0], 1, 3, 2); }},
     {"pad", blocks() + with_empty_axes(), [](auto& x) { return pad(x[0], {{1, 0}, {2, 3}}); }},
     {"pad with a value", blocks(), [](auto& x) { return pad(x[0], {{0, 2}}, {.value = 7}); }},
     {"pad with the edge", blocks() + tiny(), [](auto& x) { return pad(x[0], {{1, 0}, {2, 3}}, {.mode = PadMode::edge}); }},

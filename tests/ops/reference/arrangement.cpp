@@ -142,6 +142,14 @@ Tensor repeat(const Tensor& x, int64_t count, int axis) {
   return remapped(x, axis, x.shape[axis] * count, [&](int64_t i) { return i / count; });
 }
 
+Tensor unfold(const Tensor& x, int axis, int64_t size, int64_t step) {
+  const int64_t count = ((x.shape[axis] - size) / step) + 1;
+  Tensors columns;
+  for (int64_t place = 0; place < size; ++place)
+    columns.push_back(remapped(x, axis, count, [&](int64_t i) { return (i * step) + place; }));
+  return stack(columns, -1);
+}
+
 Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options) {
   Tensor result = x;
   for (int axis = -static_cast<int>(widths.size()); const PadWidth& width : widths) {

@@ -136,6 +136,7 @@ Tensors split_sizes(const Tensor& x, const std::vector<std::int64_t>& sizes, int
 Tensors unstack(const Tensor& x, int axis = 0);
 Tensor tile(const Tensor& x, const Shape& counts);
 Tensor repeat(const Tensor& x, std::int64_t count, int axis);
+Tensor unfold(const Tensor& x, int axis, std::int64_t size, std::int64_t step);
 Tensor pad(const Tensor& x, const std::vector<PadWidth>& widths, const PadOptions& options = {});
 Tensor tril(const Tensor& x, std::int64_t k = 0);
 Tensor triu(const Tensor& x, std::int64_t k = 0);

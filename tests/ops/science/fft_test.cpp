@@ -124,6 +124,19 @@ TEST_CASE_METHOD(Science, "NaN spoils only its own signal") {
   CHECK(values(spoiled) == Floats{0, 1});
 }
 
+TEST_CASE_METHOD(Science, "istft undoes stft, unless the windows leave a gap") {
+  const Array x = Generator(5).array({2, 3, 100});
+  fft::StftOptions options{.hop_length = 8, .window = fft::hann_window(32), .length = 100};
+  const Array spectra = fft::stft(x, 32, options);
+  CHECK(spectra.shape() == Shape{2, 3, 17, 13, 2});
+  CHECK(gap(fft::istft(spectra, 32, options), x) < 1e-5);
+  options.length = 150;
+  CHECK(gap(slice(fft::istft(spectra, 32, options), -1, {.start = 112}), zeros({2, 3, 38})) == 0);
+  options.hop_length = 32;
+  const std::string gap_error = error_of([&] { fft::istft(spectra, 32, options).wait(); });
+  CHECK(gap_error.find("use a shorter hop_length") != std::string::npos);
+}
+
 TEST_CASE("mistakes in transforms name the function, the shape and the line") {
   check_throws([] { fft::fft(ones({8})); }, {"fft: needs complex values", "(8)", "to_complex"});
   check_throws([] { fft::ifft(ones({8, 2}), {.axis = 1}); }, {"ifft: ", "no axis 1", "not counted"});
@@ -133,6 +146,11 @@ TEST_CASE("mistakes in transforms name the function, the shape and the line") {
   check_throws([] { fft::rfft2(ones({8, 8}), {.s = {4}}); }, {"1 lengths for 2 axes"});
   check_throws([] { fft::rfftn(ones({8, 8}), {.axes = {1, -1}}); }, {"the axis 1 is given twice"});
   check_throws([] { fft::fftfreq(4, 0); }, {"fftfreq: ", "0 apart"});
+  check_throws([] { fft::stft(ones({8}), 16, {.center = false}); }, {"stft: ", "(8) are too short"});
+  check_throws([] { fft::stft(ones({8}), 4, {.hop_length = 0}); }, {"stft: hop_length", "is 0"});
+  check_throws([] { fft::stft(ones({8}), 4, {.window = ones({5})}); }, {"stft: the window", "(5)"});
+  check_throws([] { fft::istft(ones({4, 6, 2}), 4); }, {"istft: ", "(..., 3, frames, 2)", "(4, 6, 2)"});
+  check_throws([] { unfold(ones({8}), 0, 9, 1); }, {"unfold: ", "no window of size 9"});
 }
 
 }  // namespace

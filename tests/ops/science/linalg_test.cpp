@@ -288,6 +288,29 @@ TEST_CASE_METHOD(Science, "a matrix that cannot be factorized is an error that g
   }
 }
 
+TEST_CASE_METHOD(Science, "cholesky_ex marks the matrices that have no factor") {
+  const auto [factor, is_definite] =
+      linalg::cholesky_ex(array({4, 2, 2, 10, 1, 2, 2, 1, 1, 0, NAN, 1}, {3, 2, 2}));
+  CHECK(values(is_definite) == Floats{1, 0, 0});
+  CHECK(values(take(factor, 0)) == Floats{2, 0, 1, 3});
+  CHECK(holds(isnan(linalg::diagonal(slice(factor, 0, {.start = 1})))));
+}
+
+TEST_CASE_METHOD(Science, "L-BFGS backs away from a covariance that cholesky_ex refuses") {
+  // The likeliest variance of one sample is its square. The first trial step goes below 0.
+  const Array variance = parameter(full({1, 1}, 0.5, {DType::float64}));
+  const Array sample = full({1}, 0.1, {DType::float64});
+  optim::Lbfgs lbfgs({{"variance", variance}}, {.max_iterations = 100});
+  int refused = 0;
+  lbfgs.minimize([&] {
+    const auto [factor, is_definite] = linalg::cholesky_ex(variance);
+    refused += is_definite.item<bool>() ? 0 : 1;
+    return sum(sample * linalg::cholesky_solve(sample, factor)) + (2 * sum(log(factor)));
+  });
+  CHECK(refused > 0);
+  CHECK(std::abs(variance.item<double>() - 0.01) < 1e-5);
+}
+
 TEST_CASE_METHOD(Science, "linear algebra works in float32 at least, even under mixed precision") {
   const Array a = array(std::vector<int64_t>{2, 1, 1, 3}, {2, 2});
   CHECK(linalg::det(a).dtype() == DType::float32);

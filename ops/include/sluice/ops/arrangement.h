@@ -60,6 +60,10 @@ Array tile(const Array& x, const Shape& counts, Where where = Where::current());
 /// Repeats each element along an axis.
 Array repeat(const Array& x, std::int64_t count, int axis, Where where = Where::current());
 
+/// Copies the windows of `size` elements that start every `step` along an axis, as `Tensor.unfold` views
+/// them. That axis then counts the windows, and a new last axis holds each one's elements.
+Array unfold(const Array& x, int axis, std::int64_t size, std::int64_t step, Where where = Where::current());
+
 /// Says how many elements to add at each end of an axis.
 struct PadWidth {
   std::int64_t before = 0;
