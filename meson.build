@@ -8,6 +8,10 @@ fs = import('fs')
 add_project_arguments(
   cpp.get_supported_arguments('-Wshadow', '-Wnon-virtual-dtor', '-fno-semantic-interposition', '-fno-math-errno'),
   language: 'cpp')
+if cpp.get_id() == 'gcc'
+  # With its default heap of 128 MB, g++ spends a tenth of a large unit's time on collecting garbage.
+  add_project_arguments('--param=ggc-min-heapsize=524288', language: 'cpp')
+endif
 
 # g++ clears a struct of a few hundred bytes with `rep stos`, whose start-up cost shows in every operator call.
 dispatch_args = cpp.get_supported_arguments('-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign')
@@ -123,6 +127,7 @@ if mpi.found()
     cpp_args: ['-DMPICH_SKIP_MPICXX', '-DOMPI_SKIP_MPICXX'],
     dependencies: [sluice_internals, mpi],
     gnu_symbol_visibility: 'hidden',
+    override_options: one_unit + without_loops,
     kwargs: installed_library)
 endif
 subdir('ops/science')

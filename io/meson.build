@@ -5,34 +5,17 @@ pcre2 = dependency('libpcre2-8', include_type: 'system')
 utf8proc = dependency('libutf8proc', include_type: 'system')
 png = dependency('libpng', version: '>=1.6', include_type: 'system')
 
-parts += static_library('hsl', 'image/hsl.cpp', include_directories: visible_headers, cpp_args: parser_args, dependencies: highway)
+parts += static_library('hsl', 'image/hsl.cpp',
+  include_directories: visible_headers,
+  cpp_args: parser_args + vector_args,
+  dependencies: highway)
 parts += static_library('sample_data', 'data/sample_data.cpp',
   include_directories: visible_headers,
   cpp_args: '-DSLUICE_DATA_FOLDER="@0@"'.format(get_option('datadir') / 'sluice/data'),
   override_options: cold)
 
+# A source's unit goes by how much it gains from optimisation, and not by its folder.
 units = {
-  'arrays': [
-    'arrays/arrays.cpp',
-    'arrays/npy.cpp',
-    'arrays/npz.cpp',
-    'arrays/params.cpp',
-    'arrays/pickle.cpp',
-    'arrays/pytorch.cpp',
-    'arrays/raw.cpp',
-    'arrays/safetensors.cpp',
-    'checkpoint/checkpointer.cpp',
-    'checkpoint/format.cpp',
-    'checkpoint/items.cpp',
-    'checkpoint/matching.cpp',
-    'checkpoint/weights.cpp',
-    'csv/layout.cpp',
-    'csv/numbers.cpp',
-    'csv/rows.cpp',
-    'csv/table.cpp',
-    'csv/values.cpp',
-    'file.cpp',
-  ],
   'data': [
     'data/array_dataset.cpp',
     'data/array_loader.cpp',
@@ -58,7 +41,17 @@ units = {
     'records/record_reader.cpp',
     'records/record_writer.cpp',
   ],
-  'text': [
+  'parsers': [
+    'arrays/npy.cpp',
+    'arrays/params.cpp',
+    'arrays/pytorch.cpp',
+    'arrays/raw.cpp',
+    'csv/layout.cpp',
+    'csv/numbers.cpp',
+    'csv/rows.cpp',
+    'csv/table.cpp',
+    'csv/values.cpp',
+    'file.cpp',
     'text/added_tokens.cpp',
     'text/bpe.cpp',
     'text/decoders.cpp',
@@ -69,7 +62,7 @@ units = {
     'text/tokenizer.cpp',
     'text/wordpiece.cpp',
   ],
-  'hub': [
+  'models': [
     'hub/architecture.cpp',
     'hub/generation.cpp',
     'hub/loading.cpp',
@@ -84,8 +77,6 @@ units = {
     'text/jinja/render.cpp',
     'text/jinja/strings.cpp',
     'text/jinja/value.cpp',
-  ],
-  'model': [
     'model/builder.cpp',
     'model/export.cpp',
     'model/formats.cpp',
@@ -95,8 +86,6 @@ units = {
     'model/model.cpp',
     'model/run.cpp',
     'mxnet/files.cpp',
-  ],
-  'serving': [
     'serving/batching.cpp',
     'serving/file_kind.cpp',
     'serving/image_batches.cpp',
@@ -105,6 +94,15 @@ units = {
     'serving/preprocessing.cpp',
   ],
   'train': [
+    'arrays/arrays.cpp',
+    'arrays/npz.cpp',
+    'arrays/pickle.cpp',
+    'arrays/safetensors.cpp',
+    'checkpoint/checkpointer.cpp',
+    'checkpoint/format.cpp',
+    'checkpoint/items.cpp',
+    'checkpoint/matching.cpp',
+    'checkpoint/weights.cpp',
     'train/best.cpp',
     'train/checkpoints/checkpoint_files.cpp',
     'train/checkpoints/checkpoints.cpp',
@@ -124,7 +122,7 @@ units = {
     'train/trainer.cpp',
   ],
 }
-optimization = {'arrays': without_loops, 'data': [], 'text': without_loops}
+optimization = {'data': [], 'parsers': without_loops}
 foreach name, sources : units
   parts += static_library('io_' + name, sources,
     include_directories: visible_headers,

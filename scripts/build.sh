@@ -24,7 +24,9 @@ configure() {
 
 # build_targets FOLDER TARGET...
 build_targets() {
-  [[ $(ninja -C "$1" -n "${@:2}" 2>&1) == *'no work to do'* ]] || ninja -C "$1" -j "$jobs" "${@:2}" >&2
+  [[ $(ninja -C "$1" -n "${@:2}" 2>&1) != *'no work to do'* ]] || return 0
+  # The compiler is a few percent faster with its heap in huge pages.
+  GLIBC_TUNABLES=${GLIBC_TUNABLES-glibc.malloc.hugetlb=1} ninja -C "$1" -j "$jobs" "${@:2}" >&2
 }
 
 # build_everything FOLDER [OPTION...]

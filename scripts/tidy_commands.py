@@ -29,8 +29,10 @@ def main(build: Path, wanted: set[Path]) -> None:
         sources = sources_of(unit)
         due = [source for source in sources if source in unchecked]
         unchecked.difference_update(due)
-        # clang refuses this option of g++.
-        words = [word for word in shlex.split(entry["command"]) if not word.startswith("-mmemset-strategy")]
+        # clang refuses these options of g++.
+        words = [
+            w for w in shlex.split(entry["command"]) if not w.startswith(("-mmemset-strategy", "--param"))
+        ]
         flags = [word for word in words if word != entry["file"]]
         for file in [unit] if len(due) > 1 and wanted.issuperset(sources) else due:
             commands.append({"directory": str(build), "file": str(file), "arguments": [*flags, str(file)]})
