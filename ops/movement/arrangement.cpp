@@ -365,10 +365,10 @@ Array diag(const Array& x, int64_t k, Where where) {
       const Array square = sluice::where(expand_dims(places, 1) == places, x, false);
       return pad(square, {{below, above}, {above, below}});
     }
-    const Array corner = slice(x, {{.start = below}, {.start = above}});
-    const int64_t count = std::min(corner.shape()[0], corner.shape()[1]);
-    const Array places = expand_dims(arange(count, {.device = x.device()}), 1);
-    return squeeze(take_along_axis(slice(corner, 0, {.stop = count}), places, 1), 1);
+    const int64_t columns = x.shape()[1];
+    const int64_t count = std::max<int64_t>(std::min(x.shape()[0] - below, columns - above), 0);
+    const int64_t first = count == 0 ? 0 : (below * columns) + above;
+    return slice(reshape(x, {x.size()}), 0, {first, first + (count * (columns + 1)), columns + 1});
   });
 }
 

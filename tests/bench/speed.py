@@ -36,23 +36,28 @@ def language_step(args, name, dtype, limits):
     )
 
 
+def peak_flops(args, kind):
+    return json_figures(run(program(args, "peak", kind))[0])["flops"]
+
+
 def language_model(args, name, title):
-    peaks = {
-        kind: json_figures(run(program(args, "peak", kind))[0])["flops"]
-        for kind in ("avx2", "avx512", "bfloat16")
-    }
-    variants = [(title, "float32", {}, peaks["avx512"] or peaks["avx2"])]
-    if peaks["avx512"]:
-        variants.append(("The same with AVX2 alone", "float32", ONLY_AVX2, peaks["avx2"]))
-    if name == "transformer":
-        variants.append(("The same in bfloat16", "bfloat16", {}, peaks["bfloat16"]))
+    has_avx512 = peak_flops(args, "avx512") > 0
+    variants = [(title, "float32", {}, "avx512" if has_avx512 else "avx2")]
+    if has_avx512:
+        variants.append(("The same with AVX2 alone", "float32", ONLY_AVX2, "avx2"))
+    # Without bfloat16 instructions, PyTorch takes minutes for what Sluice does in seconds.
+    in_bfloat16 = name == "transformer" and peak_flops(args, "bfloat16") > 0
+    if in_bfloat16:
+        variants.append(("The same in bfloat16", "bfloat16", {}, "bfloat16"))
     ours = []
-    for work, dtype, limits, peak in variants:
+    for work, dtype, limits, kind in variants:
+        before = peak_flops(args, kind)
         results = language_step(args, name, dtype, limits)
+        peak = max(before, peak_flops(args, kind))  # a shared machine's speed drifts
         ours.append(results["Sluice"])
         share = f" ({ours[-1].figure * FLOPS_OF_TOKEN[name] / peak:.0%} of peak)" if peak else ""
         yield row(work + share, ours[-1].figure, best(results, "PyTorch").figure, "tokens/s", "PyTorch")
-    if name == "transformer":
+    if in_bfloat16:
         yield row("Its peak resident memory then", ours[-1].peak_mib, ours[0].peak_mib, "MiB", "in float32")
 
 
