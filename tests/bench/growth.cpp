@@ -58,8 +58,8 @@ void train(int layers, const CompileOptions& options) {
 
 void deep(int layers, Folder /*unused*/) { train(layers, {}); }
 void unmerged(int layers, Folder /*unused*/) { train(layers, {.merge_nodes = false}); }
-/// A quarter of what the activations take.
-void budget(int layers, Folder /*unused*/) { train(layers, {.memory_budget = std::size_t{1024} * layers}); }
+/// Half of what the activations take. The gradients, which all wait for the update, need half of that.
+void budget(int layers, Folder /*unused*/) { train(layers, {.memory_budget = std::size_t{2048} * layers}); }
 
 /// All its steps share their weights. The gate gives its saved values lifetimes that interleave.
 void recurrence(int steps, Folder /*unused*/) {
