@@ -132,7 +132,7 @@ Array unfold(const Array& x, int axis, int64_t size, int64_t step, Where where) 
     const int64_t length = x.shape()[along];
     require(step >= 1, "the step must be at least 1, but is {}", step);
     require(size >= 1 && size <= length, "axis {} of {} has no window of size {}", along, x.shape(), size);
-    const Array windows = composite("windows", {x}, {{"axis", along}, {"size", size}, {"step", step}}, [&] {
+    Array windows = composite("windows", {x}, {{"axis", along}, {"size", size}, {"step", step}}, [&] {
       const IntegerOptions near{.device = x.device()};
       const Array starts = arange(((length - size) / step) + 1, near) * step;
       return take(x, expand_dims(starts, 1) + arange(size, near), along);
