@@ -17,7 +17,7 @@ GROUPS = {
         "Small transformer": "Transformer, 4 layers",
         "LoRA on SmolLM2": "SmolLM2, LoRA, 512 tokens, float32",
         "Graph network": "Graph network, a new size",
-        "LoRA on distilgpt2, bfloat16": "distilgpt2, LoRA, 1024 tokens, bfloat16",
+        "LSTM": "LSTM, 2 layers",
     },
     "Operators, against PyTorch": {
         "Large calls, geometric mean": "large operator calls",

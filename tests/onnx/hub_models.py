@@ -70,7 +70,10 @@ def export(repository, kind, example, path):
     class Outputs(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.model = getattr(transformers, kind).from_pretrained(repository, dtype=torch.float32)
+            # PyTorch's exporter fails on the strides that its fused attention gives T5.
+            options = {"attn_implementation": "eager"} if kind == "AutoModelForSeq2SeqLM" else {}
+            load = getattr(transformers, kind).from_pretrained
+            self.model = load(repository, dtype=torch.float32, **options)
             self.model.config.use_cache = False
 
         def forward(self, inputs):
