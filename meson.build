@@ -1,5 +1,5 @@
 project('sluice', 'cpp',
-  version: '1.0.0',
+  version: '1.1.0',
   meson_version: '>=1.4',
   default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=3', 'b_ndebug=if-release'])
 

@@ -4,7 +4,7 @@
 
 // NOLINTBEGIN(modernize-macro-to-enum): they are for #if
 #define SLUICE_VERSION_MAJOR 1
-#define SLUICE_VERSION_MINOR 0
+#define SLUICE_VERSION_MINOR 1
 #define SLUICE_VERSION_PATCH 0
 // NOLINTEND(modernize-macro-to-enum)
-#define SLUICE_VERSION "1.0.0"
+#define SLUICE_VERSION "1.1.0"
