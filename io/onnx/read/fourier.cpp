@@ -45,10 +45,7 @@ Array of_frames(const Call& x) {
   const int64_t samples = x[0].shape()[1];
   require(step > 0 && length > 0 && length <= samples, "{} samples have no frames of {}, {} apart", samples,
           length, step);
-  const IntegerOptions near{.device = x[0].device()};
-  Array frames =
-      take(signal,
-           (expand_dims(arange(((samples - length) / step) + 1, near), 1) * step) + arange(length, near), 1);
+  Array frames = swapaxes(unfold(signal, 1, length, step), 2, 3);
   if (x.has_input(2)) frames = frames * reshape(x[2], {length, 1});
   return transformed(frames, 2, length, false, x.flag("onesided", true));
 }
